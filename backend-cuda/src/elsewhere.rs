@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use fgpu_core::{
-    Backend, BackendError, BackendKind, Layout, Mechanism, Partition, Run, Seed, Submission,
-    TenantSpec, WorkloadRegistry,
+    Backend, BackendError, BackendKind, Layout, Mechanism, Partition, Run, Seed, TenantSpec,
+    WorkloadRegistry,
 };
 
-use crate::{Finding, Problem};
+use crate::{CudaOptions, Finding, Problem};
 
 const CAUSE: &str = "the CUDA backend needs MPS, which exists only on Linux";
 
@@ -17,7 +17,7 @@ pub enum CudaBackend {}
 
 impl CudaBackend {
     /// Always fails on this system.
-    pub fn new(_gpu: Option<&str>, _: Submission) -> Result<Self, BackendError> {
+    pub fn new(_gpu: Option<&str>, _: CudaOptions) -> Result<Self, BackendError> {
         Err(BackendError::Failed(CAUSE.into()))
     }
 }

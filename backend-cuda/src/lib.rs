@@ -17,6 +17,26 @@ pub use linux::{CudaBackend, diagnose, identify, serve_if_child};
 #[doc(hidden)]
 pub use linux::{OWN_KERNELS, compile};
 
+/// What only a card has a choice of.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [cuda] table")]
+pub struct CudaOptions {
+    /// How jobs reach the GPU.
+    pub submission: fgpu_core::Submission,
+    /// An older card's architecture to compile for, such as 61 for `compute_61`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub architecture: Option<u32>,
+}
+
+impl Default for CudaOptions {
+    fn default() -> Self {
+        Self {
+            submission: fgpu_core::Submission::Graph,
+            architecture: None,
+        }
+    }
+}
+
 /// The state of one thing that the CUDA backend needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {

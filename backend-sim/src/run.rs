@@ -64,6 +64,7 @@ impl<'a> Simulation<'a> {
             },
             sms: mechanism.confines_sms().then(|| partition.sms.clone()),
             colors: mechanism.colors_memory().then(|| partition.colors.clone()),
+            budget: None,
         }
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BackendKind, ColorSet, Coloring, Confinement, Layout, Mechanism, Nanos, Partition, Plan, Seed,
-    SmSet, Submission, Workload, WorkloadSpec,
+    BackendKind, Bandwidth, ColorSet, Coloring, Confinement, Layout, Mechanism, Nanos, Partition,
+    Plan, Probe, Seed, SmSet, Submission, Workload, WorkloadSpec,
 };
 
 /// A GPU, real or simulated.
@@ -31,6 +31,13 @@ pub trait Backend: Sync {
 
     /// Starts a run on an idle GPU. `seed` decides all that the backend leaves to chance.
     fn open(&self, mechanism: Mechanism, seed: Seed) -> Result<Box<dyn Run + '_>, BackendError>;
+
+    /// Starts timing accesses on an idle GPU. `seed` decides all that the backend leaves to chance.
+    fn probe(&self, _seed: Seed) -> Result<Box<dyn Probe + '_>, BackendError> {
+        Err(BackendError::Unsupported(
+            "this backend times no single accesses".into(),
+        ))
+    }
 }
 
 /// Tenants running together. Dropping it stops them safely.
@@ -91,6 +98,9 @@ pub struct Grant {
     pub sms: Option<SmSet>,
     /// The colors of its memory, if the mechanism fixes them.
     pub colors: Option<ColorSet>,
+    /// The budget that paces its kernels, if one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Bandwidth>,
 }
 
 /// What happened during one [`Run::advance`].

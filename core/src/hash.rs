@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::span::Span;
+
 /// One address mask for each bit of an index, the least significant first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -34,17 +36,38 @@ impl XorHash {
 
     /// The dimension of the masks' span.
     pub fn rank(&self) -> usize {
-        let mut basis: Vec<u64> = Vec::new();
-        for &mask in &self.masks {
-            // XOR lowers a value exactly when it clears the pivot's leading bit.
-            let rest = basis
-                .iter()
-                .fold(mask, |rest, pivot| rest.min(rest ^ pivot));
-            if rest != 0 {
-                basis.push(rest);
-            }
-        }
-        basis.len()
+        self.span().rank()
+    }
+
+    /// The one basis that all hashes with this span share, so that they compare equal.
+    #[must_use]
+    pub fn canonical(&self) -> Self {
+        Self::new(self.span().basis())
+    }
+
+    /// The hash that both hashes determine.
+    #[must_use]
+    pub fn intersection(&self, other: &Self) -> Self {
+        let blind_spots = [self, other].map(|hash| hash.span().orthogonal(u64::MAX));
+        let either: Span = blind_spots.iter().flat_map(Span::basis).collect();
+        Self::new(either.orthogonal(u64::MAX).basis())
+    }
+
+    /// The part of the hash that depends on no address bit but `bits`.
+    #[must_use]
+    pub fn within(&self, bits: u64) -> Self {
+        self.intersection(&Self::new(Span::default().orthogonal(bits).basis()))
+    }
+
+    /// What the hash makes of addresses that differ only in `bits`.
+    #[must_use]
+    pub fn restricted_to(&self, bits: u64) -> Self {
+        let masks = self.masks.iter().map(|mask| mask & bits);
+        Self::new(masks.collect::<Span>().basis())
+    }
+
+    fn span(&self) -> Span {
+        self.masks.iter().copied().collect()
     }
 
     /// Whether no mask is empty or the XOR of others, so that every index occurs.
@@ -80,5 +103,15 @@ mod tests {
         let colors = XorHash::new([0x139000, 0x18A000, 0xC4000]);
         assert!(colors.determines(&XorHash::new([0xB3000])));
         assert!(!colors.determines(&XorHash::new([0xAB000])));
+        let other_basis = XorHash::new([0xB3000, 0xC4000, 0x139000]);
+        assert_eq!(colors.canonical(), other_basis.canonical());
+    }
+
+    #[test]
+    fn spans_intersect_and_shrink() {
+        let (first, second) = (XorHash::new([0b011, 0b100]), XorHash::new([0b001, 0b110]));
+        assert_eq!(first.intersection(&second).masks(), [0b111]);
+        assert_eq!(first.within(0b110).masks(), [0b100]);
+        assert_eq!(first.restricted_to(0b110).masks(), [0b010, 0b100]);
     }
 }

@@ -1,5 +1,7 @@
 //! What a policy must know of a GPU: which SMs and which colors lie on which side.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Bytes, ColorSet, SmSet, XorHash};
@@ -20,6 +22,8 @@ pub struct Layout {
     pub name: String,
     /// The side of each SM. A chip without sides has the one side 0.
     pub sm_sides: Vec<usize>,
+    /// The GPC of each SM, numbered across the chip. Where they are not known, a side is one GPC.
+    pub sm_gpcs: Vec<usize>,
     /// SMs are handed out in aligned runs of this many, each on one side.
     pub sm_grain: usize,
     /// The color hash. With no masks, all memory has the one color 0.
@@ -39,6 +43,8 @@ pub enum LayoutError {
     SmCount(usize),
     #[error("the SMs do not form runs of {0} that each lie on one side")]
     Grain(usize),
+    #[error("every SM needs a GPC, and every GPC one side")]
+    Gpcs,
     #[error("a device has at most {MAX_COLOR_BITS} color masks, not {0}")]
     TooManyMasks(usize),
     #[error("a color mask is empty or the XOR of others, so some colors would never occur")]
@@ -62,6 +68,13 @@ impl Layout {
             || !self.sm_sides.chunks(self.sm_grain).all(on_one_side)
         {
             return Err(LayoutError::Grain(self.sm_grain));
+        }
+        let places = || self.sm_gpcs.iter().zip(&self.sm_sides);
+        let side_by_gpc: BTreeMap<_, _> = places().collect();
+        if self.sm_gpcs.len() != self.sm_count()
+            || places().any(|(gpc, side)| side_by_gpc[gpc] != side)
+        {
+            return Err(LayoutError::Gpcs);
         }
         let masks = self.color_masks.masks();
         if masks.len() > MAX_COLOR_BITS {
@@ -137,6 +150,7 @@ pub(crate) mod tests {
         Layout {
             name: "toy".into(),
             sm_sides: vec![0, 0, 1, 1, 1, 1, 0, 0, 1, 1, 0, 0],
+            sm_gpcs: vec![0, 0, 2, 2, 3, 3, 1, 1, 3, 3, 1, 1],
             sm_grain: 2,
             color_masks: XorHash::new([0x3000, 0x6000]),
             color_sides: vec![0, 1, 1, 0],
@@ -153,6 +167,7 @@ pub(crate) mod tests {
         };
         assert_eq!(error(|_| ()), None);
         assert_eq!(error(|l| l.sm_sides.clear()), Some(LayoutError::SmCount(0)));
+        assert_eq!(error(|l| l.sm_gpcs[2] = 0), Some(LayoutError::Gpcs));
         assert_eq!(error(|l| l.sm_grain = 0), Some(LayoutError::Grain(0)));
         assert_eq!(error(|l| l.sm_grain = 4), Some(LayoutError::Grain(4)));
         assert_eq!(

@@ -13,6 +13,7 @@ mod policy;
 mod profile;
 mod seed;
 mod sets;
+mod span;
 mod units;
 mod workload;
 
@@ -20,10 +21,11 @@ pub use backend::{
     Arrivals, Backend, BackendError, ClockReading, Grant, Granted, Interval, Observed, OutputCheck,
     Run, TenantActivity, TenantSpec,
 };
-pub use discovery::{Chain, Probe, Sides};
+#[doc(hidden)]
+pub use discovery::*;
 pub use hash::XorHash;
 pub use layout::{CHUNK, Layout, LayoutError, PAGE};
-pub use mechanism::{BackendKind, Coloring, Confinement, Mechanism, Submission};
+pub use mechanism::{BackendKind, Coloring, Confinement, Mechanism, Pages, Submission};
 pub use names::{UnknownName, find_name};
 pub use plan::{Partition, Plan, PlanError, Sharing};
 pub use policy::{Equal, Infeasible, Policy, Predictor, SharedColors, View};
@@ -35,7 +37,7 @@ pub use profile::{
 pub use profile::{Profile, ProfileError};
 pub use seed::Seed;
 pub use sets::{ColorSet, SmSet};
-pub use units::{Bytes, Cycles, Nanos};
+pub use units::{Bandwidth, Bytes, Cycles, Nanos};
 pub use workload::{
     Arg, Buffer, BufferId, Dim3, Kernel, KernelId, LINE_BYTES, Launch, LineAccess, Mismatch, Op,
     Outputs, ParamError, Params, Program, Role, Rounds, SECTOR_BYTES, Step, Unit, WARP_SIZE, Warp,

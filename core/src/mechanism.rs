@@ -93,6 +93,18 @@ words! {
 }
 
 words! {
+    /// The pages behind a colored tenant's buffers, where a kernel's addresses are rewritten.
+    Pages, "kind of pages" {
+        /// Its own, of which the chunks of other colors go unused.
+        Private = "private",
+        /// Shared with tenants of other colors, who can reach its data.
+        Shared = "shared",
+        /// A control: uncolored, behind a translation that costs as much and moves nothing.
+        Identity = "identity",
+    }
+}
+
+words! {
     /// How a job's steps reach the GPU.
     Submission, "submission" {
         /// All at once, as a CUDA graph.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, ColorSet, Layout, SmSet};
+use crate::{Bandwidth, Bytes, ColorSet, Confinement, Layout, Pages, SmSet};
 
 /// One tenant's share of a GPU.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,15 +14,24 @@ pub struct Partition {
     pub colors: ColorSet,
     /// The most that its buffers may hold.
     pub memory_limit: Bytes,
+    /// The most that its loads and stores may request, in whole sectors, under `sm` and `sm-color`.
+    pub budget: Option<Bandwidth>,
+    /// How `sm` and `sm-color` keep its kernels on its SMs, if not in the device's own way.
+    pub confinement: Option<Confinement>,
+    /// The pages behind its buffers under `sm-color`.
+    pub pages: Pages,
 }
 
 impl Partition {
-    /// A partition with these resources.
+    /// A partition with these resources, private pages and no budget.
     pub fn new(sms: SmSet, colors: ColorSet, memory_limit: Bytes) -> Self {
         Self {
             sms,
             colors,
             memory_limit,
+            budget: None,
+            confinement: None,
+            pages: Pages::Private,
         }
     }
 }
@@ -79,6 +88,8 @@ pub enum PlanError {
         second: usize,
         colors: ColorSet,
     },
+    #[error("partitions 0 and {0} differ in their confinement")]
+    MixedConfinement(usize),
     #[error("the memory limits add up to {wanted}, but the device has {available}")]
     Memory { wanted: Bytes, available: Bytes },
 }
@@ -95,6 +106,9 @@ impl Plan {
         }
         for (second, partition) in partitions.iter().enumerate() {
             check_fit(layout, second, partition)?;
+            if partition.confinement != partitions[0].confinement {
+                return Err(PlanError::MixedConfinement(second));
+            }
             for (first, earlier) in partitions[..second].iter().enumerate() {
                 let sms = earlier.sms.intersection(&partition.sms);
                 if !sms.is_empty() {

@@ -24,6 +24,10 @@ pub struct Nanos(pub u64);
 )]
 pub struct Cycles(pub u64);
 
+/// A rate in bytes a second. Files give it with its unit: `"600 GB/s"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Bandwidth(pub u64);
+
 /// Arithmetic saturates, so that a huge value from a file fails a limit instead of wrapping.
 macro_rules! saturating_arithmetic {
     ($($unit:ident),*) => {$(

@@ -5,12 +5,11 @@ use std::path::Path;
 
 use fgpu_analysis::Label;
 use fgpu_core::{Backend, BackendKind, Layout, Profile};
-use fgpu_cuda::CudaBackend;
+use fgpu_cuda::{CudaBackend, CudaOptions};
 use fgpu_sim::Simulator;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::manifest::CudaOptions;
 use crate::progress::note;
 use crate::source::{MAX_TOML, Source};
 
@@ -76,7 +75,7 @@ impl DeviceSpec {
             }
             Self::Card(name) => {
                 note(format!("Probing the {name}"));
-                (None, Box::new(CudaBackend::new(gpu, cuda.submission)?))
+                (None, Box::new(CudaBackend::new(gpu, cuda)?))
             }
         };
         Ok(Device::new(self.name().clone(), profile, backend))

@@ -7,7 +7,7 @@ use fgpu_core::{
     Arrivals, Backend, BackendError, CHUNK, Equal, Mechanism, Nanos, OutputCheck, Plan, Policy,
     Predictor, Seed, SharedColors, Submission, TenantSpec, View,
 };
-use fgpu_cuda::CudaBackend;
+use fgpu_cuda::{CudaBackend, CudaOptions};
 use serde_json::{Value, json};
 
 /// Probing needs a quiet GPU, so the tests take turns.
@@ -15,7 +15,11 @@ fn on_the_card(submission: Submission, test: impl FnOnce(&CudaBackend)) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let fgpu = env!("CARGO_BIN_EXE_fgpu").into();
-    test(&CudaBackend::with_executable(None, submission, fgpu).unwrap());
+    let options = CudaOptions {
+        submission,
+        architecture: None,
+    };
+    test(&CudaBackend::with_executable(None, options, fgpu).unwrap());
 }
 
 fn tenant(kind: &str, params: &Value, arrivals: Arrivals) -> TenantSpec {

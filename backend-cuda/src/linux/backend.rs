@@ -7,16 +7,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context as _, Result};
 use fgpu_core::{
     Backend, BackendError, BackendKind, Granted, Layout, Mechanism, Nanos, Observed, OutputCheck,
-    Partition, Plan, Run, Seed, Submission, TenantActivity, TenantSpec,
+    Partition, Plan, Run, Seed, TenantActivity, TenantSpec,
 };
 
 use super::broker::{Broker, check_fit};
 use super::card::short_name;
-use super::doctor::check_versions;
-use super::driver::{Device, Nvrtc, driver_version};
+use super::compiler::Compiler;
+use super::driver::{Device, driver_version};
 use super::failed;
 use super::monitor::Monitor;
 use super::protocol::now;
+use crate::CudaOptions;
 
 /// Tenants are polled at least this often, which keeps them from their deadline.
 const HEARTBEAT: Nanos = Nanos::millis(200);
@@ -41,19 +42,19 @@ pub struct CudaBackend {
 
 impl CudaBackend {
     /// Probes the GPU with this index or UUID, or the first. Nothing else may be running on it.
-    pub fn new(gpu: Option<&str>, submission: Submission) -> Result<Self, BackendError> {
+    pub fn new(gpu: Option<&str>, options: CudaOptions) -> Result<Self, BackendError> {
         // Unlike its path, this stays the running build when the file is replaced.
-        Self::with_executable(gpu, submission, "/proc/self/exe".into())
+        Self::with_executable(gpu, options, "/proc/self/exe".into())
     }
 
     /// Like [`Self::new`], for a program whose own `main` cannot serve as a tenant.
     #[doc(hidden)]
     pub fn with_executable(
         gpu: Option<&str>,
-        submission: Submission,
+        options: CudaOptions,
         executable: PathBuf,
     ) -> Result<Self, BackendError> {
-        Self::connect(gpu, submission, executable).map_err(failed)
+        Self::connect(gpu, options, executable).map_err(failed)
     }
 
     /// For each tenant of the last run, which was colored: how many chunks of each color it has
@@ -63,11 +64,11 @@ impl CudaBackend {
         self.broker()?.written_chunks().map_err(failed)
     }
 
-    fn connect(gpu: Option<&str>, submission: Submission, executable: PathBuf) -> Result<Self> {
+    fn connect(gpu: Option<&str>, options: CudaOptions, executable: PathBuf) -> Result<Self> {
         let device = Device::find(gpu)?;
-        let nvrtc = Nvrtc::load()?;
-        check_versions(nvrtc)?;
-        let broker = Broker::new(device, nvrtc, submission, executable)?;
+        let compiler = Compiler::for_card(device, options.architecture)?;
+        let (nvrtc, architecture) = (compiler.version(), compiler.architecture());
+        let broker = Broker::new(device, compiler, options.submission, executable)?;
         let uuid = device.uuid()?;
         let monitor = Monitor::new(&uuid).ok();
         let release = monitor.as_ref().map(Monitor::driver_release).transpose()?;
@@ -76,8 +77,9 @@ impl CudaBackend {
             ("gpu_uuid", uuid),
             ("driver", release.unwrap_or_else(|| "unknown".into())),
             ("cuda", driver_version()?.to_string()),
-            ("nvrtc", nvrtc.version().to_string()),
-            ("submission", submission.to_string()),
+            ("nvrtc", nvrtc.to_string()),
+            ("ptx", format!("compute_{architecture}")),
+            ("submission", options.submission.to_string()),
         ];
         Ok(Self {
             layout: broker.layout().clone(),

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use fgpu_core::{
-    BackendError, Bytes, Chain, Cycles, Layout, PAGE, Probe, Sides, SmSet, Submission, XorHash,
+    Access, BackendError, Bytes, Cycles, Layout, PAGE, Probe, Reader, Sides, SmSet, Submission,
+    Trial, XorHash,
 };
 
 use super::driver::{AddressRange, Context, Device, Page, SmGroups};
@@ -59,6 +60,7 @@ impl Card {
         let layout = Layout {
             name: short_name(&device.product_name()?),
             sm_sides: groups.iter().flat_map(sides_of_sms).collect(),
+            sm_gpcs: groups.iter().flat_map(sides_of_sms).collect(),
             sm_grain,
             color_masks: sides.map_or_else(XorHash::default, Sides::hash),
             color_sides: sides.map_or(vec![0], |_| vec![0, 1]),
@@ -142,20 +144,36 @@ struct GroupProbe {
 }
 
 impl GroupProbe {
-    fn time_on_one_group(&self, chains: &[Chain]) -> Result<Vec<Cycles>> {
+    fn time_on_one_group(&self, chains: &[Trial]) -> Result<Vec<Cycles>> {
         let context = self.groups.confine(&[chains[0].sm])?;
-        let targets = chains.iter().flat_map(|chain| &chain.addresses);
-        let targets: Vec<u64> = targets.copied().collect();
+        let twice = |trial: &Trial| match trial.access {
+            Access::Atomic(address) => Some([address; 2]),
+            _ => None,
+        };
+        let targets: Option<Vec<_>> = chains.iter().map(twice).collect();
+        let targets = targets.context("only atomics are timed")?.concat();
         let blocks = time_atomics(&context, &self.own_ptx, Submission::Stream, 1, &targets)?;
-        let mut latencies = blocks.into_iter().flat_map(|block| block.latencies);
-        let last = |chain: &Chain| latencies.by_ref().take(chain.addresses.len()).last();
-        let times: Option<_> = chains.iter().map(last).collect();
-        times.context("a chain has no address")
+        let latencies = blocks.into_iter().flat_map(|block| block.latencies);
+        Ok(latencies.skip(1).step_by(2).collect())
     }
 }
 
 impl Probe for GroupProbe {
-    fn time(&mut self, batch: &[Chain]) -> Result<Vec<Cycles>, BackendError> {
+    fn sm_count(&self) -> usize {
+        self.groups.count()
+    }
+
+    fn allocate(&mut self, _: usize) -> Result<Vec<u64>, BackendError> {
+        Err(BackendError::Unsupported(
+            "only the pool allocates pages".into(),
+        ))
+    }
+
+    fn contend(&mut self, _: &[Reader], _: u32) -> Result<f64, BackendError> {
+        Err(BackendError::Unsupported("only atomics are timed".into()))
+    }
+
+    fn time(&mut self, batch: &[Trial]) -> Result<Vec<Cycles>, BackendError> {
         let mut times = Vec::with_capacity(batch.len());
         for chains in batch.chunk_by(|first, second| first.sm == second.sm) {
             times.extend(self.time_on_one_group(chains).map_err(failed)?);

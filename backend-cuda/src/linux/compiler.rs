@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use fgpu_core::BackendError;
+use fgpu_ptx::{Module, PageSelect};
 
-use super::driver::Nvrtc;
+use super::driver::{Device, Nvrtc, Version};
 use super::failed;
 
 /// The source of the backend's own kernels.
@@ -17,6 +18,14 @@ pub fn compile(source: &str, architecture: u32) -> Result<String, BackendError> 
     ptx.map_err(failed)
 }
 
+/// The ways in which a tenant rewrites its kernels.
+#[derive(Clone, Copy, Debug)]
+pub struct Passes {
+    pub color: bool,
+    pub pace: bool,
+    pub persist: bool,
+}
+
 pub struct Compiler {
     nvrtc: Nvrtc,
     architecture: u32,
@@ -24,12 +33,37 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(nvrtc: Nvrtc, architecture: u32) -> Self {
-        Self {
+    /// Compiles for the card's own architecture, or for an older one.
+    pub fn for_card(device: Device, architecture: Option<u32>) -> Result<Self> {
+        let nvrtc = Nvrtc::load()?;
+        super::doctor::check_versions(nvrtc)?;
+        Ok(Self {
             nvrtc,
-            architecture,
+            architecture: architecture.map_or_else(|| device.architecture(), Ok)?,
             compiled: HashMap::new(),
+        })
+    }
+
+    pub fn version(&self) -> Version {
+        self.nvrtc.version()
+    }
+
+    pub fn architecture(&self) -> u32 {
+        self.architecture
+    }
+
+    /// Refuses kernels that do not compile, or that one of `passes` refuses.
+    pub fn check(&mut self, source: &str, passes: Passes) -> Result<()> {
+        let ptx = self.ptx(source)?;
+        anyhow::ensure!(
+            !passes.pace && !passes.persist,
+            "only coloring rewrites kernels"
+        );
+        if passes.color {
+            let anywhere = PageSelect::new(PageSelect::ALIGNMENT, PageSelect::ALIGNMENT, &[])?;
+            Module::parse(&ptx)?.color(&anywhere)?;
         }
+        Ok(())
     }
 
     pub fn ptx(&mut self, source: &str) -> Result<String> {

@@ -1,6 +1,6 @@
 //! What a broker asks of a tenant. Both are one executable, so none of this is stable.
 
-use fgpu_core::{Arrivals, Bytes, Nanos, Sides, Submission, WorkloadSpec};
+use fgpu_core::{Arrivals, Bandwidth, Bytes, Nanos, Sides, Submission, WorkloadSpec};
 use serde::{Deserialize, Serialize};
 
 /// Every request gets one reply. A tenant that has sent an error exits.
@@ -27,8 +27,10 @@ pub enum Request {
 pub struct Share {
     pub gpu_uuid: String,
     pub under_mps: bool,
-    /// The groups of SMs of a green context, if there is to be one.
-    pub sm_groups: Option<Vec<usize>>,
+    pub fence: Option<Fence>,
+    pub sm_count: usize,
+    /// Comes only with a fence.
+    pub budget: Option<Bandwidth>,
     /// The masks that choose an arena, if memory is to be colored.
     pub arena_masks: Option<Vec<u32>>,
     pub memory_limit: Bytes,
@@ -37,6 +39,16 @@ pub struct Share {
     pub own_ptx: String,
     /// A running tenant that is not polled for this long stops by itself.
     pub deadline: Nanos,
+}
+
+/// What keeps a tenant's kernels on its SMs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Fence {
+    /// A green context on these of the driver's groups.
+    Green(Vec<usize>),
+    /// Persistent blocks on the SMs with these values of `%smid`. If memory is colored, the broker
+    /// leases one logical page more than the buffers take, before the first workload is prepared.
+    Persistent(Vec<u32>),
 }
 
 /// The SMs that a tenant's kernels were seen to run on, counted by the parity of the reference

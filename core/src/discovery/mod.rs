@@ -1,22 +1,44 @@
 //! Learns a GPU's layout from timing alone.
 
+mod probe;
 mod sides;
+#[allow(dead_code)]
+mod solve;
 
+pub use probe::{Access, Probe, Reader, Trial};
 pub use sides::Sides;
 
-use crate::{BackendError, Cycles};
+use crate::{BackendError, Cycles, LINE_BYTES, PAGE};
 
-/// Atomics that one SM issues in turn, each after the one before has returned.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Chain {
-    /// The SM, by the probe's own numbering.
-    pub sm: usize,
-    /// Virtual addresses in the probe's memory.
-    pub addresses: Vec<u64>,
+/// The address bits that tell the lines of a page apart.
+pub const LINE_BITS: u64 = PAGE.0 - LINE_BYTES;
+
+/// The least of `tries` times for each trial.
+fn least_times(
+    probe: &mut dyn Probe,
+    batch: &[Trial],
+    tries: usize,
+) -> Result<Vec<Cycles>, BackendError> {
+    let mut least = probe.time(batch)?;
+    for _ in 1..tries {
+        for (least, time) in least.iter_mut().zip(probe.time(batch)?) {
+            *least = time.min(*least);
+        }
+    }
+    Ok(least)
 }
 
-/// Times memory accesses on a quiet GPU. It reveals no hash and no physical address.
-pub trait Probe {
-    /// The latency of each chain's last atomic.
-    fn time(&mut self, batch: &[Chain]) -> Result<Vec<Cycles>, BackendError>;
+/// The middle value, or the upper of the two.
+fn median<T: Copy + Default + PartialOrd>(values: impl IntoIterator<Item = T>) -> T {
+    let mut sorted: Vec<T> = values.into_iter().collect();
+    sorted.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+    sorted.get(sorted.len() / 2).copied().unwrap_or_default()
+}
+
+/// The error for timings that a quiet GPU would not give.
+fn disturbed(evidence: impl std::fmt::Display) -> BackendError {
+    BackendError::Failed(format!(
+        "the GPU's timing is too noisy to probe: {evidence}. Is another program using it? Probe \
+         again once it is idle; the simulator needs no probe"
+    ))
 }

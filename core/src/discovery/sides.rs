@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Probe};
+use super::{Access, Probe, Trial, disturbed, least_times, median};
 use crate::{BackendError, CHUNK, Cycles, LINE_BYTES, PAGE, XorHash};
 
 const CHUNKS: u64 = PAGE.0 / CHUNK.0;
@@ -43,8 +43,8 @@ impl Sides {
         };
         let mask = offsets().skip(1).max_by_key(contrast).unwrap_or(CHUNK.0);
         let mut classes = split(mask);
-        classes.sort_by_key(|class| median(class));
-        let [near, far] = [&classes[0], &classes[1]].map(|class| median(class));
+        classes.sort_by_key(|class| median(class.iter().copied()));
+        let [near, far] = [&classes[0], &classes[1]].map(|class| median(class.iter().copied()));
         let gap = far - near;
         if (gap.0 as f64) < LEAST_GAP * near.0 as f64 {
             return Ok(None);
@@ -53,7 +53,7 @@ impl Sides {
         let misfits = classes[0].iter().filter(|&&time| time > middle).count()
             + classes[1].iter().filter(|&&time| time <= middle).count();
         if misfits as f64 > MOST_MISFITS * CHUNKS as f64 {
-            return Err(unclear(&format!(
+            return Err(disturbed(format!(
                 "{misfits} of {CHUNKS} chunks contradict the best side mask, {mask:#x}"
             )));
         }
@@ -96,7 +96,7 @@ impl Sides {
     /// The parity of the nearer chunks, from one SM's latencies at [`Self::sample_offsets`].
     pub fn near_parity(self, times: &[Cycles]) -> Result<usize, BackendError> {
         let (even, odd) = times.split_at(times.len() / 2);
-        self.faster(median(even), median(odd))
+        self.faster(median(even.iter().copied()), median(odd.iter().copied()))
     }
 
     /// For each address, which of two SMs on different sides is nearer. This uses no mask and no
@@ -116,7 +116,7 @@ impl Sides {
 
     fn faster(self, first: Cycles, second: Cycles) -> Result<usize, BackendError> {
         if first.0.abs_diff(second.0) < self.gap.0 / 3 {
-            return Err(unclear(&format!(
+            return Err(disturbed(format!(
                 "the two sides took {} and {} cycles, but should differ by about {}",
                 first.0, second.0, self.gap.0
             )));
@@ -130,35 +130,15 @@ fn latencies(
     probe: &mut dyn Probe,
     targets: impl Iterator<Item = (usize, u64)>,
 ) -> Result<Vec<Cycles>, BackendError> {
-    // The first atomic of a chain brings the line into the L2.
-    let chain = |(sm, address)| Chain {
+    let trial = |(sm, address)| Trial {
         sm,
-        addresses: vec![address; 2],
+        access: Access::Atomic(address),
     };
-    let batch: Vec<Chain> = targets.map(chain).collect();
-    let mut least = probe.time(&batch)?;
-    for _ in 1..TRIES {
-        for (least, time) in least.iter_mut().zip(probe.time(&batch)?) {
-            *least = time.min(*least);
-        }
-    }
-    Ok(least)
+    least_times(probe, &targets.map(trial).collect::<Vec<_>>(), TRIES)
 }
 
 fn parity(offset: u64, mask: u64) -> usize {
     (offset & mask).count_ones() as usize & 1
-}
-
-fn median(times: &[Cycles]) -> Cycles {
-    let mut sorted = times.to_vec();
-    sorted.sort_unstable();
-    sorted.get(sorted.len() / 2).copied().unwrap_or_default()
-}
-
-fn unclear(evidence: &str) -> BackendError {
-    BackendError::Failed(format!(
-        "the GPU's sides cannot be told apart: {evidence}; is another program using it?"
-    ))
 }
 
 #[cfg(test)]
@@ -188,9 +168,20 @@ mod tests {
     }
 
     impl Probe for Chip {
-        fn time(&mut self, batch: &[Chain]) -> Result<Vec<Cycles>, BackendError> {
-            let time = |chain: &Chain| {
-                let address = *chain.addresses.last().unwrap();
+        fn sm_count(&self) -> usize {
+            7
+        }
+        fn allocate(&mut self, _: usize) -> Result<Vec<u64>, BackendError> {
+            unreachable!()
+        }
+        fn contend(&mut self, _: &[crate::Reader], _: u32) -> Result<f64, BackendError> {
+            unreachable!()
+        }
+        fn time(&mut self, batch: &[Trial]) -> Result<Vec<Cycles>, BackendError> {
+            let time = |chain: &Trial| {
+                let Access::Atomic(address) = chain.access else {
+                    unreachable!()
+                };
                 let crossing = self.gap * u64::from(self.side(address) != chain.sm % 2);
                 self.timed += 1;
                 let noise = 900 * u64::from(Seed(2).at(self.timed).is_multiple_of(50));

@@ -74,7 +74,7 @@ fn chip(profile: &Profile) -> Checked {
     )?;
     profile.layout().validate().map_err(|error| Fault {
         key: match error {
-            LayoutError::SmCount(_) => "gpcs",
+            LayoutError::SmCount(_) | LayoutError::Gpcs => "gpcs",
             LayoutError::Grain(_) => "sm_grain",
             LayoutError::ColorSides { .. } | LayoutError::EmptySide(_) => "color_sides",
             _ => "color_masks",

@@ -129,6 +129,9 @@ impl Profile {
             sm_sides: sides
                 .flat_map(|(side, gpcs)| repeat_n(side, sms(gpcs)))
                 .collect(),
+            sm_gpcs: (self.gpcs.iter().flatten().enumerate())
+                .flat_map(|(gpc, &sms)| repeat_n(gpc, sms.into()))
+                .collect(),
             sm_grain: self.sm_grain,
             color_masks: self.color_masks.clone(),
             color_sides: self.color_sides.clone(),

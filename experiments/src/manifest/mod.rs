@@ -8,6 +8,7 @@ use std::path::Path;
 
 use fgpu_analysis::{Label, distinct};
 use fgpu_core::{BackendKind, Mechanism, Seed, TenantSpec, WorkloadRegistry, find_name};
+use fgpu_cuda::CudaOptions;
 use serde::{Serialize, Serializer};
 use toml::Spanned;
 
@@ -15,7 +16,6 @@ use crate::device::{DeviceSpec, names_a_file};
 use crate::error::{Error, Result};
 use crate::sampling::Rules;
 use crate::source::{MAX_TOML, Source};
-pub use syntax::CudaOptions;
 use workloads::{Workloads, is_idle};
 
 /// The built-in manifests by name.

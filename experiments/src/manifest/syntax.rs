@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fgpu_core::{BackendKind, Submission};
-use serde::{Deserialize, Serialize};
+use fgpu_core::BackendKind;
+use fgpu_cuda::CudaOptions;
+use serde::Deserialize;
 use toml::Spanned;
 
 use crate::sampling::RuleChanges;
@@ -25,21 +26,6 @@ pub struct Manifest {
     pub sampling: Sampling,
     #[serde(default)]
     pub cuda: CudaOptions,
-}
-
-/// What only a card has a choice of.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a [cuda] table")]
-pub struct CudaOptions {
-    pub submission: Submission,
-}
-
-impl Default for CudaOptions {
-    fn default() -> Self {
-        Self {
-            submission: Submission::Graph,
-        }
-    }
 }
 
 #[derive(Deserialize)]

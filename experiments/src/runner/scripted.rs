@@ -106,6 +106,7 @@ impl Run for ScriptedRun<'_> {
             sm_count: share.sms.len(),
             sms: None,
             colors: self.mechanism.colors_memory().then(|| share.colors.clone()),
+            budget: share.budget,
         };
         Ok(Granted {
             confinement: None,

@@ -85,6 +85,7 @@ mod tests {
         Layout {
             name: "toy".into(),
             sm_sides: vec![0, 1],
+            sm_gpcs: vec![0, 1],
             sm_grain: 1,
             color_masks: XorHash::new([0xB3000]),
             color_sides: vec![0, 1],

@@ -15,7 +15,7 @@ use crate::linux::card::Card;
 use crate::linux::channel::MAX_DESCRIPTORS;
 use crate::linux::child::{ChildProcess, TENANT};
 use crate::linux::mps::{Control, configure_client};
-use crate::linux::protocol::{Census, Request, Share};
+use crate::linux::protocol::{Census, Fence, Request, Share};
 
 /// How long a running tenant goes on without a word from the broker.
 const DEADLINE: Nanos = Nanos::millis(10_000);
@@ -45,9 +45,11 @@ impl Member {
         let share = Share {
             gpu_uuid: site.gpu_uuid.clone(),
             under_mps: mechanism.uses_mps(),
-            sm_groups: mechanism
+            fence: mechanism
                 .confines_sms()
-                .then(|| card.groups_of(&partition.sms)),
+                .then(|| Fence::Green(card.groups_of(&partition.sms))),
+            sm_count: partition.sms.len(),
+            budget: partition.budget,
             arena_masks: arenas.as_ref().map(|arenas| arenas.masks.clone()),
             memory_limit: partition.memory_limit,
             submission: site.submission,
@@ -95,6 +97,7 @@ impl Member {
             colors: mechanism
                 .colors_memory()
                 .then(|| self.partition.colors.clone()),
+            budget: self.partition.budget,
         })
     }
 

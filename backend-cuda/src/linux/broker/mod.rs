@@ -14,14 +14,13 @@ use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::{
     Granted, Layout, Mechanism, Nanos, Plan, Program, Submission, TenantActivity, TenantSpec,
 };
-use fgpu_ptx::{Module, PageSelect};
 
 use self::team::Team;
 use super::OWN_KERNELS;
 use super::card::Card;
 use super::child::Launcher;
-use super::compiler::Compiler;
-use super::driver::{Device, Nvrtc};
+use super::compiler::{Compiler, Passes};
+use super::driver::Device;
 use super::mps::Mps;
 
 /// Fields drop in this order, which is the safe one: tenants, their pages, MPS, the context.
@@ -45,11 +44,10 @@ struct Site {
 impl Broker {
     pub fn new(
         device: Device,
-        nvrtc: Nvrtc,
+        mut compiler: Compiler,
         submission: Submission,
         executable: PathBuf,
     ) -> Result<Self> {
-        let mut compiler = Compiler::new(nvrtc, device.architecture()?);
         let site = Site {
             launcher: Launcher::new(executable)?,
             card: Card::probe(device, compiler.ptx(OWN_KERNELS)?)?,
@@ -76,12 +74,12 @@ impl Broker {
 
     /// Refuses kernels that do not compile, or that could not be colored.
     pub fn check_kernels(&mut self, mechanism: Mechanism, program: &Program) -> Result<()> {
-        let ptx = self.site.compiler.ptx(&program.source)?;
-        if mechanism.colors_memory() {
-            let anywhere = PageSelect::new(PageSelect::ALIGNMENT, PageSelect::ALIGNMENT, &[])?;
-            Module::parse(&ptx)?.color(&anywhere)?;
-        }
-        Ok(())
+        let passes = Passes {
+            color: mechanism.colors_memory(),
+            pace: false,
+            persist: false,
+        };
+        self.site.compiler.check(&program.source, passes)
     }
 
     /// Starts the tenants, and says what they got and when they began. After an error none is left.

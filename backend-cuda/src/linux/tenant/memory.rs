@@ -104,9 +104,7 @@ struct ColoredHeap {
 impl ColoredHeap {
     fn new(context: &Arc<Context>, masks: &[u32], limit: Bytes) -> Result<Self> {
         let arenas = 1 << masks.len();
-        let length = (limit.0 / arenas)
-            .max(1)
-            .next_multiple_of(PageSelect::ALIGNMENT);
+        let length = limit.0.max(1).next_multiple_of(PageSelect::ALIGNMENT);
         let with_slack = Bytes((arenas + 1) * length + PageSelect::ALIGNMENT);
         let range = AddressRange::reserve(context, with_slack)?;
         let base = range.start().next_multiple_of(PageSelect::ALIGNMENT);

@@ -20,7 +20,7 @@ use self::transfer::Transfer;
 use super::channel::Channel;
 use super::driver::{Context, Device, SmGroups, Stream};
 use super::job::Job;
-use super::protocol::{Census, Reply, Request, Share};
+use super::protocol::{Census, Fence, Reply, Request, Share};
 
 /// Serves until the broker hangs up. However this ends, the GPU is drained first.
 pub fn serve(channel: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicBool) -> Result<()> {
@@ -69,7 +69,7 @@ impl Tenant {
             (false, true) => bail!("it became an MPS client, but must run without MPS"),
             _ => {}
         }
-        if let Some(groups) = &share.sm_groups {
+        if let Some(Fence::Green(groups)) = &share.fence {
             context = SmGroups::split(&context)?.confine(groups)?;
         }
         ensure!(reference.len() == 1, "the reference page did not arrive");
