@@ -9,8 +9,8 @@ use uuid::Uuid;
 
 use super::{Version, cu};
 
-/// Green contexts got their streams in 12.5.
-const OLDEST_DRIVER: Version = Version(12, 5);
+const OLDEST_DRIVER: Version = Version(12, 0);
+const FIRST_WITH_GREEN_STREAMS: Version = Version(12, 5);
 
 /// The newest CUDA version that the installed driver supports, if fgpu can use it.
 pub fn driver_version() -> Result<Version> {
@@ -23,9 +23,15 @@ pub fn driver_version() -> Result<Version> {
     let version = Version(number / 1000, number % 1000 / 10);
     ensure!(
         version >= OLDEST_DRIVER,
-        "the NVIDIA driver supports CUDA {version}, but green contexts need {OLDEST_DRIVER}"
+        "the NVIDIA driver supports CUDA {version}, but fgpu needs {OLDEST_DRIVER}"
     );
     Ok(version)
+}
+
+/// Whether green contexts can be used. On an older driver any call about them would panic.
+#[allow(dead_code)]
+pub fn has_green_streams() -> Result<bool> {
+    Ok(driver_version()? >= FIRST_WITH_GREEN_STREAMS)
 }
 
 /// A GPU. Holding one proves that the driver is loaded, new enough and initialized.
@@ -83,6 +89,24 @@ impl Device {
         let major = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         Ok(major * 10 + minor)
+    }
+
+    /// All its SMs, also in a green context.
+    #[allow(dead_code)]
+    pub fn sm_count(self) -> Result<usize> {
+        Ok(self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize)
+    }
+
+    /// The SMs' rated peak clock.
+    #[allow(dead_code)]
+    pub fn clock_mhz(self) -> Result<u32> {
+        Ok(self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000)
+    }
+
+    #[allow(dead_code)]
+    pub fn l2_size(self) -> Result<Bytes> {
+        let size = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?;
+        Ok(Bytes(size.into()))
     }
 
     /// Whether this process is an MPS client. One that missed its daemon is told nothing else.

@@ -14,7 +14,8 @@ mod pages;
 mod stream;
 
 pub use context::{Context, SmGroups};
-pub use device::{Device, driver_version};
+#[allow(unused_imports)]
+pub use device::{Device, driver_version, has_green_streams};
 pub use memory::{DeviceBuffer, PinnedBuffer};
 pub use module::{Function, Module, Param};
 pub use nvrtc::{Nvrtc, Version};
