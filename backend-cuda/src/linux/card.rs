@@ -163,6 +163,10 @@ impl Probe for GroupProbe {
         self.groups.count()
     }
 
+    fn counters(&mut self) -> Result<Vec<Cycles>, BackendError> {
+        Err(BackendError::Unsupported("only atomics are timed".into()))
+    }
+
     fn allocate(&mut self, _: usize) -> Result<Vec<u64>, BackendError> {
         Err(BackendError::Unsupported(
             "only the pool allocates pages".into(),

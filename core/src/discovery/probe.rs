@@ -12,6 +12,12 @@ pub trait Probe {
     /// The addresses of `count` new pages, which last as long as the probe.
     fn allocate(&mut self, count: usize) -> Result<Vec<u64>, BackendError>;
 
+    /// What every SM's cycle counter reads at one moment, to within about a hundred cycles.
+    ///
+    /// The SMs of a GPC share a clock, and the counters of different GPCs drift apart: measured on
+    /// an H100, by 20,000 cycles or more. Latencies cannot tell a GPC from its mirror image there.
+    fn counters(&mut self) -> Result<Vec<Cycles>, BackendError>;
+
     /// The time of each trial, taken once. Noise only ever adds to it.
     fn time(&mut self, batch: &[Trial]) -> Result<Vec<Cycles>, BackendError>;
 

@@ -168,6 +168,9 @@ mod tests {
     }
 
     impl Probe for Chip {
+        fn counters(&mut self) -> Result<Vec<Cycles>, BackendError> {
+            unreachable!()
+        }
         fn sm_count(&self) -> usize {
             7
         }
