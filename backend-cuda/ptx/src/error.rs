@@ -15,6 +15,28 @@ pub enum Error {
         opcode: String,
         cause: &'static str,
     },
+    #[error(
+        "`{opcode}` in `{function}` (PTX line {line}) cannot be paced: {cause}; \
+         a partition with no budget can run it"
+    )]
+    Unpaceable {
+        function: String,
+        line: usize,
+        opcode: String,
+        cause: &'static str,
+    },
+    #[error(
+        "`{opcode}` in `{function}` (PTX line {line}) cannot run in persistent blocks: {cause}; \
+         the confinement `green` runs it unchanged"
+    )]
+    Unconfinable {
+        function: String,
+        line: usize,
+        opcode: String,
+        cause: &'static str,
+    },
+    #[error("this launch needs {0}")]
+    BadLaunch(&'static str),
     #[error("page select needs {0}")]
     BadMapping(&'static str),
 }

@@ -1,7 +1,8 @@
-//! Rewrites PTX so that unedited kernels use colored memory. Text in, text out.
+//! Rewrites PTX so that unedited kernels use colored memory, keep to a bandwidth budget and stay
+//! on their SMs. Text in, text out.
 //!
-//! A [`Module`] is parsed once, passes change it in order, and `to_string` prints it. Whatever no
-//! pass touches is printed as it was read.
+//! A [`Module`] is parsed once, each pass changes it at most once, and `to_string` prints it.
+//! Whatever no pass touches is printed as it was read.
 //!
 //! ```
 //! use fgpu_ptx::{Module, PageSelect};
@@ -14,12 +15,17 @@
 //! # Ok::<(), fgpu_ptx::Error>(())
 //! ```
 
+mod classify;
 mod color;
 mod error;
 mod lexer;
 mod module;
+mod pace;
 mod parser;
+mod persist;
 
 pub use color::PageSelect;
 pub use error::Error;
 pub use module::Module;
+pub use pace::Pace;
+pub use persist::{PersistentLaunch, Proof};

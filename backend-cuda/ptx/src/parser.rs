@@ -1,36 +1,41 @@
 //! Finds the functions and instructions of a module, and the registers that they address with.
 
 use std::collections::HashSet;
+use std::mem::{replace, take};
 
 use crate::Error;
 use crate::lexer::{Token, tokenize};
-use crate::module::{Address, Function, Instruction, Module};
+use crate::module::{Address, Function, Instruction, Module, Parameter, size_of_type};
 
 pub(crate) fn parse(source: &str) -> Result<Module, Error> {
     let tokens = tokenize(source)?;
-    if !tokens
+    let header = tokens
         .windows(2)
-        .any(|pair| pair[0].text == ".address_size" && pair[1].text == "64")
-    {
-        return Err(Error::Syntax {
+        .position(|pair| pair[0].text == ".address_size" && pair[1].text == "64")
+        .ok_or(Error::Syntax {
             line: 1,
             cause: "the module lacks `.address_size 64`",
-        });
-    }
+        })?;
+    let (header, rest) = tokens.split_at(header + 2);
     let mut parser = Parser {
         source,
-        tokens: &tokens,
+        tokens: rest,
         line: 1,
         copied: 0,
         scopes: Vec::new(),
         external: HashSet::new(),
         global_variables: HashSet::new(),
     };
+    let architecture = header.iter().find_map(|token| {
+        let number = token.text.strip_prefix("sm_")?;
+        number.trim_end_matches(char::is_alphabetic).parse().ok()
+    });
+    let header = parser.copy_to(header[header.len() - 1].end());
     let mut functions = Vec::new();
     let mut is_extern = false;
     while let Some(token) = parser.next() {
         if matches!(token.text, ".entry" | ".func") {
-            functions.extend(parser.function(is_extern)?);
+            functions.extend(parser.function(token, is_extern)?);
         } else if is_global(token) {
             let declaration = parser.through(&[";"], "a statement lacks its semicolon")?;
             parser.declare_global(declaration);
@@ -38,6 +43,8 @@ pub(crate) fn parse(source: &str) -> Result<Module, Error> {
         is_extern = token.text == ".extern";
     }
     Ok(Module {
+        header,
+        architecture: architecture.unwrap_or(0),
         functions,
         trailer: source[parser.copied..].to_owned(),
     })
@@ -64,7 +71,7 @@ struct Parser<'a> {
     /// The tokens not yet read.
     tokens: &'a [Token<'a>],
     line: usize,
-    /// How much of the source the instructions so far hold.
+    /// How much of the source the parsed form holds so far.
     copied: usize,
     scopes: Vec<Vec<Register<'a>>>,
     external: HashSet<&'a str>,
@@ -76,6 +83,11 @@ impl<'a> Parser<'a> {
         let token = *self.tokens.split_off_first()?;
         self.line = token.line;
         Some(token)
+    }
+
+    /// The source that the parsed form does not hold yet, up to this offset.
+    fn copy_to(&mut self, end: usize) -> String {
+        self.source[replace(&mut self.copied, end)..end].to_owned()
     }
 
     fn error(&self, cause: &'static str) -> Error {
@@ -109,7 +121,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads what follows `.entry` or `.func`. A declaration gives `None`.
-    fn function(&mut self, is_extern: bool) -> Result<Option<Function>, Error> {
+    fn function(&mut self, keyword: Token<'a>, is_extern: bool) -> Result<Option<Function>, Error> {
         let header = self.through(&["{", ";"], "a function has no body")?;
         let name = function_name(header).ok_or(self.error("a function has no name"))?;
         if header.last().is_some_and(|token| token.text == ";") {
@@ -120,15 +132,35 @@ impl<'a> Parser<'a> {
         }
         let parameters = header.split(|token| matches!(token.text, "(" | "," | ")"));
         self.scopes = vec![parameters.flat_map(registers).collect()];
+        let list_end = header.iter().rposition(|token| token.text == ")");
+        let list = &header[..list_end.unwrap_or(0)];
+        let list = list.split(|token| matches!(token.text, "(" | "," | ")"));
+        let name_token = header.iter().find(|token| token.text == name);
+        let signature = self.copy_to(match list_end {
+            Some(index) => header[index].start,
+            None => name_token.unwrap_or(&keyword).end(),
+        });
+        let attributes = self.copy_to(header[header.len() - 1].end());
+        let (instructions, closing) = self.body()?;
         Ok(Some(Function {
             name: name.to_owned(),
-            instructions: self.body()?,
+            line: keyword.line,
+            is_kernel: keyword.text == ".entry",
+            parameters: list.filter_map(parameter).collect(),
+            signature,
+            attributes,
+            setup: String::new(),
+            prologue: String::new(),
+            instructions,
+            closing,
+            epilogue: String::new(),
         }))
     }
 
-    fn body(&mut self) -> Result<Vec<Instruction>, Error> {
-        let mut instructions = Vec::new();
-        while !self.scopes.is_empty() {
+    /// The instructions, and the text between the last and the closing brace.
+    fn body(&mut self) -> Result<(Vec<Instruction>, String), Error> {
+        let (mut instructions, mut labels) = (Vec::new(), Vec::new());
+        loop {
             let first = *self
                 .tokens
                 .first()
@@ -143,6 +175,9 @@ impl<'a> Parser<'a> {
                 "}" => {
                     self.scopes.pop();
                     self.next();
+                    if self.scopes.is_empty() {
+                        return Ok((instructions, self.copy_to(first.start)));
+                    }
                 }
                 // The only statements that end with their line.
                 ".loc" | ".file" => {
@@ -151,28 +186,36 @@ impl<'a> Parser<'a> {
                         .partition_point(|token| token.line == first.line);
                     self.tokens = &self.tokens[length..];
                 }
-                _ if is_label => self.tokens = &self.tokens[2..],
+                _ if is_label => {
+                    labels.push(first.text.to_owned());
+                    self.tokens = &self.tokens[2..];
+                }
                 text => {
                     let statement = self.through(&[";"], "a statement lacks its semicolon")?;
                     match self.scopes.last_mut() {
                         _ if is_global(first) => self.declare_global(statement),
                         Some(scope) if text.starts_with('.') => scope.extend(registers(statement)),
                         _ if text == ";" => {}
-                        _ => instructions.push(self.instruction(statement)?),
+                        _ => instructions.push(self.instruction(statement, take(&mut labels))?),
                     }
                 }
             }
         }
-        Ok(instructions)
     }
 
-    fn instruction(&mut self, statement: &[Token<'a>]) -> Result<Instruction, Error> {
+    fn instruction(
+        &mut self,
+        statement: &[Token<'a>],
+        labels: Vec<String>,
+    ) -> Result<Instruction, Error> {
         let (start, end) = (statement[0].start, statement[statement.len() - 1].end());
         let guards = usize::from(statement[0].text == "@");
-        let opcode = statement.iter().filter(|token| token.is_word()).nth(guards);
-        let opcode = opcode
-            .ok_or(self.error("an instruction has no opcode"))?
-            .text;
+        let mut words = (0..statement.len()).filter(|&index| statement[index].is_word());
+        let at = words
+            .nth(guards)
+            .ok_or(self.error("an instruction has no opcode"))?;
+        let opcode = statement[at].text;
+        let guard = (guards > 0).then(|| statement[1..at].iter().map(|token| token.text).collect());
         let mut addresses = Vec::new();
         for rest in statement.split(|token| token.text == "[").skip(1) {
             let close = rest.iter().position(|token| token.text == "]");
@@ -183,13 +226,16 @@ impl<'a> Parser<'a> {
         let callee = statement
             .iter()
             .find(|token| is_call && self.external.contains(token.text));
-        let leader = self.source[self.copied..start].to_owned();
-        self.copied = end;
         Ok(Instruction {
-            leader,
-            text: self.source[start..end].to_owned(),
+            leader: self.copy_to(start),
+            before: String::new(),
+            text: self.copy_to(end),
+            after: String::new(),
             line: self.line,
+            labels,
+            guard,
             opcode: opcode.to_owned(),
+            operands: operands(&statement[at + 1..statement.len() - 1]),
             addresses,
             external_callee: callee.map(|token| token.text.to_owned()),
             names_global_variable: statement
@@ -206,7 +252,7 @@ impl<'a> Parser<'a> {
         let register = innermost_first.find(|register| register.declares(base.text));
         let offset: String = inside[1..].iter().map(|token| token.text).collect();
         Ok(Address {
-            span: base.start - instruction_start..last.end() - instruction_start,
+            span: Some(base.start - instruction_start..last.end() - instruction_start),
             pointer: register
                 .filter(|register| register.is_wide)
                 .map(|_| base.text.to_owned()),
@@ -228,6 +274,36 @@ fn function_name<'a>(header: &[Token<'a>]) -> Option<&'a str> {
         depth == 0 && token.is_word() && !token.text.starts_with('.')
     });
     name.map(|token| token.text)
+}
+
+/// Splits at the commas outside of any brackets.
+fn operands(tokens: &[Token<'_>]) -> Vec<Vec<String>> {
+    let mut depth = 0_i64;
+    let operands = tokens.split(|token| {
+        depth += i64::from(matches!(token.text, "(" | "[" | "{"));
+        depth -= i64::from(matches!(token.text, ")" | "]" | "}"));
+        depth == 0 && token.text == ","
+    });
+    let texts = |operand: &[Token<'_>]| operand.iter().map(|token| token.text.into()).collect();
+    operands
+        .filter(|operand| !operand.is_empty())
+        .map(texts)
+        .collect()
+}
+
+/// What a declaration such as `.param .align 8 .b8 name[16]` declares, if it is one.
+fn parameter(tokens: &[Token<'_>]) -> Option<Parameter> {
+    let is_name = |token: &Token<'_>| !token.text.starts_with(|c: char| c == '.' || c.is_numeric());
+    let (directives, named) = tokens.split_at(tokens.iter().position(is_name)?);
+    let modifiers = directives.iter().flat_map(|token| token.text.split('.'));
+    let count = named.get(2).and_then(|count| count.text.parse().ok());
+    modifiers
+        .clone()
+        .any(|word| matches!(word, "param" | "reg"))
+        .then(|| Parameter {
+            name: named[0].text.to_owned(),
+            size: size_of_type(modifiers).saturating_mul(count.unwrap_or(1)),
+        })
 }
 
 /// The registers that a statement such as `.reg .b64 %rd<9>, top;` declares, if it is one.

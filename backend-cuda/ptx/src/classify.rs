@@ -2,12 +2,13 @@
 
 use crate::module::Instruction;
 
-pub(super) enum Access {
+pub(crate) enum Access {
     /// It cannot touch a buffer.
     NotGlobal,
     /// It touches at most one aligned line, at the address operand with this index.
     Through(usize),
-    Uncolorable(&'static str),
+    /// Its addresses cannot be known, for this reason.
+    Opaque(&'static str),
 }
 
 /// Operations on registers, control flow and synchronization, and those whose memory operands are
@@ -22,37 +23,35 @@ const NEVER_GLOBAL: &str = "\
     vmin2 vmin4 vote vset vset2 vset4 vshl vshr vsub vsub2 vsub4 wgmma xor";
 
 const PRIVATE_SPACES: [&str; 4] = ["shared", "local", "param", "const"];
-const WHOLE_RANGE: &str = "it covers a range of memory that may span chunks of several colors";
-const VARIABLE: &str = "the driver places `__device__` variables, so pass a buffer instead";
+const WHOLE_RANGE: &str = "it covers a range of memory, not one address for each thread";
 const TENSOR_MAP: &str = "a tensor map hides its addresses";
 
-pub(super) fn classify(instruction: &Instruction) -> Access {
+pub(crate) fn classify(instruction: &Instruction) -> Access {
     let has = |modifier| instruction.has_modifier(modifier);
     let operands = instruction.addresses.len();
     match instruction.operation() {
-        _ if instruction.names_global_variable => Access::Uncolorable(VARIABLE),
-        _ if has("tensor") || has("tensormap") => Access::Uncolorable(TENSOR_MAP),
-        "tensormap" => Access::Uncolorable(TENSOR_MAP),
+        _ if has("tensor") || has("tensormap") => Access::Opaque(TENSOR_MAP),
+        "tensormap" => Access::Opaque(TENSOR_MAP),
         "ld" | "ldu" | "st" | "atom" | "red" | "prefetch" | "prefetchu" | "applypriority"
         | "discard" => match operands {
             _ if PRIVATE_SPACES.into_iter().any(has) => Access::NotGlobal,
             1 => Access::Through(0),
-            _ => Access::Uncolorable("it does not have exactly one address"),
+            _ => Access::Opaque("it does not have exactly one address"),
         },
         "cp" if has("mbarrier") && !has("bulk") => Access::NotGlobal,
         "cp" if !has("bulk") && operands == 2 => Access::Through(1),
         "cp" | "createpolicy" | "fence" if operands == 0 => Access::NotGlobal,
         "wmma" if has("mma") || has("shared") => Access::NotGlobal,
-        "cp" | "createpolicy" | "wmma" => Access::Uncolorable(WHOLE_RANGE),
+        "cp" | "createpolicy" | "wmma" => Access::Opaque(WHOLE_RANGE),
         "tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq" | "istypep" => {
-            Access::Uncolorable("textures and surfaces hide their addresses")
+            Access::Opaque("textures and surfaces hide their addresses")
         }
         "call" => match instruction.external_callee.as_deref() {
             // A failed `assert` passes only the compiler's own strings.
             None | Some("__assertfail") => Access::NotGlobal,
-            Some(_) => Access::Uncolorable("it calls a function whose code is not in the module"),
+            Some(_) => Access::Opaque("it calls a function whose code is not in the module"),
         },
         operation if NEVER_GLOBAL.split(' ').any(|known| known == operation) => Access::NotGlobal,
-        _ => Access::Uncolorable("the rewriter does not know this instruction"),
+        _ => Access::Opaque("the rewriter does not know this instruction"),
     }
 }

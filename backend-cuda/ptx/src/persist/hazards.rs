@@ -1,0 +1,192 @@
+//! What would go wrong if a thread that returns only left its logical block.
+//!
+//! Barriers and warp-wide instructions do not wait for threads that have exited, but they do wait
+//! for one that is at the end of the persistent loop.
+
+use std::collections::BTreeSet;
+
+use super::flow::{Flow, results};
+use crate::Error;
+use crate::module::{Function, Instruction, Module};
+
+/// From here on, the threads of a warp may meet at a barrier from different instructions.
+const FIRST_WITH_UNALIGNED_BARRIERS: u32 = 70;
+const CLUSTERS: &str = "logical blocks form no clusters";
+/// The functions of the driver that never ask which block calls them.
+const HARMLESS_CALLEES: [&str; 4] = ["__assertfail", "vprintf", "malloc", "free"];
+
+/// The indices of the functions whose barriers must also serve threads that have returned.
+pub fn check(module: &Module) -> Result<BTreeSet<usize>, Error> {
+    for function in &module.functions {
+        if ["nctapercluster", ".explicitcluster"]
+            .iter()
+            .any(|word| function.attributes.contains(word))
+        {
+            return Err(Error::Unconfinable {
+                function: function.name.clone(),
+                line: function.line,
+                opcode: ".entry".into(),
+                cause: CLUSTERS,
+            });
+        }
+        for instruction in &function.instructions {
+            if let Some(cause) = objection(instruction, function) {
+                return Err(refuse(function, instruction, cause));
+            }
+        }
+    }
+    let skips = module
+        .functions
+        .iter()
+        .map(|function| skipped_barrier(module, function));
+    let skips: Vec<Option<&Instruction>> = skips.collect::<Result<_, _>>()?;
+    let mut lenient = BTreeSet::new();
+    for (index, kernel) in module
+        .functions
+        .iter()
+        .enumerate()
+        .filter(|(_, f)| f.is_kernel)
+    {
+        let mut family = callees(module, &kernel.instructions);
+        family.insert(index);
+        let Some((place, skipped)) = family.iter().find_map(|&i| Some((i, skips[i]?))) else {
+            continue;
+        };
+        if module.architecture < FIRST_WITH_UNALIGNED_BARRIERS {
+            let cause = "some threads may return without reaching its barrier, which needs sm_70";
+            return Err(refuse(&module.functions[place], skipped, cause));
+        }
+        for function in family.iter().map(|&index| &module.functions[index]) {
+            let reduces = |other: &&Instruction| is_barrier(other) && other.has_modifier("red");
+            if let Some(reduction) = function.instructions.iter().find(reduces) {
+                let cause = "threads that return before a barrier would take part in its result";
+                return Err(refuse(function, reduction, cause));
+            }
+        }
+        lenient.append(&mut family);
+    }
+    Ok(lenient)
+}
+
+pub fn refuse(function: &Function, instruction: &Instruction, cause: &'static str) -> Error {
+    Error::Unconfinable {
+        function: function.name.clone(),
+        line: instruction.line,
+        opcode: instruction.opcode.clone(),
+        cause,
+    }
+}
+
+/// Whether it is a barrier of the block.
+pub fn is_barrier(instruction: &Instruction) -> bool {
+    matches!(instruction.operation(), "bar" | "barrier") && !instruction.has_modifier("warp")
+}
+
+/// Why an instruction is refused wherever it stands.
+fn objection(instruction: &Instruction, function: &Function) -> Option<&'static str> {
+    let reads = |prefix| instruction.tokens().any(|token| token.starts_with(prefix));
+    let callee = instruction.external_callee.as_deref();
+    Some(match instruction.operation() {
+        "mapa" | "getctarank" => CLUSTERS,
+        _ if instruction.opcode.contains("cluster") => CLUSTERS,
+        _ if reads("%cluster") || reads("%ncluster") => CLUSTERS,
+        _ if reads("%envreg") => "a cooperative grid needs all its blocks resident at once",
+        "exit" if !function.is_kernel => "it would end the thread, not just its logical block",
+        "alloca" | "setmaxnreg" | "mbarrier" | "griddepcontrol" | "tcgen05" => {
+            "its effect would outlast the logical block"
+        }
+        "cp" if instruction.has_modifier("bulk") => "its effect would outlast the logical block",
+        _ if callee.is_some_and(|callee| !HARMLESS_CALLEES.contains(&callee)) => {
+            "it calls a function whose code is not in the module"
+        }
+        _ if is_barrier(instruction) && !is_whole_barrier_0(instruction) => {
+            "only barrier 0 of the whole block is supported"
+        }
+        _ => return None,
+    })
+}
+
+fn is_whole_barrier_0(barrier: &Instruction) -> bool {
+    match &barrier.operands[..] {
+        [number] => number == &["0"],
+        [_, number, _] => barrier.has_modifier("red") && number == &["0"],
+        _ => false,
+    }
+}
+
+/// A barrier, or a call that leads to one, that only some threads may reach. Refuses a warp-wide
+/// instruction whose other lanes may return instead.
+fn skipped_barrier<'a>(
+    module: &Module,
+    function: &'a Function,
+) -> Result<Option<&'a Instruction>, Error> {
+    let marks = |test: fn(&Instruction, &Function) -> bool| -> Vec<bool> {
+        let passes = |callee: usize| {
+            let callee = &module.functions[callee];
+            callee.instructions.iter().any(|inner| test(inner, callee))
+        };
+        let mark = |instruction| {
+            let called = callees(module, std::slice::from_ref(instruction));
+            test(instruction, function) || called.into_iter().any(passes)
+        };
+        function.instructions.iter().map(mark).collect()
+    };
+    let barriers = marks(|instruction, _| is_barrier(instruction));
+    let warp_wide = marks(awaits_other_lanes);
+    let flow = Flow::of(function);
+    // Lanes that go on to a barrier have not exited, so no correct kernel waits for them.
+    let stops = |node: usize| {
+        let instruction = function.instructions.get(node);
+        instruction
+            .is_some_and(|instruction| is_barrier(instruction) && instruction.guard.is_none())
+    };
+    let mut skipped = None;
+    for fork in flow.forks(function) {
+        for &node in &fork.apart {
+            let instruction = &function.instructions[node];
+            let may_return = || {
+                let reached = flow.reach(fork.at, |other| other == node || stops(other));
+                reached.contains(&flow.end())
+            };
+            if warp_wide[node] && may_return() {
+                let cause = "it may wait for lanes of its warp that have returned";
+                return Err(refuse(function, instruction, cause));
+            }
+            if barriers[node] {
+                skipped.get_or_insert(instruction);
+            }
+        }
+    }
+    Ok(skipped)
+}
+
+fn awaits_other_lanes(instruction: &Instruction, function: &Function) -> bool {
+    let synchronizes = instruction.has_modifier("sync") || instruction.has_modifier("aligned");
+    if !synchronizes || is_barrier(instruction) {
+        return false;
+    }
+    // A mask from `activemask` names only lanes that are there.
+    let mask = instruction.tokens().last();
+    let sets_mask = |other: &&Instruction| results(other).any(|result| Some(result) == mask);
+    let mut sources = function.instructions.iter().filter(sets_mask).peekable();
+    sources.peek().is_none() || sources.any(|source| source.operation() != "activemask")
+}
+
+/// The functions that these instructions may call, directly or not.
+fn callees(module: &Module, instructions: &[Instruction]) -> BTreeSet<usize> {
+    let mut found = BTreeSet::new();
+    let mut pending: Vec<&Instruction> = instructions.iter().collect();
+    while let Some(call) = pending.pop() {
+        if call.operation() != "call" || call.external_callee.is_some() {
+            continue;
+        }
+        let is_named = |function: &Function| call.tokens().any(|token| token == function.name);
+        let is_indirect = !module.functions.iter().any(is_named);
+        for (index, function) in module.functions.iter().enumerate() {
+            if !function.is_kernel && (is_indirect || is_named(function)) && found.insert(index) {
+                pending.extend(&function.instructions);
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,88 @@
+//! The persist pass: physical blocks on the partition's SMs draw tickets and run the kernel's
+//! body once for each, as the logical block with that number. Those on other SMs leave.
+
+mod code;
+mod flow;
+mod hazards;
+mod launch;
+
+pub use launch::{PersistentLaunch, Proof};
+
+use self::hazards::{is_barrier, refuse};
+use crate::Error;
+use crate::module::{Instruction, Module, size_of_type};
+
+pub(crate) fn run(module: &mut Module) -> Result<(), Error> {
+    let lenient = hazards::check(module)?;
+    let mut instructions = module
+        .functions
+        .iter()
+        .flat_map(|function| &function.instructions);
+    let copies_asynchronously = instructions.any(|instruction| instruction.operation() == "cp");
+    module.header += code::VARIABLES;
+    for (index, function) in module.functions.iter_mut().enumerate() {
+        let is_lenient = lenient.contains(&index);
+        for at in 0..function.instructions.len() {
+            let instruction = &function.instructions[at];
+            let guard = instruction.guard_prefix();
+            function.instructions[at].text = if function.is_kernel && instruction.returns() {
+                format!("{guard}bra {};", code::BLOCK_END)
+            } else if is_lenient && is_barrier(instruction) {
+                let barrier = code::lenient_barrier(&guard, true);
+                format!("{{\n\t.reg .pred %fgpu_running;\n\t{barrier}\n\t}}")
+            } else if instruction.tokens().any(is_about_the_grid) {
+                let cause = "the rewriter does not know this way to read the block's place";
+                read_logical(instruction).ok_or_else(|| refuse(function, instruction, cause))?
+            } else {
+                continue;
+            };
+        }
+        if function.is_kernel {
+            function.add_parameters(&code::PARAMETERS);
+            function.prologue += &code::prologue();
+            function.epilogue += &code::epilogue(is_lenient, copies_asynchronously);
+        }
+    }
+    Ok(())
+}
+
+fn is_about_the_grid(token: &str) -> bool {
+    matches!(token.split('.').next(), Some("%ctaid" | "%nctaid"))
+}
+
+/// The same `mov` or `cvt` on the logical value of `%ctaid` or `%nctaid`.
+fn read_logical(instruction: &Instruction) -> Option<String> {
+    let ("mov" | "cvt", [result, source]) = (instruction.operation(), &instruction.operands[..])
+    else {
+        return None;
+    };
+    let [source] = &source[..] else {
+        return None;
+    };
+    let name = source.strip_prefix('%')?;
+    let (name, element) = name.split_once('.').unwrap_or((name, ""));
+    // Old code reads them as 16 bits.
+    let bits = 8 * size_of_type(instruction.opcode.rsplit('.').take(1));
+    let (declaration, value, offsets) = match element {
+        "" => ("<4>", "{%fgpu_v0, %fgpu_v1, %fgpu_v2, %fgpu_v3}", 0..4),
+        _ => {
+            let at = ["x", "y", "z", "w"]
+                .iter()
+                .position(|known| *known == element)?;
+            ("0", "%fgpu_v0", at..at + 1)
+        }
+    };
+    let load = |(index, at): (usize, usize)| {
+        format!(
+            "ld.shared.u{bits} %fgpu_v{index}, [fgpu_{name}+{}];\n\t",
+            4 * at
+        )
+    };
+    Some(format!(
+        "{{\n\t.reg .b{bits} %fgpu_v{declaration};\n\t{}{}{} {}, {value};\n\t}}",
+        offsets.enumerate().map(load).collect::<String>(),
+        instruction.guard_prefix(),
+        instruction.opcode,
+        result.concat()
+    ))
+}
