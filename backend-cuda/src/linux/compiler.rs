@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use fgpu_core::BackendError;
 use fgpu_ptx::{Module, PageSelect};
 
@@ -24,6 +24,23 @@ pub struct Passes {
     pub color: bool,
     pub pace: bool,
     pub persist: bool,
+}
+
+impl Passes {
+    /// Applies them, coloring with `select`. With none, the text stays as it was compiled.
+    pub fn rewrite(self, ptx: &str, select: Option<&PageSelect>) -> Result<String> {
+        let mut module = Module::parse(ptx)?;
+        if self.color {
+            module.color(select.context("coloring needs colored memory")?)?;
+        }
+        if self.pace {
+            module.pace()?;
+        }
+        if self.persist {
+            module.persist()?;
+        }
+        Ok(module.to_string())
+    }
 }
 
 pub struct Compiler {
@@ -54,16 +71,10 @@ impl Compiler {
 
     /// Refuses kernels that do not compile, or that one of `passes` refuses.
     pub fn check(&mut self, source: &str, passes: Passes) -> Result<()> {
-        let ptx = self.ptx(source)?;
-        anyhow::ensure!(
-            !passes.pace && !passes.persist,
-            "only coloring rewrites kernels"
-        );
-        if passes.color {
-            let anywhere = PageSelect::new(PageSelect::ALIGNMENT, PageSelect::ALIGNMENT, &[])?;
-            Module::parse(&ptx)?.color(&anywhere)?;
-        }
-        Ok(())
+        let anywhere = PageSelect::new(PageSelect::ALIGNMENT, PageSelect::ALIGNMENT, &[])?;
+        passes
+            .rewrite(&self.ptx(source)?, Some(&anywhere))
+            .map(drop)
     }
 
     pub fn ptx(&mut self, source: &str) -> Result<String> {

@@ -42,6 +42,10 @@ impl Job {
         Ok(job)
     }
 
+    pub fn launches(&self) -> u64 {
+        self.commands.len() as u64
+    }
+
     pub fn queue(&self, stream: &Stream) -> Result<()> {
         match &self.graph {
             Some(graph) => graph.launch(stream),

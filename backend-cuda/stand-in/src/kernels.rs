@@ -2,19 +2,24 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
+use std::sync::Once;
 
 use cudarc::driver::sys::CUresult;
 
-use crate::{Fault, device, memory, stream};
+use crate::{Fault, device, log, memory, stream};
 
 const CHUNK: u64 = 4096;
+const OCCUPANCY: u32 = 4;
+const PERSISTENT_PARAMS: usize = 10;
 
-/// The constants of the translation in a module's PTX; all zero if it was not rewritten.
+/// The constants of the translation in a module's PTX; all zero if it was not colored.
 #[derive(Clone, Copy)]
 struct Module {
     base: u64,
     length: u64,
     mask: u64,
+    is_paced: bool,
+    is_persistent: bool,
 }
 
 impl Module {
@@ -29,6 +34,8 @@ impl Module {
             base: after("sub.u32 %fgpu_bit, %fgpu_high, ") << 32,
             length: after("setp.lt.u32 %fgpu_inside, %fgpu_bit, ") << 32,
             mask: after("and.b32 %fgpu_bit, %fgpu_low, "),
+            is_paced: ptx.contains(".param .u64 fgpu_price"),
+            is_persistent: ptx.contains(".param .u64 fgpu_state"),
         }
     }
 
@@ -100,6 +107,27 @@ fn add_vectors(module: Module, _: u32, args: &[u64]) {
     stream::queue_job(start.elapsed());
 }
 
+/// Leaves the record that persistent blocks would, and says whether they found a seat.
+fn take_seats(physical_blocks: u32, args: &[u64]) -> bool {
+    let &[state, x, y, z, blocks, seats, own_sms, ..] = args else {
+        unreachable!("persistent kernels have more parameters");
+    };
+    assert_eq!(blocks, x * y * z);
+    assert_eq!(seats, u64::from(OCCUPANCY * own_sms.count_ones()));
+    assert_eq!(
+        physical_blocks,
+        OCCUPANCY * device::current_sms().len() as u32
+    );
+    // SAFETY: as on a GPU, the launch answers for its addresses.
+    let [_, _, verified, mismatch] = unsafe { &mut *(state as *mut [u64; 4]) };
+    if Fault::MissesBlocks.is_on() {
+        *mismatch = blocks << 32;
+        return false;
+    }
+    *verified += u64::from(!Fault::LeavesNoProof.is_on());
+    true
+}
+
 export! {
     fn cuModuleLoadData(module: &mut *mut Module, ptx: *const c_char) {
         // SAFETY: the caller passes text that ends with a NUL.
@@ -125,12 +153,7 @@ export! {
         *local_memory = if Fault::Spills.is_on() { 16 } else { 0 }
     }
 
-    fn cuFuncGetParamInfo(function: &Function, index: usize, _: &mut usize, size: &mut usize) {
-        match function.param_sizes.get(index) {
-            Some(known) => *size = *known,
-            None => return CUresult::CUDA_ERROR_INVALID_VALUE,
-        }
-    }
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: &mut u32) { *blocks = OCCUPANCY }
 
     fn cuLaunchKernel(
         function: &Function,
@@ -146,9 +169,19 @@ export! {
             unsafe { bytes.as_mut_ptr().copy_from(*params.add(index), size) };
             u64::from_le_bytes(bytes)
         };
-        let args: Vec<u64> = function.param_sizes.iter().enumerate().map(arg).collect();
-        let Function { run, module, .. } = *function;
-        let launch = move || run(module, blocks, &args);
+        let Function { run, module, param_sizes } = *function;
+        let persistence = PERSISTENT_PARAMS * usize::from(module.is_persistent);
+        let added = std::iter::repeat_n(&8, usize::from(module.is_paced) + persistence);
+        let args: Vec<u64> = param_sizes.iter().chain(added).enumerate().map(arg).collect();
+        if module.is_paced && args[param_sizes.len()] > 0 {
+            static FIRST: Once = Once::new();
+            FIRST.call_once(|| log(&format!("paced at {}", args[param_sizes.len()])));
+        }
+        let launch = move || {
+            if !module.is_persistent || take_seats(blocks, &args[args.len() - persistence..]) {
+                run(module, blocks, &args)
+            }
+        };
         CAPTURED.with_borrow_mut(|captured| match captured {
             Some(graph) => graph.push(Box::new(launch)),
             None => launch(),

@@ -44,6 +44,10 @@ pub enum Fault {
     SkipsWork,
     /// Kernels keep registers in local memory.
     Spills,
+    /// No persistent block lands on the partition's SMs.
+    MissesBlocks,
+    /// Persistent blocks do their work, but record no launch.
+    LeavesNoProof,
     /// `va` makes a bad access.
     BadAddress,
     /// Jobs get very slow once an MPS client queues them ahead, so that cell lasts until disturbed.

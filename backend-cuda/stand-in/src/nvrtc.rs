@@ -1,18 +1,45 @@
-//! Every source compiles to one store, which is enough for the rewriter to leave its mark on.
+//! Each kernel of a source compiles to its signature and one store, which is enough for the
+//! rewriter to leave its marks on.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char};
 
-const PTX: &CStr = c".address_size 64
-.entry any() { .reg .b64 %rd<2>; st.global.u32 [%rd1], 0; ret; }";
+const ARCHITECTURES: [i32; 3] = [61, 70, 90];
+const WIDE_TYPES: [&str; 4] = ["*", "size_t", "long", "double"];
+
+/// `declaration` is what follows `__global__`.
+fn entry(declaration: &str) -> Option<String> {
+    let (signature, _) = declaration.split_once('{')?;
+    let (before, parameters) = signature.rsplit_once('(')?;
+    let name = before.split_whitespace().last()?;
+    let parameter = |(index, text): (usize, &str)| {
+        let is_wide = WIDE_TYPES.iter().any(|wide| text.contains(wide));
+        format!(".param .u{} p{index}", if is_wide { 64 } else { 32 })
+    };
+    let parameters: Vec<_> = parameters.split(',').enumerate().map(parameter).collect();
+    Some(format!(
+        ".entry {name}({}) {{ .reg .b64 %rd<2>; st.global.u32 [%rd1], 0; ret; }}\n",
+        parameters.join(", ")
+    ))
+}
 
 export! {
     fn nvrtcVersion(major: &mut i32, minor: &mut i32) { (*major, *minor) = (13, 0) }
-    fn nvrtcCreateProgram() {}
+    fn nvrtcGetNumSupportedArchs(count: &mut i32) { *count = ARCHITECTURES.len() as i32 }
+    fn nvrtcGetSupportedArchs(architectures: &mut [i32; 3]) { *architectures = ARCHITECTURES }
+
+    fn nvrtcCreateProgram(program: &mut *mut String, source: *const c_char) {
+        // SAFETY: the caller passes text that ends with a NUL.
+        let source = unsafe { CStr::from_ptr(source) }.to_str().unwrap();
+        let entries: String = source.split("__global__").skip(1).filter_map(entry).collect();
+        *program = Box::into_raw(Box::new(format!(".address_size 64\n{entries}\0")))
+    }
+
     fn nvrtcCompileProgram() {}
     fn nvrtcDestroyProgram() {}
-    fn nvrtcGetPTXSize(_: usize, size: &mut usize) { *size = PTX.count_bytes() + 1 }
+    fn nvrtcGetPTXSize(program: &String, size: &mut usize) { *size = program.len() }
 
-    fn nvrtcGetPTX(_: usize, text: &mut [u8; PTX.count_bytes() + 1]) {
-        text.copy_from_slice(PTX.to_bytes_with_nul())
+    fn nvrtcGetPTX(program: &String, text: *mut u8) {
+        // SAFETY: the caller has made room for the size that it was told.
+        unsafe { text.copy_from(program.as_ptr(), program.len()) }
     }
 }

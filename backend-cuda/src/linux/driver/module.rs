@@ -1,5 +1,6 @@
 //! Loaded kernels and their launches.
 
+use std::collections::HashMap;
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
 use std::rc::Rc;
@@ -13,19 +14,31 @@ use super::{Context, Stream, cu};
 
 pub struct Module {
     handle: sys::CUmodule,
+    /// By kernel. They come from the PTX, since a driver before 12.4 does not tell them.
+    param_sizes: HashMap<String, Vec<usize>>,
     _context: Arc<Context>,
 }
 
 impl Module {
     pub fn load(context: &Arc<Context>, ptx: &str) -> Result<Rc<Self>> {
+        let parsed = fgpu_ptx::Module::parse(ptx)?;
+        let kernels = parsed.kernels();
+        let param_sizes = kernels.map(|(name, sizes)| (name.into(), sizes)).collect();
         let (ptx, mut handle) = (CString::new(ptx)?, null_mut());
         // SAFETY: the image is text that ends with a NUL.
         unsafe { cu!(cuModuleLoadData(&mut handle, ptx.as_ptr().cast())) }?;
         let _context = context.clone();
-        Ok(Rc::new(Self { handle, _context }))
+        Ok(Rc::new(Self {
+            handle,
+            param_sizes,
+            _context,
+        }))
     }
 
     pub fn function(self: &Rc<Self>, name: &str) -> Result<Function> {
+        let param_sizes = self.param_sizes.get(name).cloned();
+        let param_sizes =
+            param_sizes.with_context(|| format!("there is no `extern \"C\"` kernel `{name}`"))?;
         let (symbol, mut handle) = (CString::new(name)?, null_mut());
         // SAFETY: the module is live and the name ends with a NUL.
         unsafe {
@@ -35,17 +48,11 @@ impl Module {
                 symbol.as_ptr()
             ))
         }
-        .with_context(|| format!("there is no `extern \"C\"` kernel `{name}`"))?;
-        let size_of_param = |index| {
-            let (mut offset, mut size) = (0, 0);
-            // SAFETY: the pointers are to live locals. An index past the last gives an error.
-            let found = unsafe { sys::cuFuncGetParamInfo(handle, index, &mut offset, &mut size) };
-            found.result().ok().map(|()| size)
-        };
+        .with_context(|| format!("cannot load kernel `{name}`"))?;
         Ok(Function {
             name: name.to_owned(),
             handle,
-            param_sizes: (0..).map_while(size_of_param).collect(),
+            param_sizes,
             _module: self.clone(),
         })
     }
@@ -83,6 +90,31 @@ pub struct Function {
 }
 
 impl Function {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many blocks of this shape fit on one SM, which is at least one.
+    pub fn occupancy(&self, block: Dim3) -> Result<u32> {
+        let (mut blocks, threads) = (0, block.count().try_into()?);
+        // SAFETY: the function's module is live, and the pointer is to a live local.
+        unsafe {
+            cu!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks,
+                self.handle,
+                threads,
+                0
+            ))
+        }?;
+        ensure!(
+            blocks > 0,
+            "no block of {threads} threads of kernel `{}` fits on an SM; rewriting adds registers, \
+             which `__launch_bounds__({threads})` would limit",
+            self.name
+        );
+        Ok(blocks.try_into()?)
+    }
+
     /// Each thread's stack and spilled registers.
     pub fn local_memory(&self) -> Result<Bytes> {
         let (mut size, attribute) = (

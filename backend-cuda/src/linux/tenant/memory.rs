@@ -11,7 +11,9 @@ use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::{Bytes, PAGE};
 use fgpu_ptx::PageSelect;
 
+use crate::linux::compiler::Passes;
 use crate::linux::driver::{AddressRange, Context, DeviceBuffer, Function, Module, Page};
+use crate::linux::protocol::{Fence, Share};
 
 /// Memory that the kernels of the same [`Memory`] can use. It lives as long as that does.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +24,7 @@ pub struct Region {
 
 pub struct Memory {
     kind: Kind,
+    passes: Passes,
     context: Arc<Context>,
 }
 
@@ -31,23 +34,40 @@ enum Kind {
 }
 
 impl Memory {
-    pub fn new(context: &Arc<Context>, arena_masks: Option<&[u32]>, limit: Bytes) -> Result<Self> {
-        let kind = match arena_masks {
-            Some(masks) => Kind::Colored(ColoredHeap::new(context, masks, limit)?),
+    pub fn new(context: &Arc<Context>, share: &Share) -> Result<Self> {
+        let kind = match &share.arena_masks {
+            Some(masks) => Kind::Colored(ColoredHeap::new(context, masks, share.memory_limit)?),
             None => Kind::Native(Vec::new()),
         };
+        let passes = Passes {
+            color: share.arena_masks.is_some(),
+            pace: share.budget.is_some(),
+            persist: matches!(share.fence, Some(Fence::Persistent(_))),
+        };
         let context = context.clone();
-        Ok(Self { kind, context })
+        Ok(Self {
+            kind,
+            passes,
+            context,
+        })
     }
 
-    /// Loads kernels as they were compiled, or rewritten if the memory is colored.
+    /// Loads kernels, rewritten as far as the share needs it.
     pub fn load(&self, ptx: &str) -> Result<Rc<Module>> {
-        let Kind::Colored(heap) = &self.kind else {
-            return Module::load(&self.context, ptx);
-        };
-        let mut module = fgpu_ptx::Module::parse(ptx)?;
-        module.color(&heap.select)?;
-        Module::load(&self.context, &module.to_string())
+        Module::load(&self.context, &self.passes.rewrite(ptx, self.select())?)
+    }
+
+    /// Where the driver's own copies find what kernels see at `address`, to the end of its chunk.
+    pub fn translate(&self, address: u64) -> u64 {
+        self.select()
+            .map_or(address, |select| select.translate(address))
+    }
+
+    fn select(&self) -> Option<&PageSelect> {
+        match &self.kind {
+            Kind::Native(_) => None,
+            Kind::Colored(heap) => Some(&heap.select),
+        }
     }
 
     /// A kernel of a loaded module. Only the driver's machine code shows whether it spills.
@@ -104,7 +124,8 @@ struct ColoredHeap {
 impl ColoredHeap {
     fn new(context: &Arc<Context>, masks: &[u32], limit: Bytes) -> Result<Self> {
         let arenas = 1 << masks.len();
-        let length = limit.0.max(1).next_multiple_of(PageSelect::ALIGNMENT);
+        // Persistent blocks keep their state in a page beyond the limit.
+        let length = (limit + PAGE).0.next_multiple_of(PageSelect::ALIGNMENT);
         let with_slack = Bytes((arenas + 1) * length + PageSelect::ALIGNMENT);
         let range = AddressRange::reserve(context, with_slack)?;
         let base = range.start().next_multiple_of(PageSelect::ALIGNMENT);

@@ -4,18 +4,22 @@ mod census;
 mod jobs;
 mod memory;
 mod resident;
+mod restraints;
 mod session;
 mod transfer;
 
+use std::cell::Cell;
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use fgpu_core::{Nanos, Submission, WorkloadRegistry, WorkloadSpec};
+use fgpu_core::{Arrivals, Nanos, WorkloadRegistry, WorkloadSpec};
 
 use self::memory::Memory;
 use self::resident::Resident;
+use self::restraints::Restraints;
 use self::transfer::Transfer;
 use super::channel::Channel;
 use super::driver::{Context, Device, SmGroups, Stream};
@@ -34,12 +38,7 @@ pub fn serve(channel: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicB
             Ok((Request::Lease { arena }, pages)) => tenant.memory.lease(arena, &pages)?,
             Ok((Request::Prepare { spec, ptx }, _)) => tenant.prepare(workloads, spec, &ptx)?,
             Ok((Request::Start { arrivals, origin }, _)) => {
-                let resident = tenant.residents.last().context("nothing is prepared")?;
-                let job = || resident.job.queue(&tenant.stream);
-                session::run(channel, signaled, origin, tenant.deadline, |session| {
-                    jobs::run(arrivals, &tenant.stream, job, session)
-                })?;
-                resident.check(&tenant.stream, &mut tenant.transfer)?;
+                tenant.run(channel, signaled, arrivals, origin)?;
             }
             Ok((request, _)) => bail!("{request:?} is out of turn"),
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
@@ -54,10 +53,12 @@ struct Tenant {
     stream: Stream,
     /// The one that was prepared last comes last.
     residents: Vec<Resident>,
-    transfer: Transfer,
+    /// Made with the first workload, since colored memory has no pages before.
+    tools: Option<(Restraints, Transfer)>,
     memory: Memory,
-    submission: Submission,
-    deadline: Nanos,
+    share: Share,
+    device: Device,
+    context: Arc<Context>,
 }
 
 impl Tenant {
@@ -74,14 +75,14 @@ impl Tenant {
         }
         ensure!(reference.len() == 1, "the reference page did not arrive");
         let census = census::take(&context, &share, &reference[0])?;
-        let memory = Memory::new(&context, share.arena_masks.as_deref(), share.memory_limit)?;
         let tenant = Self {
             stream: Stream::new(&context)?,
             residents: Vec::new(),
-            transfer: Transfer::new(&context, &memory, &share.own_ptx)?,
-            memory,
-            submission: share.submission,
-            deadline: share.deadline,
+            tools: None,
+            memory: Memory::new(&context, &share)?,
+            share,
+            device,
+            context,
         };
         Ok((tenant, census))
     }
@@ -92,24 +93,60 @@ impl Tenant {
         spec: WorkloadSpec,
         ptx: &str,
     ) -> Result<()> {
+        let (stream, memory, share) = (&self.stream, &mut self.memory, &self.share);
+        let (restraints, transfer) = match &mut self.tools {
+            Some(tools) => tools,
+            none => {
+                let restraints = Restraints::new(self.device, share, memory, stream)?;
+                let transfer =
+                    Transfer::new(&self.context, memory, restraints.clone(), &share.own_ptx)?;
+                none.insert((restraints, transfer))
+            }
+        };
         let resident = match self.residents.iter().position(|known| known.spec == spec) {
             Some(index) => self.residents.remove(index),
             None => {
                 let workload = workloads.build(&spec)?;
-                let submit = |commands| Job::new(commands, self.submission, &self.stream);
-                let resident = Resident::new(
-                    spec,
-                    workload,
-                    ptx,
-                    &mut self.memory,
-                    &self.transfer,
-                    submit,
-                )?;
-                resident.fill_inputs(&self.stream, &mut self.transfer)?;
+                let submit = |commands: Vec<_>| {
+                    let commands = commands
+                        .into_iter()
+                        .map(|command| restraints.for_job(command));
+                    Job::new(commands.collect::<Result<_>>()?, share.submission, stream)
+                };
+                let resident = Resident::new(spec, workload, ptx, memory, transfer, submit)?;
+                resident.fill_inputs(stream, transfer)?;
                 resident
             }
         };
         let resident = self.residents.push_mut(resident);
-        resident.spoil_outputs(&self.stream, &self.transfer)
+        resident.spoil_outputs(stream, transfer)?;
+        restraints.verified_launches(stream).map(drop)
+    }
+
+    /// Runs the jobs of the workload that was prepared last, and checks what they did.
+    fn run(
+        &mut self,
+        channel: &Channel,
+        signaled: &AtomicBool,
+        arrivals: Arrivals,
+        origin: Nanos,
+    ) -> Result<()> {
+        let prepared = self.residents.last().zip(self.tools.as_mut());
+        let (resident, (restraints, transfer)) = prepared.context("nothing is prepared")?;
+        let stream = &self.stream;
+        restraints.prove(stream, || {
+            let launches = Cell::new(0);
+            let job = || {
+                launches.update(|launches| launches + resident.job.launches());
+                resident.job.queue(stream)
+            };
+            session::run(channel, signaled, origin, self.share.deadline, |session| {
+                jobs::run(arrivals, stream, job, session)
+            })?;
+            Ok(launches.get())
+        })?;
+        let checked = resident.check(stream, transfer);
+        // A download that missed blocks would explain a wrong output, and make a right one stale.
+        restraints.verified_launches(stream).and(checked)
     }
 }

@@ -80,7 +80,7 @@ impl Resident {
             .with_role(Role::Output)
             .chain(self.with_role(Role::Scratch))
         {
-            transfer.fill(region, SPOILED)?.queue(stream)?;
+            transfer.overwrite(stream, region, SPOILED)?;
         }
         stream.synchronize()
     }

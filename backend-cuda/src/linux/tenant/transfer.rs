@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use fgpu_core::Bytes;
 
 use super::memory::{Memory, Region};
+use super::restraints::Restraints;
 use crate::linux::driver::{Context, Function, Param, PinnedBuffer, Stream};
 use crate::linux::job::Command;
 
@@ -18,16 +19,23 @@ pub struct Transfer {
     fill: Function,
     /// Kernels read and write this directly, so no uncolored device memory is involved.
     staging: PinnedBuffer,
+    restraints: Restraints,
     context: Arc<Context>,
 }
 
 impl Transfer {
-    pub fn new(context: &Arc<Context>, memory: &Memory, own_ptx: &str) -> Result<Self> {
+    pub fn new(
+        context: &Arc<Context>,
+        memory: &Memory,
+        restraints: Restraints,
+        own_ptx: &str,
+    ) -> Result<Self> {
         let module = memory.load(own_ptx)?;
         Ok(Self {
-            copy: module.function("fgpu_copy")?,
-            fill: module.function("fgpu_fill")?,
+            copy: memory.kernel(&module, "fgpu_copy")?,
+            fill: memory.kernel(&module, "fgpu_fill")?,
             staging: PinnedBuffer::new(context, Bytes(0))?,
+            restraints,
             context: context.clone(),
         })
     }
@@ -52,6 +60,11 @@ impl Transfer {
         over(&self.fill, to.address, word, to.size)
     }
 
+    /// Fills `to` outside of any job.
+    pub fn overwrite(&self, stream: &Stream, to: Region, byte: u8) -> Result<()> {
+        self.queue(stream, self.fill(to, byte)?)
+    }
+
     /// Gives `to` the contents that `write` produces.
     pub fn upload(
         &mut self,
@@ -64,7 +77,7 @@ impl Transfer {
         // What a workload leaves unwritten must not depend on what was staged before.
         bytes.fill(0);
         write(bytes);
-        self.copy(to, staged)?.queue(stream)
+        self.queue(stream, self.copy(to, staged)?)
     }
 
     /// The contents of each region, aligned to 16.
@@ -74,13 +87,16 @@ impl Transfer {
         let (mut spans, mut offset) = (Vec::new(), 0);
         for region in regions {
             let address = staged.address + offset;
-            self.copy(Region { address, ..*region }, *region)?
-                .queue(stream)?;
+            self.queue(stream, self.copy(Region { address, ..*region }, *region)?)?;
             spans.push(offset as usize..(offset + region.size.0) as usize);
             offset += padded(region).0;
         }
         let bytes = &*self.staging.bytes(stream)?;
         Ok(spans.into_iter().map(|span| &bytes[span]).collect())
+    }
+
+    fn queue(&self, stream: &Stream, command: Command) -> Result<()> {
+        self.restraints.for_setup(command)?.queue(stream)
     }
 
     fn stage(&mut self, stream: &Stream, size: Bytes) -> Result<Region> {
