@@ -28,7 +28,7 @@ pub use layout::{CHUNK, Layout, LayoutError, PAGE};
 pub use mechanism::{BackendKind, Coloring, Confinement, Mechanism, Pages, Submission};
 pub use names::{UnknownName, find_name};
 pub use plan::{Partition, Plan, PlanError, Sharing};
-pub use policy::{Equal, Infeasible, Policy, Predictor, SharedColors, View};
+pub use policy::{Equal, Infeasible, Policy, Predictor, SharedColors, View, Weighted};
 #[doc(hidden)]
 pub use profile::{
     CrossbarProfile, DramProfile, DramTiming, HostProfile, L1Profile, L2Profile, LinkProfile,

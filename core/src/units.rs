@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::iter::Sum;
-use std::ops::{Add, AddAssign, Sub};
+use std::ops::{Add, AddAssign, RangeInclusive, Sub};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -159,6 +159,49 @@ impl fmt::Display for Nanos {
     }
 }
 
+impl Bandwidth {
+    const GB_PER_S: u64 = 1_000_000_000;
+    /// What text may give. Below it a job takes minutes, and no card comes near its end.
+    const PLAUSIBLE: RangeInclusive<u64> = Self::GB_PER_S..=100_000 * Self::GB_PER_S;
+
+    /// `count` gigabytes (10⁹ bytes) a second.
+    pub const fn gb_per_s(count: u64) -> Self {
+        Self(count * Self::GB_PER_S)
+    }
+
+    /// This rate in gigabytes a second.
+    pub fn as_gb_per_s(self) -> f64 {
+        self.0 as f64 / Self::GB_PER_S as f64
+    }
+}
+
+impl FromStr for Bandwidth {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // The capital matters: `Gb/s` are bits.
+        let size = text.trim().strip_suffix("/s").filter(|s| s.ends_with('B'));
+        let text = text.escape_debug();
+        match size.and_then(|size| size.parse::<bytesize::ByteSize>().ok()) {
+            Some(size) if Self::PLAUSIBLE.contains(&size.0) => Ok(Self(size.0)),
+            Some(_) => Err(format!(
+                "`{text}` is not from {} to {}",
+                Self(*Self::PLAUSIBLE.start()),
+                Self(*Self::PLAUSIBLE.end())
+            )),
+            None => Err(format!(
+                "`{text}` is no rate in bytes a second, such as \"600 GB/s\""
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Bandwidth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} GB/s", self.as_gb_per_s())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -172,6 +215,20 @@ mod tests {
         assert_eq!(parse("-1"), None);
         assert_eq!(parse("\"-1 MiB\""), None);
         assert_eq!(parse("\"large\""), None);
+    }
+
+    #[test]
+    fn rates_are_bytes_a_second_within_reason() {
+        let parse = |text: &str| text.parse().map(|rate: Bandwidth| rate.to_string());
+        assert_eq!(parse("600 GB/s").unwrap(), "600 GB/s");
+        assert_eq!(parse(" 1.5TB/s").unwrap(), "1500 GB/s");
+        assert_eq!(parse("2500 MB/s").unwrap(), "2.5 GB/s");
+        for unclear in ["600", "600 GB", "600 Gb/s", "1,5 GB/s", "-1 GB/s", "B/s"] {
+            assert!(parse(unclear).unwrap_err().contains("no rate"), "{unclear}");
+        }
+        for absurd in ["0 GB/s", "600 B/s", "99999999999999 PB/s"] {
+            assert!(parse(absurd).unwrap_err().contains("not from"), "{absurd}");
+        }
     }
 
     #[test]

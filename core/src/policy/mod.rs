@@ -1,10 +1,14 @@
 //! Policies decide who gets which SMs and colors.
 
 mod equal;
+mod gpcs;
 mod shared_colors;
+mod split;
+mod weighted;
 
 pub use equal::Equal;
 pub use shared_colors::SharedColors;
+pub use weighted::Weighted;
 
 use crate::{BackendError, Layout, Mechanism, Nanos, Plan, PlanError};
 
@@ -55,3 +59,6 @@ impl From<PlanError> for Infeasible {
         Self(error.to_string())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -18,18 +18,3 @@ impl Policy for SharedColors {
         Ok(Plan::new(view.layout, partitions, Sharing::Colors)?)
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Mechanism;
-    use crate::policy::equal::tests::shares;
-
-    #[test]
-    fn neighbors_keep_their_sms_and_take_the_first_tenants_colors() {
-        assert_eq!(
-            shares(SharedColors, Mechanism::SmColor, 2),
-            "0-1,6-7,10-11/0,3 2-5,8-9/0,3"
-        );
-    }
-}
