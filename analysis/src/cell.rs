@@ -14,10 +14,20 @@ pub struct Setting {
     pub backend: BackendKind,
     /// The device.
     pub device: Label,
-    /// The number of equal partitions.
+    /// The number of partitions.
     pub partitions: usize,
-    /// The mechanism, or the name of a control.
+    /// The mechanism, with a suffix for each way in which it varies.
     pub mechanism: Label,
+}
+
+impl Setting {
+    /// The same setting without its interferers' budget, if they have one.
+    pub fn unbudgeted(&self) -> Option<Self> {
+        Some(Self {
+            mechanism: self.mechanism.without_budget()?,
+            ..self.clone()
+        })
+    }
 }
 
 impl fmt::Display for Setting {
@@ -46,6 +56,22 @@ impl CellId {
             interferer: Label::idle(),
             ..self.clone()
         }
+    }
+
+    /// The same cell without its interferers' budget, if they have one.
+    pub fn unbudgeted(&self) -> Option<Self> {
+        Some(Self {
+            setting: self.setting.unbudgeted()?,
+            ..self.clone()
+        })
+    }
+
+    /// The cell whose measurement is this one's. Idle neighbors spend no budget, so one idle cell
+    /// serves all budgets.
+    #[must_use]
+    pub fn measured_as(&self) -> Self {
+        let same = self.unbudgeted().filter(|_| self.interferer.is_idle());
+        same.unwrap_or_else(|| self.clone())
     }
 
     /// The cell in which `workload` has this cell's whole device to itself.
@@ -81,6 +107,15 @@ impl fmt::Display for CellId {
             write!(f, "beside {}", self.interferer)
         }
     }
+}
+
+/// A cell that gets a row in the tables.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    /// The cell.
+    pub id: CellId,
+    /// The part of the device that is due to the measured tenant.
+    pub share: f64,
 }
 
 /// The raw result of one cell.

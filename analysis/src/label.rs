@@ -3,9 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use fgpu_core::Bandwidth;
 use serde::{Deserialize, Serialize};
 
+/// The longest name that a user may give.
 const MAX_BYTES: usize = 40;
+/// The longest mechanism with its suffixes. With three names, it still fits in a file's name.
+const MAX_COMPOUND_BYTES: usize = 96;
+const BUDGET_UNIT: &str = "GBps";
 
 /// The name of a device, mechanism or workload in results.
 ///
@@ -33,6 +38,22 @@ impl Label {
         Self("queued".into())
     }
 
+    /// This mechanism's variant with `suffix`, unless that gets too long.
+    pub fn with_suffix(&self, suffix: impl fmt::Display) -> Option<Self> {
+        format!("{self}-{suffix}").try_into().ok()
+    }
+
+    /// This mechanism with a budget for the interferers, which is the last suffix.
+    pub fn with_budget(&self, budget: Bandwidth) -> Option<Self> {
+        self.with_suffix(format_args!("{}{BUDGET_UNIT}", budget.as_gb_per_s()))
+    }
+
+    /// Undoes [`Self::with_budget`].
+    pub(crate) fn without_budget(&self) -> Option<Self> {
+        let (rest, _) = self.0.strip_suffix(BUDGET_UNIT)?.rsplit_once('-')?;
+        Some(Self(rest.into()))
+    }
+
     /// Whether this is [`Label::idle`].
     pub fn is_idle(&self) -> bool {
         self.0 == "idle"
@@ -51,7 +72,7 @@ impl TryFrom<String> for Label {
         let is_allowed = |c: char| c.is_alphanumeric() || " -_.+".contains(c);
         if text.starts_with(char::is_alphanumeric)
             && text.chars().all(is_allowed)
-            && text.len() <= MAX_BYTES
+            && text.len() <= MAX_COMPOUND_BYTES
         {
             Ok(Self(text))
         } else {
@@ -64,6 +85,9 @@ impl FromStr for Label {
     type Err = BadLabel;
 
     fn from_str(text: &str) -> Result<Self, BadLabel> {
+        if text.len() > MAX_BYTES {
+            return Err(BadLabel(text.into()));
+        }
         text.to_owned().try_into()
     }
 }

@@ -6,7 +6,7 @@ mod overview;
 mod rows;
 mod tables;
 
-pub use cell::{CellId, Measurement, NeighborWork, Setting};
+pub use cell::{CellId, Listed, Measurement, NeighborWork, Setting};
 pub use label::{BadLabel, Label};
 pub use overview::{Overview, Summary};
 pub use rows::{CellRow, Row, TableError, VariationRow};

@@ -22,6 +22,8 @@ pub struct Summary<'a> {
     pub idle_runtime: f64,
     /// The mean total throughput beside interferers.
     pub throughput: f64,
+    /// The least part of its throughput that a budget left any neighbor, in percent.
+    pub least_kept_pct: Option<f64>,
 }
 
 impl Tables {
@@ -30,7 +32,9 @@ impl Tables {
         let rows = self.variation.iter();
         let rows = rows.filter(|row| row.setting() == *setting);
         let mean = |column: fn(&VariationRow) -> f64| rows.clone().map(column).mean();
+        let cells = self.cells.iter().filter(|row| row.setting() == *setting);
         Some(Summary {
+            least_kept_pct: cells.filter_map(|row| row.least_kept_pct).reduce(f64::min),
             mean_variation_pct: mean(|row| row.variation_pct),
             idle_runtime: mean(|row| row.idle_runtime),
             throughput: mean(|row| row.throughput),
@@ -43,7 +47,7 @@ impl Tables {
 #[derive(Clone, Copy, Debug)]
 pub struct Overview<'a>(pub &'a Tables);
 
-const COLUMNS: [(&str, &str, bool); 8] = [
+const COLUMNS: [(&str, &str, bool); 9] = [
     ("", "device", false),
     ("", "partitions", true),
     ("", "mechanism", false),
@@ -52,15 +56,21 @@ const COLUMNS: [(&str, &str, bool); 8] = [
     ("", "worst pair", false),
     ("idle", "runtime", true),
     ("total", "throughput", true),
+    ("least", "kept", true),
 ];
+
+type Line = [String; COLUMNS.len()];
 
 const LEGEND: &str = "\
 variation         a workload's largest slowdown beside an interferer; mean and max over workloads
-idle runtime      runtime beside idle neighbors / (partitions x runtime alone on the whole GPU)
+idle runtime      runtime beside idle neighbors / (runtime alone on the whole GPU / the tenant's share)
 total throughput  the sum of the tenants' job rates, each as a share of its rate alone on the whole GPU";
 
+const BUDGET_LEGEND: &str = "\
+least kept        the least share of its throughput without a budget that any neighbor kept";
+
 impl Overview<'_> {
-    fn lines(self) -> Vec<[String; 8]> {
+    fn lines(self) -> Vec<Line> {
         let line = |setting: Setting| {
             let summary = self.0.summary(&setting)?;
             let worst = summary.worst;
@@ -73,6 +83,7 @@ impl Overview<'_> {
                 format!("{} beside {}", worst.workload, worst.worst_interferer),
                 format!("{:.2}", summary.idle_runtime),
                 format!("{:.2}", summary.throughput),
+                (summary.least_kept_pct).map_or_else(String::new, |kept| format!("{kept:.0}%")),
             ])
         };
         let settings = distinct(self.0.variation.iter().map(Row::setting));
@@ -103,8 +114,13 @@ impl fmt::Display for Overview<'_> {
                 COLUMNS.map(|c| c.0.to_owned()),
                 COLUMNS.map(|c| c.1.to_owned()),
             ];
-            write_aligned(f, &[&head[..], &body].concat())?;
+            let has_budgets = self.0.cells.iter().any(|row| row.least_kept_pct.is_some());
+            let columns = COLUMNS.len() - usize::from(!has_budgets);
+            write_aligned(f, &[&head[..], &body].concat(), columns)?;
             writeln!(f, "\n{LEGEND}")?;
+            if has_budgets {
+                writeln!(f, "{BUDGET_LEGEND}")?;
+            }
         }
         self.warn(
             f,
@@ -126,7 +142,7 @@ impl fmt::Display for Overview<'_> {
     }
 }
 
-fn write_aligned(f: &mut fmt::Formatter<'_>, lines: &[[String; 8]]) -> fmt::Result {
+fn write_aligned(f: &mut fmt::Formatter<'_>, lines: &[Line], columns: usize) -> fmt::Result {
     for line in lines {
         let pad = |(column, text): (usize, &String)| {
             let widths = lines.iter().map(|line| line[column].chars().count());
@@ -136,8 +152,8 @@ fn write_aligned(f: &mut fmt::Formatter<'_>, lines: &[[String; 8]]) -> fmt::Resu
                 (_, _, false) => format!("{text:<width$}"),
             }
         };
-        let fields: Vec<String> = line.iter().enumerate().map(pad).collect();
-        writeln!(f, "{}", fields.join("  "))?;
+        let fields: Vec<String> = line[..columns].iter().enumerate().map(pad).collect();
+        writeln!(f, "{}", fields.join("  ").trim_end())?;
     }
     Ok(())
 }

@@ -39,6 +39,12 @@ pub struct CellRow {
     pub min_sm_mhz: Option<u32>,
     pub throttled: Option<bool>,
     pub baseline_throttled: Option<bool>,
+    #[serde(default, deserialize_with = "finite_if_any")]
+    pub share: Option<f64>,
+    #[serde(default, deserialize_with = "finite_if_any")]
+    pub budget_gb_per_s: Option<f64>,
+    #[serde(default, deserialize_with = "finite_if_any")]
+    pub least_kept_pct: Option<f64>,
 }
 
 /// A row of `variation.csv`; `docs/results.md` defines the columns.
@@ -67,6 +73,13 @@ fn finite<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     }
 }
 
+fn finite_if_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    #[derive(Deserialize)]
+    struct Finite(#[serde(deserialize_with = "finite")] f64);
+
+    Ok(Option::deserialize(deserializer)?.map(|Finite(value)| value))
+}
+
 /// Why some text is no table.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -86,6 +99,9 @@ pub trait Row: Serialize + DeserializeOwned {
 
     /// The names of the fields, between commas.
     const HEADER: &str;
+
+    /// The fields that earlier runs lack.
+    const OPTIONAL: &[&str] = &[];
 
     /// The setting that the row belongs to.
     fn setting(&self) -> Setting;
@@ -107,7 +123,9 @@ pub trait Row: Serialize + DeserializeOwned {
     fn from_csv(text: &str) -> Result<Vec<Self>, TableError> {
         let mut reader = csv::Reader::from_reader(text.as_bytes());
         let header = reader.headers()?;
-        let is_missing = |column: &&str| !header.iter().any(|name| name == *column);
+        let is_missing = |column: &&str| {
+            !Self::OPTIONAL.contains(column) && !header.iter().any(|name| name == *column)
+        };
         if let Some(column) = Self::HEADER.split(',').find(is_missing) {
             return Err(TableError::MissingColumn(column));
         }
@@ -116,10 +134,11 @@ pub trait Row: Serialize + DeserializeOwned {
 }
 
 macro_rules! row {
-    ($row:ident, $file:literal, $header:literal) => {
+    ($row:ident, $file:literal, $header:literal $(, $optional:literal)*) => {
         impl Row for $row {
             const FILE: &str = $file;
-            const HEADER: &str = $header;
+            const HEADER: &str = concat!($header $(, ",", $optional)*);
+            const OPTIONAL: &[&str] = &[$($optional),*];
 
             fn setting(&self) -> Setting {
                 Setting {
@@ -137,7 +156,10 @@ row!(
     "cells.csv",
     "backend,device,partitions,mechanism,workload,interferer,samples,mean_us,p50_us,p99_us,max_us,\
      baseline_us,normalized_runtime,slowdown_pct,confinement,coloring,submission,sms,colors,\
-     throughput,discarded,outputs,min_sm_mhz,throttled,baseline_throttled"
+     throughput,discarded,outputs,min_sm_mhz,throttled,baseline_throttled",
+    "share",
+    "budget_gb_per_s",
+    "least_kept_pct"
 );
 row!(
     VariationRow,

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use fgpu_core::ColorSet;
+use fgpu_core::{Bandwidth, ColorSet};
 use statrs::statistics::{Data, Max, OrderStatistics, Statistics};
 
-use crate::{CellId, CellRow, Measurement, VariationRow};
+use crate::{CellId, CellRow, Listed, Measurement, VariationRow};
 
 /// All that is kept of a run besides its raw samples.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,12 +19,13 @@ pub struct Tables {
 impl Tables {
     /// The tables of the `listed` cells, in their order, in which a workload's cells are adjacent.
     ///
-    /// A cell has a row if it, its idle cell and its baselines were `measured`. A workload has a
-    /// variation only if all its cells have rows, since a missing one might be the worst.
-    pub fn derive(listed: &[CellId], measured: &HashMap<CellId, Measurement>) -> Self {
+    /// A cell has a row if it was `measured`, and so were its idle cell, its baselines and the same
+    /// cell without a budget. A workload has a variation only if all its cells have rows, since a
+    /// missing one might be the worst.
+    pub fn derive(listed: &[Listed], measured: &HashMap<CellId, Measurement>) -> Self {
         let mut tables = Self::default();
-        for group in listed.chunk_by(|a, b| a.idle() == b.idle()) {
-            let rows = group.iter().filter_map(|id| cell_row(id, measured));
+        for group in listed.chunk_by(|a, b| a.id.idle() == b.id.idle()) {
+            let rows = group.iter().filter_map(|cell| cell_row(cell, measured));
             let rows: Vec<CellRow> = rows.collect();
             if rows.len() == group.len() {
                 tables.variation.extend(variation_row(&rows));
@@ -35,9 +36,14 @@ impl Tables {
     }
 }
 
-fn cell_row(id: &CellId, measured: &HashMap<CellId, Measurement>) -> Option<CellRow> {
-    let cell = measured.get(id)?;
-    let idle = measured.get(&id.idle())?;
+fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<CellRow> {
+    let Listed { id, share } = listed;
+    let cell = measured.get(&id.measured_as())?;
+    let idle = measured.get(&id.idle().measured_as())?;
+    let least_kept = match id.unbudgeted() {
+        Some(unbudgeted) => least_kept(cell, measured.get(&unbudgeted)?),
+        None => None,
+    };
     let baseline = measured.get(&id.baseline(&id.workload))?;
     let mut throughput = baseline.mean_us() / cell.mean_us();
     for neighbor in &cell.neighbors {
@@ -46,7 +52,12 @@ fn cell_row(id: &CellId, measured: &HashMap<CellId, Measurement>) -> Option<Cell
     }
     let micros: Vec<f64> = cell.samples.iter().map(|time| time.as_micros()).collect();
     let mut micros = Data::new(micros);
-    let fair_runtime = id.setting.partitions as f64 * baseline.mean_us();
+    let fair_runtime = baseline.mean_us() / share;
+    let budget = cell
+        .granted
+        .partitions
+        .iter()
+        .find_map(|grant| grant.budget);
     let grant = cell.granted.partitions.first();
     Some(CellRow {
         backend: id.setting.backend,
@@ -74,7 +85,17 @@ fn cell_row(id: &CellId, measured: &HashMap<CellId, Measurement>) -> Option<Cell
         min_sm_mhz: cell.clock.map(|clock| clock.sm_mhz),
         throttled: cell.clock.map(|clock| clock.throttled),
         baseline_throttled: baseline.clock.map(|clock| clock.throttled),
+        share: Some(round(*share, 4)),
+        budget_gb_per_s: budget.map(Bandwidth::as_gb_per_s),
+        least_kept_pct: least_kept.map(|kept| round(kept * 100.0, 2)),
     })
+}
+
+/// The least part of its own rate without a budget that any neighbor kept.
+fn least_kept(budgeted: &Measurement, unbudgeted: &Measurement) -> Option<f64> {
+    let pairs = budgeted.neighbors.iter().zip(&unbudgeted.neighbors);
+    let kept = pairs.map(|(paced, free)| free.mean_us() / paced.mean_us());
+    kept.reduce(f64::min)
 }
 
 fn variation_row(rows: &[CellRow]) -> Option<VariationRow> {

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use fgpu_analysis::{
-    CellId, CellRow, Measurement, NeighborWork, Overview, Row, Setting, Tables, VariationRow,
+    CellId, CellRow, Listed, Measurement, NeighborWork, Overview, Row, Setting, Tables,
+    VariationRow,
 };
-use fgpu_core::{BackendKind, ClockReading, Granted, Nanos, OutputCheck};
+use fgpu_core::{BackendKind, Bandwidth, ClockReading, Granted, Nanos, OutputCheck};
 use insta::assert_snapshot;
 
 fn id(workload: &str, interferer: &str) -> CellId {
@@ -42,9 +43,17 @@ fn measurement(samples: &[u64], neighbors: &[u64]) -> Measurement {
     }
 }
 
-fn listed() -> Vec<CellId> {
+fn listed() -> Vec<Listed> {
     let cells = |workload| ["idle", "a", "b"].map(|interferer| id(workload, interferer));
-    ["a", "b"].into_iter().flat_map(cells).collect()
+    ["a", "b"]
+        .into_iter()
+        .flat_map(cells)
+        .map(quarter)
+        .collect()
+}
+
+fn quarter(id: CellId) -> Listed {
+    Listed { id, share: 0.25 }
 }
 
 fn measured() -> HashMap<CellId, Measurement> {
@@ -76,6 +85,27 @@ fn a_row_follows_the_definitions() {
     assert_eq!(row.slowdown_pct, 150.0);
     // 100/500 for the measured tenant, and 5/20 + 5/40 + 5/100 for its neighbors.
     assert_eq!(row.throughput, 0.625);
+}
+
+#[test]
+fn a_budget_is_judged_by_the_neighbor_that_lost_most() {
+    let budgeted = |interferer| {
+        let mut id = id("a", interferer);
+        let label = id.setting.mechanism.with_budget(Bandwidth::gb_per_s(600));
+        id.setting.mechanism = label.unwrap();
+        id
+    };
+    let listed = ["idle", "b"].map(budgeted).map(quarter);
+    let mut measured = measured();
+    measured.insert(budgeted("b"), measurement(&[220], &[25, 80, 100]));
+    let tables = Tables::derive(&listed, &measured);
+    let row = |row: &CellRow| (row.slowdown_pct, row.least_kept_pct);
+    let rows: Vec<_> = tables.cells.iter().map(row).collect();
+    assert_eq!(rows, [(0.0, None), (10.0, Some(50.0))]);
+    assert_snapshot!(Overview(&tables));
+
+    measured.remove(&id("a", "b"));
+    assert_eq!(Tables::derive(&listed, &measured).variation, []);
 }
 
 #[test]

@@ -24,6 +24,12 @@ pub fn figures(path: &Path) -> Result<()> {
 /// Prints the variation table and draws the figures.
 pub fn present(dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> {
     print(format_args!("{header}\n\n{}", Overview(tables)))?;
+    if header.persistent_by_default {
+        print(
+            "\nnote: persistent blocks kept kernels on their SMs, as is the default for this device \
+             and driver\n",
+        )?;
+    }
     if !header.failed.is_empty() {
         print("\nwarning: the table lacks each workload that depends on these failed cells\n")?;
     }

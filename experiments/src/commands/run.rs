@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::thread::available_parallelism;
 
 use fgpu_analysis::Tables;
-use fgpu_core::{BackendKind, WorkloadRegistry};
+use fgpu_core::{BackendKind, Confinement, WorkloadRegistry};
 
 use super::figures::present;
 use crate::cells::Agenda;
@@ -112,6 +112,11 @@ pub fn execute<'a>(
         .iter()
         .filter(|cell| outcome.measured.contains_key(&cell.id));
     record.cell_files = saved.map(|cell| store.file_name(cell)).collect();
+    record.header.persistent_by_default = cells.iter().any(|cell| {
+        let granted = outcome.measured.get(&cell.id).map(|cell| &cell.granted);
+        granted.is_some_and(|granted| granted.confinement == Some(Confinement::Persistent))
+            && cell.plan.partitions()[0].confinement.is_none()
+    });
     record.header.failed = outcome.failed;
     dir.finish(&mut record, &tables)?;
     Ok((record.header, tables))

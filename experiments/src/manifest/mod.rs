@@ -1,13 +1,14 @@
 //! Manifests: what to run, checked in full before any work starts.
 
+mod sweep;
 mod syntax;
 mod workloads;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use fgpu_analysis::{Label, distinct};
-use fgpu_core::{BackendKind, Mechanism, Seed, TenantSpec, WorkloadRegistry, find_name};
+use fgpu_analysis::Label;
+use fgpu_core::{BackendKind, Seed, TenantSpec, WorkloadRegistry, find_name};
 use fgpu_cuda::CudaOptions;
 use serde::{Serialize, Serializer};
 use toml::Spanned;
@@ -16,23 +17,28 @@ use crate::device::{DeviceSpec, names_a_file};
 use crate::error::{Error, Result};
 use crate::sampling::Rules;
 use crate::source::{MAX_TOML, Source};
-use workloads::{Workloads, is_idle};
+pub use sweep::Sweep;
+use workloads::Workloads;
+
+macro_rules! built_in {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../manifests/", $name, ".toml")))),*]
+    };
+}
 
 /// The built-in manifests by name.
-pub const BUILT_IN: [(&str, &str); 4] = [
-    (
-        "quickstart",
-        include_str!("../../manifests/quickstart.toml"),
-    ),
-    ("paper", include_str!("../../manifests/paper.toml")),
-    (
-        "h100-halves",
-        include_str!("../../manifests/h100-halves.toml"),
-    ),
-    (
-        "h100-stress",
-        include_str!("../../manifests/h100-stress.toml"),
-    ),
+pub const BUILT_IN: &[(&str, &str)] = built_in![
+    "quickstart",
+    "paper",
+    "paper-gtx1080",
+    "paper-v100",
+    "h100-halves",
+    "h100-quarters",
+    "h100-eighths",
+    "h100-stress",
+    "h100-budgets",
+    "h100-overheads",
+    "h100-launches",
 ];
 
 const MAX_WORKLOADS: usize = 1000;
@@ -63,17 +69,6 @@ pub struct Manifest {
     pub source: Source,
 }
 
-/// Every workload beside every interferer, under each mechanism and number of partitions.
-#[derive(Serialize)]
-pub struct Sweep {
-    pub device: Label,
-    pub partitions: Vec<usize>,
-    pub mechanisms: Vec<Spanned<Mechanism>>,
-    pub workloads: Vec<Label>,
-    pub interferers: Vec<Label>,
-    pub shared_colors: bool,
-}
-
 fn specs<S: Serializer>(
     workloads: &BTreeMap<Label, TenantSpec>,
     serializer: S,
@@ -94,7 +89,7 @@ impl Manifest {
             let source = Source::read(path, MAX_TOML)?;
             return Self::parse(source, path.parent().unwrap_or(here), overrides, registry);
         }
-        let text = find_name("manifest", given, BUILT_IN).map_err(Error::input)?;
+        let text = find_name("manifest", given, BUILT_IN.iter().copied()).map_err(Error::input)?;
         let source = Source {
             origin: format!("built-in {given}"),
             text: text.to_owned(),
@@ -157,50 +152,6 @@ impl Manifest {
             cuda: written.cuda,
             devices,
             source,
-        })
-    }
-}
-
-impl Sweep {
-    fn resolve(
-        source: &Source,
-        written: &syntax::Sweep,
-        device: Label,
-        workloads: &mut Workloads<'_>,
-    ) -> Result<Self> {
-        let partitions = some(source, &written.partitions, "partitions")?;
-        if let Some(zero) = partitions.iter().find(|count| *count.get_ref() == 0) {
-            return Err(source.error(zero.span(), "there must be at least one partition"));
-        }
-        let mechanism = |name: &Spanned<String>| match name.get_ref().parse::<Mechanism>() {
-            Ok(mechanism) => Ok(Spanned::new(name.span(), mechanism)),
-            Err(unknown) => Err(source.error(name.span(), unknown)),
-        };
-        let mechanisms = some(source, &written.mechanisms, "mechanisms")?;
-        let mechanisms = mechanisms
-            .iter()
-            .map(mechanism)
-            .collect::<Result<Vec<_>>>()?;
-        let uncolored = mechanisms.iter().find(|m| !m.get_ref().colors_memory());
-        if let Some(uncolored) = uncolored.filter(|_| written.shared_colors) {
-            let cause = format!(
-                "`{uncolored}` has no colors to share; give `shared_colors` a sweep of its own, \
-                 with `sm-color` alone"
-            );
-            return Err(source.error(uncolored.span(), cause));
-        }
-        let measured = some(source, &written.workloads, "workloads")?;
-        let measured: Result<Vec<_>> = measured.iter().map(|name| workloads.find(name)).collect();
-        let interferers = written.interferers.iter();
-        let interferers = interferers.filter(|name| !is_idle(name.get_ref()));
-        let interferers: Result<Vec<_>> = interferers.map(|name| workloads.find(name)).collect();
-        Ok(Self {
-            device,
-            partitions: distinct(partitions.iter().map(|count| *count.get_ref())),
-            mechanisms: distinct(mechanisms),
-            workloads: distinct(measured?),
-            interferers: distinct(interferers?),
-            shared_colors: written.shared_colors,
         })
     }
 }

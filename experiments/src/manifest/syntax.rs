@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fgpu_core::BackendKind;
+use fgpu_core::{BackendKind, Confinement, Pages};
 use fgpu_cuda::CudaOptions;
 use serde::Deserialize;
 use toml::Spanned;
@@ -32,12 +32,18 @@ pub struct Manifest {
 #[serde(deny_unknown_fields, expecting = "a [[sweep]] table")]
 pub struct Sweep {
     pub device: Spanned<String>,
-    pub partitions: List<usize>,
+    pub partitions: Option<List<usize>>,
+    pub shares: Option<List<usize>>,
     pub mechanisms: List<String>,
     pub workloads: List<String>,
     pub interferers: Vec<Spanned<String>>,
     #[serde(default)]
     pub shared_colors: bool,
+    /// One size, or a list of them.
+    pub memory_limit: Option<Spanned<toml::Value>>,
+    pub confinement: Option<Spanned<Confinement>>,
+    pub pages: Option<Spanned<Pages>>,
+    pub budgets: Option<List<toml::Value>>,
 }
 
 #[derive(Default, Deserialize)]

@@ -26,7 +26,8 @@ pub struct Script {
 }
 
 /// Alone on the whole GPU, `mm` takes 100 µs and all else 40 µs. In one of n partitions a job takes
-/// n times that, and twice as long again beside a `va` with which it shares colors.
+/// n times that, and twice as long again beside an unpaced `va` with which it shares colors. Any
+/// budget makes its own tenant's jobs a quarter longer.
 pub struct Scripted {
     script: Arc<Script>,
     layout: Layout,
@@ -91,7 +92,8 @@ impl Run for ScriptedRun<'_> {
         for (own, tenant) in tenants.iter().enumerate() {
             let disturbs = |other: usize| {
                 let shared = shares[own].colors.intersection(&shares[other].colors);
-                other != own && kinds[other] == "va" && !shared.is_empty()
+                let is_greedy = kinds[other] == "va" && shares[other].budget.is_none();
+                other != own && is_greedy && !shared.is_empty()
             };
             let alone = if kinds[own] == "mm" { 100_000 } else { 40_000 };
             let factor = if (0..tenants.len()).any(disturbs) {
@@ -99,8 +101,9 @@ impl Run for ScriptedRun<'_> {
             } else {
                 1
             };
-            self.tenants
-                .push((tenant.clone(), alone * shares.len() as u64 * factor));
+            let job = alone * shares.len() as u64 * factor;
+            let pause = shares[own].budget.map_or(0, |_| job / 4);
+            self.tenants.push((tenant.clone(), job + pause));
         }
         let grant = |share: &Partition| Grant {
             sm_count: share.sms.len(),

@@ -1,5 +1,7 @@
 //! Whole runs, from a manifest's text to a result folder, on the scripted backend.
 
+mod variants;
+
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;

@@ -65,7 +65,7 @@ impl CellStore {
         let partitions = cell.plan.partitions().iter();
         // A card's free memory varies, and a limit that a tenant fits in changes no sample.
         let shares: Vec<_> = partitions
-            .map(|share| (&share.sms, &share.colors))
+            .map(|p| (&p.sms, &p.colors, p.budget, p.confinement, p.pages))
             .collect();
         let inputs = json!({
             "build": self.build,

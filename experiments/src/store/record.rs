@@ -35,6 +35,9 @@ pub struct Header {
     /// Whether the tables beside it are this run's.
     pub finished: bool,
     pub failed: Vec<Failure>,
+    /// Whether some cell ran with persistent blocks that the manifest did not ask for.
+    #[serde(default)]
+    pub persistent_by_default: bool,
 }
 
 /// A cell that gave no measurement.
@@ -54,6 +57,7 @@ impl Header {
             seed: manifest.seed,
             finished: false,
             failed: Vec::new(),
+            persistent_by_default: false,
         }
     }
 

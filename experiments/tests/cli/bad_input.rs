@@ -56,6 +56,47 @@ fn bad_values() {
 }
 
 #[test]
+fn bad_shares_and_limits() {
+    let instead = |keys| ("partitions = [2]", keys);
+    let many = format!("shares = {:?}", Vec::from_iter(100..130));
+    assert_snapshot!(refusals(&[
+        instead(""),
+        instead("partitions = [2]\nshares = [1, 1]"),
+        instead("shares = []"),
+        instead("shares = [1, 0]"),
+        instead("shares = [256, 1]"),
+        instead("shares = [0.75, 0.25]"),
+        instead("shares = [3, 1]"),
+        instead(&many),
+        instead("partitions = [2]\nmemory_limit = \"lots\""),
+        instead("partitions = [2]\nmemory_limit = [\"1 GiB\"]"),
+        instead("partitions = [2]\nmemory_limit = \"5 GiB\""),
+        instead("partitions = [2]\nmemory_limit = [\"1 GiB\", \"64 KiB\"]"),
+    ]));
+}
+
+#[test]
+fn bad_variants() {
+    let instead = |keys| (r#"["sm", "sm-color"]"#, keys);
+    assert_snapshot!(refusals(&[
+        instead("[\"sm\"]\nconfinement = \"persistant\""),
+        instead("[\"mps\"]\nconfinement = \"persistent\""),
+        instead("[\"sm\"]\npages = \"shared\""),
+        instead("[\"sm-color\"]\npages = \"own\""),
+        instead("[\"sm-color\"]\nshared_colors = true\npages = \"shared\""),
+        instead("[\"sm\", \"mps\"]\nbudgets = [\"60 GB/s\"]"),
+        instead("[\"sm\"]\nbudgets = \"60 GB/s\""),
+        instead("[\"sm\"]\nbudgets = [60]"),
+        instead("[\"sm\"]\nbudgets = [\"60 Gb/s\"]"),
+        instead("[\"sm\"]\nbudgets = [\"60 MB/s\"]"),
+        (
+            r#"interferers = ["va"]"#,
+            "interferers = []\nbudgets = [\"60 GB/s\"]"
+        ),
+    ]));
+}
+
+#[test]
 fn bad_stopping_rules() {
     let rule = |rule| (r#"time = "0 us""#, rule);
     assert_snapshot!(refusals(&[

@@ -48,6 +48,17 @@ fn taking_turns_adds_no_throughput_however_short_the_jobs() {
 }
 
 #[test]
+fn persistent_blocks_that_nobody_asked_for_are_named() {
+    let says_so = |manifest: &str| {
+        let output = Folder::with(manifest).succeeds("run m.toml");
+        output.stdout.contains("note: persistent blocks")
+    };
+    assert!(says_so(TINY));
+    let asked = TINY.replace("[2]", "[2]\nconfinement = \"persistent\"");
+    assert!(!says_so(&asked));
+}
+
+#[test]
 fn the_record_holds_the_resolved_manifest() {
     let folder = Folder::with(TINY);
     folder.succeeds("run m.toml --out out");

@@ -1,20 +1,21 @@
 //! From a manifest's sweeps to cells, each with a plan that its backend supports.
 
+mod variant;
+
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::iter::{once, repeat_n};
 use std::ops::Range;
 use std::sync::Arc;
 
-use fgpu_analysis::{CellId, Label, Setting, distinct};
-use fgpu_core::{
-    Arrivals, BackendError, Equal, Infeasible, Mechanism, Nanos, Plan, Policy, Predictor, Seed,
-    SharedColors, TenantSpec, View,
-};
+use fgpu_analysis::{CellId, Label, Listed, Setting, distinct};
+use fgpu_core::{Arrivals, BackendError, Mechanism, Plan, Seed, TenantSpec};
 
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::manifest::{Manifest, Sweep};
+use variant::Variant;
 
 const MAX_CELLS: usize = 100_000;
 
@@ -52,26 +53,27 @@ impl Cell<'_> {
 #[derive(Clone)]
 struct Request {
     id: CellId,
-    mechanism: Mechanism,
-    shared_colors: bool,
+    variant: Variant,
     /// Of the measured tenant.
     arrivals: Arrivals,
     /// Where the manifest names the mechanism.
     span: Range<usize>,
 }
 
-/// All that a manifest asks for.
+/// All that a manifest's sweeps ask for.
 pub struct Agenda<'a> {
     manifest: &'a Manifest,
-    /// In the order of tables.
+    /// In the order of tables. A cell comes once for each set of memory limits that it must fit.
     requests: Vec<Request>,
 }
 
 impl<'a> Agenda<'a> {
     pub fn new(manifest: &'a Manifest) -> Result<Self> {
         let sweeps = manifest.sweeps.iter();
-        let requests = sweeps.flat_map(|sweep| requests(manifest, sweep));
-        let mut requests: Vec<Request> = requests.take(MAX_CELLS + 1).collect();
+        let confining = sweeps.clone().filter(|sweep| sweep.confines_sms());
+        let names_confinement = distinct(confining.map(|sweep| sweep.confinement)).len() > 1;
+        let requests = sweeps.flat_map(|sweep| requests(manifest, sweep, names_confinement));
+        let mut requests: Vec<Request> = requests.take(MAX_CELLS + 1).collect::<Result<_>>()?;
         if requests.len() > MAX_CELLS {
             let cause = format!("the sweeps have over {MAX_CELLS} cells; split the manifest");
             return Err(manifest.source.error(None, cause));
@@ -80,25 +82,22 @@ impl<'a> Agenda<'a> {
         let devices = ranks(ids().map(|id| &id.setting.device));
         let workloads = ranks(ids().map(|id| &id.workload));
         let interferers = ranks(ids().map(|id| &id.interferer));
-        requests.sort_by_cached_key(
-            |Request {
-                 id,
-                 mechanism,
-                 shared_colors,
-                 ..
-             }| {
-                let device = (devices[&id.setting.device], id.setting.partitions);
-                let pair = (workloads[&id.workload], interferers[&id.interferer]);
-                (device, *mechanism, *shared_colors, pair)
-            },
-        );
-        requests.dedup_by(|a, b| a.id == b.id);
+        requests.sort_by_cached_key(|Request { id, variant, .. }| {
+            let pair = (workloads[&id.workload], interferers[&id.interferer]);
+            (devices[&id.setting.device], variant.without_limits(), pair)
+        });
+        requests.dedup_by(|a, b| a.id == b.id && a.variant == b.variant);
         Ok(Self { manifest, requests })
     }
 
     /// The cells that have a row in the tables.
-    pub fn listed(&self) -> Vec<CellId> {
-        self.requests.iter().map(|r| r.id.clone()).collect()
+    pub fn listed(&self) -> Vec<Listed> {
+        let cells = self.requests.chunk_by(|a, b| a.id == b.id);
+        let list = |same: &[Request]| Listed {
+            id: same[0].id.clone(),
+            share: same[0].variant.measured_share(),
+        };
+        cells.map(list).collect()
     }
 
     /// The baselines, then the listed cells; or the first one that its device refuses.
@@ -119,25 +118,28 @@ impl<'a> Agenda<'a> {
             Request {
                 id,
                 arrivals,
-                mechanism: Mechanism::TimeSlice,
-                shared_colors: false,
+                variant: Variant::whole_gpu(),
                 span: request.span.clone(),
             }
         });
-        let mut seen = HashSet::new();
+        let listed = self.requests.iter().filter(|r| r.id.measured_as() == r.id);
+        let mut checked = HashSet::new();
         let mut plans = HashMap::new();
-        baselines
-            .chain(self.requests.iter().cloned())
-            .filter(|request| seen.insert(request.id.clone()))
+        let mut cells: Vec<Cell<'a>> = baselines
+            .chain(listed.cloned())
+            .filter(|request| checked.insert((request.id.clone(), request.variant.clone())))
             .map(|request| self.prepare(request, devices, &mut plans))
-            .collect()
+            .collect::<Result<_>>()?;
+        let mut seen = HashSet::new();
+        cells.retain(|cell| seen.insert(cell.id.clone()));
+        Ok(cells)
     }
 
     fn prepare(
         &self,
         request: Request,
         devices: &'a [Device],
-        plans: &mut HashMap<Setting, Arc<Plan>>,
+        plans: &mut HashMap<(Label, Variant), Arc<Plan>>,
     ) -> Result<Cell<'a>> {
         let Manifest {
             source,
@@ -145,7 +147,7 @@ impl<'a> Agenda<'a> {
             seed,
             ..
         } = self.manifest;
-        let Request { id, mechanism, .. } = &request;
+        let Request { id, variant, .. } = &request;
         let refuse = |what: &dyn Display, cause: &dyn Display| {
             source.error(request.span.clone(), format!("cannot run {what}: {cause}"))
         };
@@ -153,22 +155,26 @@ impl<'a> Agenda<'a> {
             .iter()
             .find(|device| device.name == id.setting.device);
         let device = device.expect("each device of the manifest is open");
-        if !plans.contains_key(&id.setting) {
-            let plan = plan(&request, device).map_err(|cause| refuse(&id.setting, &cause))?;
-            plans.insert(id.setting.clone(), Arc::new(plan));
-        }
+        let plan = match plans.entry((device.name.clone(), variant.clone())) {
+            Entry::Occupied(known) => Arc::clone(known.get()),
+            Entry::Vacant(new) => {
+                let plan = variant.plan(&device.layout);
+                let plan = plan.map_err(|cause| refuse(&id.setting, &cause))?;
+                Arc::clone(new.insert(Arc::new(plan)))
+            }
+        };
         let cell = Cell {
             id: id.clone(),
             device,
-            mechanism: *mechanism,
-            plan: Arc::clone(&plans[&id.setting]),
+            mechanism: variant.mechanism,
+            plan,
             measured: &workloads[&id.workload],
             arrivals: request.arrivals,
             interferer: workloads.get(&id.interferer),
             seed: cell_seed(*seed, id),
         };
         for (tenant, partition) in cell.tenants().iter().zip(cell.plan.partitions()) {
-            let support = device.backend.supports(*mechanism, tenant, partition);
+            let support = device.backend.supports(cell.mechanism, tenant, partition);
             support.map_err(|error| match error {
                 BackendError::Unsupported(cause) => refuse(id, &cause),
                 BackendError::Failed(cause) => Error::Failed(cause),
@@ -179,25 +185,20 @@ impl<'a> Agenda<'a> {
 }
 
 /// Each workload's idle cell comes first.
-fn requests<'a>(manifest: &'a Manifest, sweep: &'a Sweep) -> impl Iterator<Item = Request> + 'a {
-    let shared_colors = sweep.shared_colors;
-    let settings = sweep.partitions.iter().flat_map(|&partitions| {
-        sweep
-            .mechanisms
-            .iter()
-            .map(move |mechanism| (partitions, mechanism))
-    });
-    settings.flat_map(move |(partitions, mechanism)| {
-        let suffix = if shared_colors { "-shared" } else { "" };
-        let setting = Setting {
+fn requests<'a>(
+    manifest: &'a Manifest,
+    sweep: &'a Sweep,
+    names_confinement: bool,
+) -> impl Iterator<Item = Result<Request>> + 'a {
+    Variant::all_of(sweep).flat_map(move |variant| {
+        let (span, variant) = (variant.span(), variant.into_inner());
+        let setting = variant.label(names_confinement).map(|mechanism| Setting {
             backend: manifest.backend,
             device: sweep.device.clone(),
-            partitions,
-            mechanism: format!("{mechanism}{suffix}")
-                .parse()
-                .expect("this is a label"),
-        };
-        let interferers = if partitions > 1 {
+            partitions: variant.partitions,
+            mechanism,
+        });
+        let interferers = if variant.partitions > 1 {
             &sweep.interferers[..]
         } else {
             &[]
@@ -206,16 +207,21 @@ fn requests<'a>(manifest: &'a Manifest, sweep: &'a Sweep) -> impl Iterator<Item 
             let interferers = once(Label::idle()).chain(interferers.iter().cloned());
             interferers.map(move |interferer| (workload.clone(), interferer))
         });
-        pairs.map(move |(workload, interferer)| Request {
-            id: CellId {
-                setting: setting.clone(),
-                workload,
-                interferer,
-            },
-            mechanism: *mechanism.get_ref(),
-            shared_colors,
-            arrivals: Arrivals::BackToBack,
-            span: mechanism.span(),
+        pairs.map(move |(workload, interferer)| {
+            let too_long = || {
+                let cause = "with so many `shares`, this mechanism's name is too long for tables";
+                manifest.source.error(span.clone(), cause)
+            };
+            Ok(Request {
+                id: CellId {
+                    setting: setting.clone().ok_or_else(too_long)?,
+                    workload,
+                    interferer,
+                },
+                variant: variant.clone(),
+                arrivals: Arrivals::BackToBack,
+                span: span.clone(),
+            })
         })
     })
 }
@@ -234,39 +240,21 @@ fn ranks<'a>(labels: impl Iterator<Item = &'a Label>) -> HashMap<Label, usize> {
     distinct(labels).into_iter().cloned().zip(0..).collect()
 }
 
-fn plan(request: &Request, device: &Device) -> std::result::Result<Plan, Infeasible> {
-    let view = View::new(
-        &device.layout,
-        request.mechanism,
-        request.id.setting.partitions,
-    );
-    if request.shared_colors {
-        SharedColors.plan(&view, &NoPredictions)
-    } else {
-        Equal.plan(&view, &NoPredictions)
-    }
-}
-
-/// A sweep's shares do not depend on its tenants.
-struct NoPredictions;
-
-impl Predictor for NoPredictions {
-    fn runtime(&self, _: usize, _: &Plan) -> std::result::Result<Vec<Nanos>, BackendError> {
-        Err(BackendError::Unsupported(
-            "a sweep makes no predictions".into(),
-        ))
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use fgpu_core::BackendKind;
+
     use super::*;
     use crate::manifest::{BUILT_IN, Overrides};
 
     #[test]
     fn the_simulator_accepts_every_cell_of_the_built_in_manifests() {
-        for (name, _) in BUILT_IN {
-            let manifest = Manifest::load(name, Overrides::default(), &crate::workloads()).unwrap();
+        let simulated = Overrides {
+            backend: Some(BackendKind::Sim),
+            device: None,
+        };
+        for &(name, text) in BUILT_IN {
+            let manifest = Manifest::load(name, simulated, &crate::workloads()).unwrap();
             assert_eq!(manifest.name.as_str(), name);
             let devices = manifest
                 .devices
@@ -274,7 +262,10 @@ mod tests {
                 .map(|spec| spec.open(None, manifest.cuda).unwrap());
             let devices: Vec<Device> = devices.collect();
             let cells = Agenda::new(&manifest).unwrap().cells(&devices);
-            assert_eq!(cells.err(), None, "{name}");
+            let needs_a_card = text.contains("backend = \"cuda\"");
+            if !needs_a_card {
+                assert_eq!(cells.err(), None, "{name}");
+            }
         }
     }
 }

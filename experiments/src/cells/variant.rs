@@ -1,0 +1,142 @@
+//! One way to share a device that a sweep asks for: its plan, and its name in tables.
+
+use std::iter::once;
+
+use fgpu_analysis::Label;
+use fgpu_core::{
+    BackendError, Bandwidth, Bytes, Confinement, Equal, Infeasible, Layout, Mechanism, Nanos,
+    Pages, Plan, Policy, Predictor, SharedColors, Sharing, View, Weighted,
+};
+use toml::Spanned;
+
+use crate::manifest::Sweep;
+
+/// The order of the fields is that of the tables.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Variant {
+    pub partitions: usize,
+    /// The tenants' weights, unless they are equal.
+    shares: Option<Vec<u8>>,
+    pub mechanism: Mechanism,
+    shared_colors: bool,
+    confinement: Option<Confinement>,
+    pages: Pages,
+    /// Of each interferer.
+    budget: Option<Bandwidth>,
+    /// None, one for all tenants, or one for each.
+    memory_limits: Vec<Bytes>,
+}
+
+impl Variant {
+    /// That of the baselines.
+    pub fn whole_gpu() -> Self {
+        Self {
+            partitions: 1,
+            shares: None,
+            mechanism: Mechanism::TimeSlice,
+            shared_colors: false,
+            confinement: None,
+            pages: Pages::Private,
+            budget: None,
+            memory_limits: Vec::new(),
+        }
+    }
+
+    /// A sweep's variants, each with the place of its mechanism.
+    pub fn all_of(sweep: &Sweep) -> impl Iterator<Item = Spanned<Self>> {
+        let mechanisms = |&count| sweep.mechanisms.iter().map(move |each| (count, each));
+        let pairs = sweep.partitions.iter().flat_map(mechanisms);
+        pairs.flat_map(move |(partitions, written)| {
+            let mechanism = *written.get_ref();
+            let budgets = sweep.budgets.iter().filter(move |_| partitions > 1);
+            once(None)
+                .chain(budgets.copied().map(Some))
+                .map(move |budget| {
+                    let variant = Self {
+                        partitions,
+                        shares: sweep.shares.clone(),
+                        mechanism,
+                        shared_colors: sweep.shared_colors,
+                        confinement: sweep.confinement.filter(|_| mechanism.confines_sms()),
+                        pages: sweep.pages.unwrap_or(Pages::Private),
+                        budget,
+                        memory_limits: sweep.memory_limits.clone(),
+                    };
+                    Spanned::new(written.span(), variant)
+                })
+        })
+    }
+
+    /// All that can change a sample. A memory limit only decides whether a tenant may run.
+    pub fn without_limits(&self) -> Self {
+        Self {
+            memory_limits: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// The part of the device that is due to the first tenant.
+    pub fn measured_share(&self) -> f64 {
+        match &self.shares {
+            Some(shares) => {
+                f64::from(shares[0]) / shares.iter().map(|&s| f64::from(s)).sum::<f64>()
+            }
+            None => 1.0 / self.partitions as f64,
+        }
+    }
+
+    /// The mechanism with a suffix for each departure from the defaults, unless that is too long.
+    pub fn label(&self, names_confinement: bool) -> Option<Label> {
+        let join = |shares: &Vec<u8>| Vec::from_iter(shares.iter().map(u8::to_string)).join("+");
+        let shares = self.shares.as_ref().map(join);
+        let confinement = self.confinement.filter(|_| names_confinement);
+        let suffixes = [
+            self.shared_colors.then_some("shared"),
+            shares.as_deref(),
+            confinement.map(Confinement::name),
+            match self.pages {
+                Pages::Private => None,
+                Pages::Shared => Some("shared-pages"),
+                Pages::Identity => Some("identity"),
+            },
+        ];
+        let mut label = Label::from(self.mechanism);
+        for suffix in suffixes.into_iter().flatten() {
+            label = label.with_suffix(suffix)?;
+        }
+        match self.budget {
+            Some(budget) => label.with_budget(budget),
+            None => Some(label),
+        }
+    }
+
+    pub fn plan(&self, layout: &Layout) -> Result<Plan, Infeasible> {
+        let view = View::new(layout, self.mechanism, self.partitions);
+        let plan = match &self.shares {
+            Some(shares) => Weighted::new(shares.iter().copied()).plan(&view, &NoPredictions),
+            None if self.shared_colors => SharedColors.plan(&view, &NoPredictions),
+            None => Equal.plan(&view, &NoPredictions),
+        }?;
+        let mut partitions = plan.partitions().to_vec();
+        let mut limits = self.memory_limits.iter().copied().cycle();
+        for (tenant, partition) in partitions.iter_mut().enumerate() {
+            partition.memory_limit = limits.next().unwrap_or(partition.memory_limit);
+            partition.budget = self.budget.filter(|_| tenant > 0);
+            partition.confinement = self.confinement;
+            partition.pages = self.pages;
+        }
+        // The colors are the policy's, which has already said whether they may overlap.
+        Ok(Plan::new(layout, partitions, Sharing::Colors)?)
+    }
+}
+
+/// A sweep's shares do not depend on its tenants.
+struct NoPredictions;
+
+impl Predictor for NoPredictions {
+    fn runtime(&self, _: usize, _: &Plan) -> Result<Vec<Nanos>, BackendError> {
+        Err(BackendError::Unsupported(
+            "a sweep makes no predictions".into(),
+        ))
+    }
+}
