@@ -13,6 +13,7 @@ mod grid;
 mod memory;
 mod pages;
 mod persistent;
+mod probe;
 mod run;
 mod sm;
 mod tenant;
@@ -21,9 +22,12 @@ mod turns;
 use std::collections::BTreeMap;
 
 use fgpu_core::{
-    Backend, BackendError, BackendKind, Layout, Mechanism, Partition, Profile, Run, Seed,
+    Backend, BackendError, BackendKind, Layout, Mechanism, Partition, Probe, Profile, Run, Seed,
     TenantSpec,
 };
+
+#[doc(hidden)]
+pub use probe::{Noise, SimulatedProbe};
 
 /// A simulated GPU. Its runs are independent, so they can go on in parallel.
 #[derive(Clone, Debug)]
@@ -41,11 +45,21 @@ impl Simulator {
         }
     }
 
-    fn check(&self, mechanism: Mechanism) -> Result<(), BackendError> {
+    /// A probe whose times suffer `noise`, and which can tell a test the truth.
+    #[doc(hidden)]
+    pub fn noisy_probe(&self, seed: Seed, noise: Noise) -> Result<SimulatedProbe, BackendError> {
+        self.check_profile()?;
+        Ok(SimulatedProbe::new(&self.profile, seed, noise))
+    }
+
+    fn check_profile(&self) -> Result<(), BackendError> {
         let invalid = |error| format!("the device profile is invalid: {error}");
-        (self.profile.validate().map_err(invalid))
-            .and_then(|()| admission::check_mechanism(&self.profile, mechanism))
-            .map_err(BackendError::Unsupported)
+        (self.profile.validate().map_err(invalid)).map_err(BackendError::Unsupported)
+    }
+
+    fn check(&self, mechanism: Mechanism) -> Result<(), BackendError> {
+        self.check_profile()?;
+        admission::check_mechanism(&self.profile, mechanism).map_err(BackendError::Unsupported)
     }
 }
 
@@ -76,5 +90,9 @@ impl Backend for Simulator {
     fn open(&self, mechanism: Mechanism, seed: Seed) -> Result<Box<dyn Run + '_>, BackendError> {
         self.check(mechanism)?;
         Ok(Box::new(run::Simulation::new(self, mechanism, seed)))
+    }
+
+    fn probe(&self, seed: Seed) -> Result<Box<dyn Probe + '_>, BackendError> {
+        Ok(Box::new(self.noisy_probe(seed, Noise::NONE)?))
     }
 }

@@ -23,6 +23,13 @@ impl PageTable {
     }
 }
 
+/// The numbers of all physical pages, in the order in which they are handed out.
+pub(crate) fn scattered(layout: &Layout, seed: Seed) -> Vec<u32> {
+    let mut numbers: Vec<u32> = (0..(layout.memory.0 / PAGE.0) as u32).collect();
+    numbers.shuffle(&mut seed.rng());
+    numbers
+}
+
 struct Page {
     number: u32,
     /// A bit for each color whose chunks belong to a buffer.
@@ -36,9 +43,8 @@ pub(crate) struct Allocator<'a> {
 
 impl<'a> Allocator<'a> {
     pub fn new(layout: &'a Layout, seed: Seed) -> Self {
-        let numbers = 0..(layout.memory.0 / PAGE.0) as u32;
-        let mut pages: Vec<Page> = numbers.map(|number| Page { number, taken: 0 }).collect();
-        pages.shuffle(&mut seed.rng());
+        let numbers = scattered(layout, seed).into_iter();
+        let pages = numbers.map(|number| Page { number, taken: 0 }).collect();
         Self { layout, pages }
     }
 

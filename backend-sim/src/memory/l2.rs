@@ -150,6 +150,20 @@ impl Slice {
         std::mem::take(&mut self.awaits_fill)
     }
 
+    /// Leaves `sectors` of a line, and no others, in a slice that is idle and clean.
+    #[inline]
+    pub fn hold(&mut self, set: u16, line: Line, sectors: Sectors) {
+        let set = usize::from(set);
+        let found = self.cache.find(set, line).or_else(|| {
+            let slot = self.cache.victim(set)?;
+            self.cache.replace(set, slot, line);
+            Some(slot)
+        });
+        if let Some(slot) = found {
+            self.cache.entry(slot).valid = sectors;
+        }
+    }
+
     fn await_fill(&mut self) -> Stall {
         self.awaits_fill = true;
         Stall::Fill

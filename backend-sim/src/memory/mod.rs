@@ -7,6 +7,8 @@ mod address;
 mod crossbar;
 mod dram;
 mod l2;
+mod shortcuts;
+mod wires;
 
 use std::collections::VecDeque;
 
@@ -92,7 +94,7 @@ impl Memory {
         };
         Self {
             map: AddressMap::new(profile),
-            crossbar: Crossbar::new(profile),
+            crossbar: Crossbar::new(profile, slices),
             slices: (0..slices).map(|_| Slice::new(profile)).collect(),
             controllers: (0..channels).map(controller).collect(),
             fill_latency: profile.dram.latency - profile.l2.latency,
@@ -150,7 +152,7 @@ impl Memory {
             }
             if served.is_complete {
                 self.crossbar
-                    .reply(request.place.side, request.origin, events);
+                    .reply(request.place.side, index, request.origin, events);
             }
             if let Some(sm) = slice.admitted() {
                 events.schedule(now, Event::LoadStore { sm });
@@ -180,7 +182,7 @@ impl Memory {
     /// Hands data from DRAM to its slice and to the requests that wait for it.
     pub fn fill(&mut self, fetch: Fetch, events: &mut Events) {
         let slice = &mut self.slices[usize::from(fetch.slice)];
-        let reply = |side, origin| self.crossbar.reply(side, origin, events);
+        let reply = |side, origin| self.crossbar.reply(side, fetch.slice, origin, events);
         if slice.fill(fetch, reply) {
             self.run_slice(fetch.slice, events);
         }

@@ -167,6 +167,9 @@ fn latencies(profile: &Profile) -> Checked {
         require(key, latency > nearer, reason)?;
         nearer = latency;
     }
+    if let Some(spread) = profile.crossbar.spread {
+        within("crossbar.spread", spread.0, 0..=l2.latency.0)?;
+    }
     let timing = &dram.timing_ns;
     for (key, time) in [
         ("dram.timing_ns.rcd", timing.rcd),

@@ -75,6 +75,9 @@ pub struct CrossbarProfile {
     pub bytes_per_cycle: f64,
     /// The most requests that wait at one slice. SMs stall behind a full queue.
     pub queue: u32,
+    /// How much longer a round trip is to a GPC's farthest slice on one side than to its nearest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<Cycles>,
     /// The link between the sides, on a chip that has two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<LinkProfile>,

@@ -212,6 +212,13 @@ impl Channel {
         column.chain(activate).min()
     }
 
+    /// Leaves an idle bank with a row open that nobody will ask for.
+    pub fn open_unwanted_row(&mut self, bank: u8) {
+        let bank = &mut self.banks[usize::from(bank)];
+        bank.open_row = Some(u32::MAX);
+        bank.precharge_at = Cycles(0);
+    }
+
     /// Closes a bank's row if only other rows are wanted. Returns when the bank can activate.
     #[inline]
     fn precharge(&mut self, now: Cycles, index: usize) -> Option<Cycles> {
