@@ -1,10 +1,11 @@
 //! Learns a GPU's layout from timing alone.
 
+mod modules;
 mod probe;
 mod sides;
-#[allow(dead_code)]
 mod solve;
 
+pub use modules::*;
 pub use probe::{Access, Probe, Reader, Trial};
 pub use sides::Sides;
 

@@ -1,0 +1,16 @@
+//! Discovery against chips whose answers the simulator knows.
+
+mod modules;
+mod probe;
+
+use fgpu_core::{Profile, Seed};
+use fgpu_sim::{Noise, SimulatedProbe, Simulator};
+
+fn profile(name: &str) -> Profile {
+    Profile::built_in(name).unwrap()
+}
+
+fn probe(profile: &Profile, noise: Noise) -> SimulatedProbe {
+    let simulator = Simulator::new(profile.clone());
+    simulator.noisy_probe(Seed(1), noise).unwrap()
+}
