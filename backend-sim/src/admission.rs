@@ -1,14 +1,15 @@
 //! Refuses, before any work starts, what the device could not run.
 
 use fgpu_core::{
-    Bytes, Mechanism, Op, Partition, Profile, Rounds, Step, TenantSpec, Unit, Warp, WarpOps,
-    Workload,
+    Bandwidth, Bytes, Mechanism, Op, Pages, Partition, Profile, Rounds, Step, TenantSpec, Unit,
+    Warp, WarpOps, Workload,
 };
 
 use crate::grid::{Grid, Room, accesses, describe};
 
 const MAX_WARPS_PER_BLOCK: u64 = 32;
 const PREVIEW_ROUNDS: u32 = 8;
+const MIN_BUDGET: Bandwidth = Bandwidth::gb_per_s(1);
 
 /// MPS got its thread percentage, and room for more clients, with Volta.
 const VOLTA: [u8; 2] = [7, 0];
@@ -48,6 +49,7 @@ pub(crate) fn check_tenant(
     tenant: &TenantSpec,
     partition: &Partition,
 ) -> Result<(), String> {
+    check_options(mechanism, partition)?;
     let (name, program) = (&tenant.spec.kind, tenant.workload.program());
     let footprint = program.footprint();
     let mut limit = partition.memory_limit.min(profile.memory);
@@ -91,6 +93,24 @@ pub(crate) fn check_tenant(
         }
     }
     Ok(())
+}
+
+/// Private and shared pages are alike here, since a page has one color.
+fn check_options(mechanism: Mechanism, partition: &Partition) -> Result<(), String> {
+    match partition.budget {
+        Some(_) if !mechanism.confines_sms() => Err(format!(
+            "a budget paces a tenant's own SMs, and under {mechanism} it has none; use sm or sm-color"
+        )),
+        Some(budget) if budget < MIN_BUDGET => {
+            Err(format!("a budget is at least {MIN_BUDGET}, not {budget}"))
+        }
+        _ if mechanism.colors_memory() && partition.pages == Pages::Identity => Err(
+            "identity pages measure the cost of rewritten addresses, which the simulator does not \
+             model; use `--backend cuda`"
+                .into(),
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Looks at the first rounds of a step's first warp. A later use fails the run instead.

@@ -28,10 +28,17 @@ impl Gpu {
         let sm_count = profile.layout().sm_count();
         let mut events = Events::new();
         tenants.iter().for_each(|tenant| tenant.submit(&mut events));
+        let mut sms: Vec<Sm> = (0..sm_count as u16)
+            .map(|id| Sm::new(id, profile))
+            .collect();
+        for grant in &grants[..tenants.len()] {
+            if let (Some(budget), Some(own)) = (grant.budget, &grant.sms) {
+                let bytes_per_cycle = budget.as_gb_per_s() / clock.ghz() / own.len() as f64;
+                own.iter().for_each(|sm| sms[sm].pace(bytes_per_cycle));
+            }
+        }
         Self {
-            sms: (0..sm_count as u16)
-                .map(|id| Sm::new(id, profile))
-                .collect(),
+            sms,
             distributor: Distributor::new(&profile.sm, sm_count, &grants[..tenants.len()]),
             turns: (!mechanism.uses_mps()).then(|| Turns::new(&profile.host, clock, tenants.len())),
             context: Context {

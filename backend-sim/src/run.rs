@@ -64,7 +64,7 @@ impl<'a> Simulation<'a> {
             },
             sms: mechanism.confines_sms().then(|| partition.sms.clone()),
             colors: mechanism.colors_memory().then(|| partition.colors.clone()),
-            budget: None,
+            budget: partition.budget.filter(|_| mechanism.confines_sms()),
         }
     }
 
@@ -100,7 +100,8 @@ impl Run for Simulation<'_> {
         self.check(tenants, plan.partitions())?;
         let grants: Vec<Grant> = plan.partitions().iter().map(|p| self.grant(p)).collect();
         let (profile, mechanism) = (&self.simulator.profile, self.mechanism);
-        let confinement = mechanism.confines_sms().then_some(profile.confinement);
+        let asked = plan.partitions()[0].confinement;
+        let confinement = (mechanism.confines_sms()).then(|| asked.unwrap_or(profile.confinement));
         let (profile, tenants) = match confinement {
             Some(Confinement::Persistent) => (
                 persistent::costs(profile),

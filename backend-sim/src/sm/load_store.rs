@@ -22,6 +22,9 @@ pub(super) struct LoadStoreUnit {
     tags: Port,
     /// The data of stores, on its way into the crossbar.
     outbound: Port,
+    /// This SM's part of its tenant's budget, which every sector takes from, hit or miss. Such a
+    /// tenant has the SM to itself, so the wait holds up no other.
+    pace: Option<Port>,
     /// A waiter is a warp.
     l1: Option<Cache<u16>>,
     hit_latency: Cycles,
@@ -49,6 +52,7 @@ impl LoadStoreUnit {
             queue: VecDeque::new(),
             tags: Port::new(1.0),
             outbound: Port::for_sectors(crossbar.bytes_per_cycle),
+            pace: None,
             l1: (sets > 0).then(|| Cache::new(sets, ways)),
             hit_latency: l1.latency,
             credits: l1.requests,
@@ -100,6 +104,11 @@ impl LoadStoreUnit {
 }
 
 impl Sm {
+    /// Limits what this SM's loads and stores request.
+    pub fn pace(&mut self, bytes_per_cycle: f64) {
+        self.load_store.pace = Some(Port::for_sectors(bytes_per_cycle));
+    }
+
     /// Handles an [`Event::LoadStore`].
     #[inline]
     pub fn wake_load_store(&mut self, context: &mut Context) {
@@ -143,7 +152,10 @@ impl Sm {
     /// Makes the next request of the warp at the head of the queue.
     fn request(&mut self, warp: u16, context: &mut Context) {
         let (now, unit) = (context.events.now(), &mut self.load_store);
-        let free_at = unit.tags.free_at().max(unit.outbound.free_at());
+        let mut free_at = unit.tags.free_at().max(unit.outbound.free_at());
+        if let Some(pace) = &unit.pace {
+            free_at = free_at.max(pace.free_at());
+        }
         if free_at > now + BATCH {
             unit.is_asleep = true;
             return context
@@ -162,6 +174,9 @@ impl Sm {
         };
 
         let start = unit.tags.reserve(now, 1);
+        if let Some(pace) = &mut unit.pace {
+            pace.reserve(now, count(access.sectors));
+        }
         let lookup = if let Op::Store(_) = op {
             unit.outbound.reserve(now, count(access.sectors));
             tenant.unfinished += 1;

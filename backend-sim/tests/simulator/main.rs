@@ -2,6 +2,7 @@
 
 mod closed_forms;
 mod mechanisms;
+mod options;
 mod refusals;
 
 use std::sync::Arc;

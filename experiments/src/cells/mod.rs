@@ -248,7 +248,7 @@ mod tests {
     use crate::manifest::{BUILT_IN, Overrides};
 
     #[test]
-    fn the_simulator_accepts_every_cell_of_the_built_in_manifests() {
+    fn a_built_in_manifest_asks_for_a_card_only_if_the_simulator_refuses_it() {
         let simulated = Overrides {
             backend: Some(BackendKind::Sim),
             device: None,
@@ -263,9 +263,8 @@ mod tests {
             let devices: Vec<Device> = devices.collect();
             let cells = Agenda::new(&manifest).unwrap().cells(&devices);
             let needs_a_card = text.contains("backend = \"cuda\"");
-            if !needs_a_card {
-                assert_eq!(cells.err(), None, "{name}");
-            }
+            let refusal = cells.err();
+            assert_eq!(refusal.is_some(), needs_a_card, "{name}: {refusal:?}");
         }
     }
 }
