@@ -1,5 +1,6 @@
 //! Discovery against chips whose answers the simulator knows.
 
+mod microbenchmarks;
 mod modules;
 mod probe;
 

@@ -2,7 +2,10 @@
 //! what their two hashes have in common.
 
 mod banks;
+mod conflict_times;
+mod contention;
 mod offsets;
+mod placement;
 mod sets;
 mod sharing;
 mod sieve;
@@ -14,6 +17,8 @@ use super::LINE_BITS;
 use crate::span::Span;
 use crate::{BackendError, CHUNK, LINE_BYTES, PAGE, Probe, Seed, XorHash};
 use banks::RowConflicts;
+pub use conflict_times::row_conflicts;
+pub use contention::{SharedResource, shared_resources};
 use offsets::BankOffsets;
 use sets::EvictionSet;
 use sharing::{Sharing, telling_pages};
