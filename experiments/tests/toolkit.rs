@@ -31,10 +31,19 @@ fn assemble(name: &str, ptx: &str, architecture: u32) -> String {
     report
 }
 
-fn colored(ptx: &str, masks: &[u32]) -> String {
+/// `passes` has a letter for each of color, budget and persistence.
+fn rewritten(ptx: &str, masks: &[u32], passes: &str) -> String {
     let mut module = Module::parse(ptx).unwrap();
-    let select = PageSelect::new(1 << 46, 20 << 30, masks).unwrap();
-    module.color(&select).unwrap();
+    if passes.contains('c') {
+        let select = PageSelect::new(1 << 46, 20 << 30, masks).unwrap();
+        module.color(&select).unwrap();
+    }
+    if passes.contains('b') {
+        module.pace().unwrap();
+    }
+    if passes.contains('p') {
+        module.persist().unwrap();
+    }
     module.to_string()
 }
 
@@ -48,18 +57,22 @@ fn check(name: &str, source: &str, kernels: &[&str]) {
                 "{name} lacks {kernel}: {report}"
             );
         }
-        for masks in [ONE_OF_TWO_COLORS, ONE_OF_EIGHT_COLORS] {
-            let ptx = colored(&ptx, masks);
+        let combinations =
+            ["c", "b", "p", "cb", "cp", "bp", "cbp"].map(|passes| (ONE_OF_EIGHT_COLORS, passes));
+        for (masks, passes) in combinations.into_iter().chain([(ONE_OF_TWO_COLORS, "c")]) {
+            let ptx = rewritten(&ptx, masks, passes);
             let report = assemble(name, &ptx, architecture);
             // Local memory cannot be colored.
             let frames = report.matches("bytes stack frame").count();
             assert!(
                 frames > 0 && report.matches(" 0 bytes stack frame").count() == frames,
-                "{name}: {report}"
+                "{name}, {passes}: {report}"
             );
             let is_global = |line: &&str| line.contains(".global.") && line.contains('[');
             for access in ptx.lines().filter(is_global) {
-                assert!(access.contains("[%fgpu_address]"), "{name}: {access}");
+                let is_colored =
+                    access.contains("[%fgpu_address]") || access.contains("[%fgpu_state");
+                assert!(is_colored || !passes.contains('c'), "{name}: {access}");
             }
         }
     }
@@ -93,7 +106,14 @@ fn every_form_of_access_assembles_after_rewriting() {
         "/../backend-cuda/ptx/tests/forms.ptx"
     );
     let forms = std::fs::read_to_string(path).unwrap();
-    assemble("forms", &colored(&forms, ONE_OF_EIGHT_COLORS), 90);
+    assemble("forms", &rewritten(&forms, ONE_OF_EIGHT_COLORS, "cbp"), 90);
+}
+
+#[test]
+#[ignore = "needs NVRTC 12 and ptxas; .ci/run installs them"]
+fn device_functions_and_early_returns_compile_and_assemble() {
+    let source = include_str!("gpu_rewriting/blocks.cu");
+    check("blocks", source, &["count_blocks", "reverse_blocks"]);
 }
 
 #[test]

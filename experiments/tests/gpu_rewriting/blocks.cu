@@ -1,0 +1,79 @@
+// Kernels that go wrong if a logical block runs twice, never, or with another's index or shared
+// memory. All add to words that start at zero.
+
+__device__ __noinline__ unsigned block_number() {
+    return (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+}
+
+__device__ __noinline__ void add_to(unsigned *word, unsigned value) { atomicAdd(word, value); }
+
+__device__ unsigned thread_number() {
+    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+
+__device__ unsigned threads() { return blockDim.x * blockDim.y * blockDim.z; }
+
+__device__ void dawdle(unsigned cycles) {
+    const unsigned start = clock();
+    while ((unsigned)clock() - start < cycles) {
+    }
+}
+
+// The first warp is done long before the last one asks for its block.
+extern "C" __global__ void count_blocks(unsigned *words) {
+    dawdle(thread_number() / 32 * 1000);
+    const unsigned i = block_number() * threads() + thread_number();
+    add_to(words + i, i + gridDim.z);
+}
+
+// No barrier follows the read, so the next logical block must not overwrite the tile too soon.
+extern "C" __global__ void reverse_blocks(unsigned *words) {
+    __shared__ unsigned tile[1024];
+    const unsigned thread = thread_number(), i = block_number() * threads() + thread;
+    tile[thread] = i;
+    __syncthreads();
+    dawdle(thread / 32 * 1000);
+    words[i] += tile[threads() - 1 - thread];
+}
+
+// Whole blocks return before the barrier, and single threads after it.
+extern "C" __global__ void return_around_barrier(unsigned *words) {
+    __shared__ unsigned first;
+    const unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    if (block % 3 == 0) return;
+    if (thread_number() == 0) first = block;
+    __syncthreads();
+    if (thread_number() % 5 == 0) return;
+    words[block * threads() + thread_number()] += first;
+}
+
+extern "C" __global__ void note_sms(unsigned *words) {
+    unsigned sm;
+    asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
+    dawdle(4000);
+    words[block_number() * threads() + thread_number()] += sm;
+}
+
+#if __CUDA_ARCH__ >= 700
+
+__device__ __noinline__ unsigned rotate(unsigned value, unsigned thread, unsigned live) {
+    __shared__ unsigned tile[1024];
+    tile[thread] = value;
+    __syncthreads();
+    value = tile[(thread + 1) % live];
+    __syncthreads();
+    return value;
+}
+
+// Parts of warps and whole warps return before barriers, and more of them between barriers.
+extern "C" __global__ void return_before_barriers(unsigned *words) {
+    const unsigned thread = thread_number(), first = block_number() * threads();
+    const unsigned live = 1 + block_number() % threads();
+    if (thread >= live) return;
+    const unsigned value = rotate(first + thread, thread, live);
+    if (thread > live / 2) return;
+    __syncthreads();
+    words[first + thread] += value;
+}
+
+#endif
