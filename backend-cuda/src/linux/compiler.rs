@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use fgpu_core::BackendError;
 use fgpu_ptx::{Module, PageSelect};
 
-use super::driver::{Device, Nvrtc, Version};
+use super::driver::{Device, Nvrtc, Version, driver_version};
 use super::failed;
 
 /// The source of the backend's own kernels.
@@ -14,7 +14,8 @@ pub const OWN_KERNELS: &str = include_str!("kernels.cu");
 
 /// The PTX that a tenant would get for `source` on a card such as `sm_90`. This needs no GPU.
 pub fn compile(source: &str, architecture: u32) -> Result<String, BackendError> {
-    let ptx = Nvrtc::load().and_then(|nvrtc| nvrtc.compile(source, architecture));
+    let ptx = Nvrtc::choose(Some(architecture), None)
+        .and_then(|nvrtc| nvrtc.compile(source, architecture));
     ptx.map_err(failed)
 }
 
@@ -52,11 +53,15 @@ pub struct Compiler {
 impl Compiler {
     /// Compiles for the card's own architecture, or for an older one.
     pub fn for_card(device: Device, architecture: Option<u32>) -> Result<Self> {
-        let nvrtc = Nvrtc::load()?;
-        super::doctor::check_versions(nvrtc)?;
+        let own = device.architecture()?;
+        let architecture = architecture.unwrap_or(own);
+        ensure!(
+            architecture <= own,
+            "code for sm_{architecture} cannot run on this card, which is sm_{own}"
+        );
         Ok(Self {
-            nvrtc,
-            architecture: architecture.map_or_else(|| device.architecture(), Ok)?,
+            nvrtc: Nvrtc::choose(Some(architecture), Some(driver_version()?))?,
+            architecture,
             compiled: HashMap::new(),
         })
     }

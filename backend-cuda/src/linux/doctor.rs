@@ -1,9 +1,9 @@
 //! Checks what the backend needs, without running anything on the GPU.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::card::check_access;
-use super::driver::{Device, Nvrtc, driver_version};
+use super::driver::{Device, Nvrtc, driver_version, has_green_streams};
 use super::monitor::Monitor;
 use super::{OWN_KERNELS, mps};
 use crate::{Finding, Problem};
@@ -14,8 +14,8 @@ pub fn diagnose(gpu: Option<&str>) -> Vec<Finding> {
     let found = device.as_ref().ok().copied();
     let mut findings = vec![finding(
         "driver",
-        driver_version().map(|version| format!("supports CUDA {version}")),
-        "install NVIDIA's driver 555 or later",
+        describe_driver(),
+        "install NVIDIA's driver 525 or later",
     )];
     if findings[0].outcome.is_ok() {
         findings.push(finding(
@@ -57,6 +57,15 @@ fn finding(subject: &'static str, outcome: Result<String>, remedy: &str) -> Find
     Finding { subject, outcome }
 }
 
+fn describe_driver() -> Result<String> {
+    let limit = if has_green_streams()? {
+        ""
+    } else {
+        ", so SMs are confined by persistent blocks; green contexts need driver 555"
+    };
+    Ok(format!("supports CUDA {}{limit}", driver_version()?))
+}
+
 fn describe(device: Device) -> Result<String> {
     Ok(format!(
         "{}, sm_{}, {}, {}",
@@ -74,20 +83,10 @@ fn read_clock(device: Device) -> Result<String> {
 }
 
 fn try_compiler(device: Option<Device>) -> Result<String> {
-    let nvrtc = Nvrtc::load()?;
-    if let Some(device) = device {
-        check_versions(nvrtc)?;
-        nvrtc.compile(OWN_KERNELS, device.architecture()?)?;
+    let architecture = device.map(Device::architecture).transpose()?;
+    let nvrtc = Nvrtc::choose(architecture, driver_version().ok())?;
+    if let Some(architecture) = architecture {
+        nvrtc.compile(OWN_KERNELS, architecture)?;
     }
     Ok(format!("version {}", nvrtc.version()))
-}
-
-/// A driver refuses PTX that is newer than itself, with no word of why.
-pub fn check_versions(nvrtc: Nvrtc) -> Result<()> {
-    let (compiler, driver) = (nvrtc.version(), driver_version()?);
-    ensure!(
-        compiler <= driver,
-        "NVRTC {compiler} writes PTX that a driver for CUDA {driver} cannot load"
-    );
-    Ok(())
 }

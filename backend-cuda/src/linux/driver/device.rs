@@ -7,9 +7,11 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use fgpu_core::Bytes;
 use uuid::Uuid;
 
-use super::{Version, cu};
+use super::client_list::is_listed_as_mps_client;
+use super::{Context, Version, cu};
 
 const OLDEST_DRIVER: Version = Version(12, 0);
+const FIRST_THAT_TELLS_OF_MPS: Version = Version(12, 3);
 const FIRST_WITH_GREEN_STREAMS: Version = Version(12, 5);
 
 /// The newest CUDA version that the installed driver supports, if fgpu can use it.
@@ -29,7 +31,6 @@ pub fn driver_version() -> Result<Version> {
 }
 
 /// Whether green contexts can be used. On an older driver any call about them would panic.
-#[allow(dead_code)]
 pub fn has_green_streams() -> Result<bool> {
     Ok(driver_version()? >= FIRST_WITH_GREEN_STREAMS)
 }
@@ -92,13 +93,11 @@ impl Device {
     }
 
     /// All its SMs, also in a green context.
-    #[allow(dead_code)]
     pub fn sm_count(self) -> Result<usize> {
         Ok(self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize)
     }
 
     /// The SMs' rated peak clock.
-    #[allow(dead_code)]
     pub fn clock_mhz(self) -> Result<u32> {
         Ok(self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000)
     }
@@ -110,7 +109,13 @@ impl Device {
     }
 
     /// Whether this process is an MPS client. One that missed its daemon is told nothing else.
+    /// On an older driver this makes the primary context current.
     pub fn is_under_mps(self) -> Result<bool> {
+        if driver_version()? < FIRST_THAT_TELLS_OF_MPS {
+            // The daemon lists only processes that hold a context.
+            let _context = Context::whole(self)?;
+            return is_listed_as_mps_client();
+        }
         Ok(self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED)? != 0)
     }
 

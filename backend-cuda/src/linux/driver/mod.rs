@@ -5,6 +5,7 @@
 //! to be current on the calling thread.
 #![allow(unsafe_code)]
 
+mod client_list;
 mod context;
 mod device;
 mod memory;
@@ -14,7 +15,6 @@ mod pages;
 mod stream;
 
 pub use context::{Context, SmGroups};
-#[allow(unused_imports)]
 pub use device::{Device, driver_version, has_green_streams};
 pub use memory::{DeviceBuffer, PinnedBuffer};
 pub use module::{Function, Module, Param};

@@ -1,9 +1,18 @@
 //! Compiles CUDA C to PTX. This needs no GPU.
+//!
+//! cudarc would take the first NVRTC that it finds, which may suit neither card nor driver.
 
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fmt;
+use std::ptr::{null, null_mut};
 
-use anyhow::{Result, bail, ensure};
-use cudarc::nvrtc::{CompileError, CompileOptions, compile_ptx_with_opts, sys};
+use anyhow::{Context as _, Result, bail, ensure};
+use libloading::Library;
+
+const LIBRARIES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+
+type Program = *mut c_void;
+type Strings = *const *const c_char;
 
 /// A CUDA version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,44 +24,161 @@ impl fmt::Display for Version {
     }
 }
 
-/// Proof that NVRTC is installed; without it cudarc would panic.
-#[derive(Clone, Copy, Debug)]
+/// Calls a function that takes these types and returns a status. The caller supplies the `unsafe`.
+macro_rules! nvrtc {
+    ($library:expr, $name:expr, $($arg:expr => $type:ty),*) => {
+        match $library.get::<unsafe extern "C" fn($($type),*) -> c_int>($name) {
+            Ok(function) => match function($($arg),*) {
+                0 => Ok(()),
+                status => Err(anyhow::anyhow!("{} failed with status {status}", $name)),
+            },
+            Err(error) => Err(error.into()),
+        }
+    };
+}
+
+/// One installed NVRTC.
 pub struct Nvrtc {
+    /// Never unloaded, since NVRTC leaves destructors behind in the threads that used it.
+    library: &'static Library,
     version: Version,
+    architectures: Vec<u32>,
 }
 
 impl Nvrtc {
-    pub fn load() -> Result<Self> {
-        // SAFETY: this only tries to load NVIDIA's library.
-        let present = unsafe { sys::is_culib_present() };
+    /// The newest that compiles for `architecture` and whose PTX `driver` can load, as far as
+    /// those are known.
+    pub fn choose(architecture: Option<u32>, driver: Option<Version>) -> Result<Self> {
+        let mut installed: Vec<Self> = LIBRARIES
+            .into_iter()
+            .filter_map(|name| Self::open(name).ok())
+            .collect();
         ensure!(
-            present,
+            !installed.is_empty(),
             "NVRTC (libnvrtc.so.12 or .13) is not on the library path"
         );
-        let mut version = Version(0, 0);
-        // SAFETY: the pointers are to live locals.
-        unsafe { sys::nvrtcVersion(&mut version.0, &mut version.1) }.result()?;
-        Ok(Self { version })
+        installed.sort_by_key(|nvrtc| std::cmp::Reverse(nvrtc.version));
+        installed.dedup_by_key(|nvrtc| nvrtc.version);
+        let mut objections = Vec::new();
+        for nvrtc in installed {
+            match objection(nvrtc.version, &nvrtc.architectures, architecture, driver) {
+                Some(objection) => objections.push(objection),
+                None => return Ok(nvrtc),
+            }
+        }
+        bail!(
+            "no NVRTC on the library path suits: {}",
+            objections.join("; ")
+        )
     }
 
-    pub fn version(self) -> Version {
+    fn open(name: &str) -> Result<Self> {
+        // SAFETY: this loads NVIDIA's library, whose initializers ask nothing of the caller.
+        let library: &Library = Box::leak(Box::new(unsafe { Library::new(name) }?));
+        let (mut version, mut count) = (Version(0, 0), 0);
+        // SAFETY: the types are those of nvrtc.h, and the list has room for `count` numbers.
+        let architectures = unsafe {
+            nvrtc!(library, "nvrtcVersion", &mut version.0 => *mut c_int, &mut version.1 => *mut c_int)?;
+            nvrtc!(library, "nvrtcGetNumSupportedArchs", &mut count => *mut c_int)?;
+            let mut list = vec![0_u32; count.try_into()?];
+            nvrtc!(library, "nvrtcGetSupportedArchs", list.as_mut_ptr().cast() => *mut c_int)?;
+            list
+        };
+        Ok(Self {
+            library,
+            version,
+            architectures,
+        })
+    }
+
+    pub fn version(&self) -> Version {
         self.version
     }
 
-    pub fn compile(self, source: &str, architecture: u32) -> Result<String> {
-        ensure!(!source.contains('\0'), "the source has a NUL byte");
-        let options = CompileOptions {
-            options: vec![format!("--gpu-architecture=compute_{architecture}")],
-            ..CompileOptions::default()
-        };
-        match compile_ptx_with_opts(source, options) {
-            Ok(ptx) => Ok(ptx.to_src()),
-            Err(CompileError::CompileError { log, .. }) => bail!(
+    pub fn compile(&self, source: &str, architecture: u32) -> Result<String> {
+        let source = CString::new(source)
+            .ok()
+            .context("the source has a NUL byte")?;
+        let option = CString::new(format!("--gpu-architecture=compute_{architecture}"))?;
+        let mut program = null_mut();
+        // SAFETY: the types are those of nvrtc.h, the strings end with a NUL, and the program is
+        // live until it is destroyed.
+        unsafe {
+            nvrtc!(
+                self.library, "nvrtcCreateProgram", &mut program => *mut Program,
+                source.as_ptr() => *const c_char, null() => *const c_char,
+                0 => c_int, null() => Strings, null() => Strings
+            )?;
+            let compiled = nvrtc!(
+                self.library, "nvrtcCompileProgram",
+                program => Program, 1 => c_int, &option.as_ptr() => Strings
+            );
+            let output = if compiled.is_ok() {
+                "PTX"
+            } else {
+                "ProgramLog"
+            };
+            let text = self.read(program, output);
+            nvrtc!(self.library, "nvrtcDestroyProgram", &mut program => *mut Program)?;
+            ensure!(
+                compiled.is_ok(),
                 "NVRTC {} cannot compile for sm_{architecture}:\n{}",
                 self.version,
-                log.to_string_lossy().trim_end()
-            ),
-            Err(other) => Err(other.into()),
+                text?.trim_end()
+            );
+            text
         }
+    }
+
+    /// A text that `nvrtcGet{output}` gives. `program` must be live.
+    unsafe fn read(&self, program: Program, output: &str) -> Result<String> {
+        let (getter, mut size) = (format!("nvrtcGet{output}"), 0);
+        let sizer = format!("{getter}Size");
+        // SAFETY: the types are those of nvrtc.h, and the buffer has the size that NVRTC asked for.
+        let bytes = unsafe {
+            nvrtc!(self.library, sizer.as_str(), program => Program, &mut size => *mut usize)?;
+            let mut bytes = vec![0_u8; size];
+            nvrtc!(self.library, getter.as_str(), program => Program, bytes.as_mut_ptr() => *mut u8)?;
+            bytes
+        };
+        Ok(CStr::from_bytes_until_nul(&bytes)?.to_string_lossy().into())
+    }
+}
+
+/// Why an NVRTC does not suit. A driver refuses PTX that is newer than itself, with no word of why.
+fn objection(
+    version: Version,
+    supported: &[u32],
+    architecture: Option<u32>,
+    driver: Option<Version>,
+) -> Option<String> {
+    if let Some(driver) = driver.filter(|driver| *driver < version) {
+        return Some(format!(
+            "{version} writes PTX that a driver for CUDA {driver} cannot load"
+        ));
+    }
+    let missing = architecture.filter(|wanted| !supported.contains(wanted))?;
+    Some(format!(
+        "{version} does not compile for sm_{missing}, only for {supported:?}"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_nvrtc_must_suit_both_card_and_driver() {
+        let judge = |card, driver| objection(Version(12, 9), &[61, 90], Some(card), Some(driver));
+        assert_eq!(judge(61, Version(12, 9)), None);
+        assert_eq!(judge(90, Version(13, 0)), None);
+        assert_eq!(
+            judge(61, Version(12, 2)).unwrap(),
+            "12.9 writes PTX that a driver for CUDA 12.2 cannot load"
+        );
+        assert_eq!(
+            judge(100, Version(13, 0)).unwrap(),
+            "12.9 does not compile for sm_100, only for [61, 90]"
+        );
     }
 }
