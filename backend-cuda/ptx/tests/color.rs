@@ -113,9 +113,12 @@ proptest! {
     ) {
         let mut damaged = FORMS.to_owned();
         damaged.replace_range(start..FORMS.len().min(start + length), &insert);
-        if let Ok(module) = Module::parse(&damaged) {
+        if let Ok(mut module) = Module::parse(&damaged) {
             prop_assert_eq!(&module.to_string(), &damaged);
             prop_assert!(color(&damaged).map_or(true, |colored| colored.len() >= damaged.len()));
+            if module.pace().and_then(|()| module.persist()).is_ok() {
+                prop_assert!(module.to_string().len() > damaged.len());
+            }
         }
     }
 }

@@ -1,0 +1,191 @@
+//! The persist pass as a caller sees it.
+
+use fgpu_ptx::{Error, Module, PersistentLaunch, Proof};
+
+const BY_THREAD: &str = "mov.u32 %r1, %tid.x; setp.eq.u32 %p1, %r1, 0;";
+const BY_BLOCK: &str = "mov.u32 %r1, %ctaid.x; ld.param.u32 %r2, [n]; setp.ge.u32 %p1, %r1, %r2;";
+const SHUFFLE: &str = "shfl.sync.idx.b32 %r3, %r3, 0, 31, -1;";
+
+fn persist(architecture: u32, callee: &str, body: &str) -> Result<String, Error> {
+    let mut module = Module::parse(&format!(
+        ".target sm_{architecture} .address_size 64 .extern .func outside();
+        .func f(.param .b32 x) {{ {callee} ret; }}
+        .entry k(.param .u32 n) {{ {body} done: ret; }}"
+    ))?;
+    module.persist()?;
+    Ok(module.to_string())
+}
+
+fn refusal(architecture: u32, callee: &str, body: &str) -> String {
+    persist(architecture, callee, body).unwrap_err().to_string()
+}
+
+#[test]
+fn returns_leave_only_the_logical_block() {
+    let ptx = persist(90, "", "@!%p1 ret; exit;").unwrap();
+    assert!(
+        ptx.contains("@!%p1 bra $fgpu_block_end; bra $fgpu_block_end; done: bra $fgpu_block_end;")
+    );
+    assert!(ptx.contains(".func f(.param .b32 x) {  ret; }"));
+}
+
+#[test]
+fn the_blocks_place_is_logical_everywhere() {
+    let ptx = persist(
+        90,
+        "@%p1 cvt.u64.u32 %rd1, %nctaid.z;",
+        "mov.u16 %rs1, %ctaid.y; mov.v4.u32 {%r1, %r2, %r3, %r4}, %ctaid;",
+    )
+    .unwrap();
+    for expected in [
+        "ld.shared.u32 %fgpu_v0, [fgpu_nctaid+8];\n\t@%p1 cvt.u64.u32 %rd1, %fgpu_v0;",
+        "ld.shared.u16 %fgpu_v0, [fgpu_ctaid+4];\n\tmov.u16 %rs1, %fgpu_v0;",
+        "mov.v4.u32 {%r1,%r2,%r3,%r4}, {%fgpu_v0, %fgpu_v1, %fgpu_v2, %fgpu_v3};",
+    ] {
+        assert!(ptx.contains(expected), "{expected}");
+    }
+    assert!(!ptx.contains("%ctaid"));
+}
+
+#[test]
+fn barriers_that_all_threads_reach_stay_as_they_are() {
+    for (callee, body) in [
+        ("", format!("{BY_BLOCK} @%p1 bra done; bar.sync 0;")),
+        ("", format!("{BY_THREAD} bar.sync 0; @%p1 ret;")),
+        (
+            "",
+            format!("{BY_THREAD} @%p1 bra on; st.u32 [%rd1], 0; on: bar.sync 0;"),
+        ),
+        (
+            "",
+            format!("{BY_THREAD} @!%p1 bra on; trap; on: bar.sync 0;"),
+        ),
+        ("", format!("again: bar.sync 0; {BY_BLOCK} @%p1 bra again;")),
+        ("bar.sync 0;", format!("{BY_BLOCK} @%p1 ret; call f, (y);")),
+    ] {
+        for architecture in [61, 90] {
+            let ptx = persist(architecture, callee, &body).unwrap();
+            assert!(!ptx.contains("barrier.red"), "{body}");
+        }
+    }
+}
+
+#[test]
+fn barriers_that_a_return_may_skip_serve_returned_threads_or_are_refused() {
+    let set_while_apart =
+        "mov.u32 %r5, 0; @%p1 bra on; mov.u32 %r5, 1; on: setp.eq.u32 %p2, %r5, 0;";
+    for (callee, body) in [
+        ("", format!("{BY_THREAD} @%p1 ret; bar.sync 0;")),
+        ("", format!("{BY_THREAD} @%p1 bra done; bar.sync 0;")),
+        ("", format!("{BY_THREAD} @%p1 bar.sync 0;")),
+        (
+            "",
+            format!("again: bar.sync 0; {BY_THREAD} @%p1 bra again;"),
+        ),
+        (
+            "",
+            format!("{BY_THREAD} {set_while_apart} @%p2 ret; bar.sync 0;"),
+        ),
+        (
+            "",
+            "ld.u32 %r1, [%rd1]; setp.eq.u32 %p1, %r1, 0; @%p1 ret; bar.sync 0;".into(),
+        ),
+        ("bar.sync 0;", format!("{BY_THREAD} @%p1 ret; call f, (y);")),
+        (
+            "bar.sync 0;",
+            format!("{BY_THREAD} @%p1 ret; call %rd1, (y), prototype;"),
+        ),
+        (
+            "ld.param.u32 %r1, [x]; setp.eq.u32 %p1, %r1, 0; @%p1 ret; bar.sync 0;",
+            "call f, (y);".into(),
+        ),
+    ] {
+        let ptx = persist(70, callee, &body).unwrap();
+        assert_eq!(ptx.matches("barrier.red").count(), 2, "{body}");
+        assert!(refusal(61, callee, &body).contains("needs sm_70"), "{body}");
+    }
+}
+
+#[test]
+fn warp_wide_instructions_must_not_wait_for_returned_lanes() {
+    let own_mask = "activemask.b32 %r4; vote.sync.all.pred %p2, %p1, %r4;";
+    for body in [
+        format!("{SHUFFLE} {BY_THREAD} @%p1 ret;"),
+        format!("{BY_BLOCK} @%p1 ret; {SHUFFLE}"),
+        format!("{BY_THREAD} @%p1 ret; {own_mask}"),
+        format!("{BY_THREAD} @%p1 bra on; {SHUFFLE} on: bar.sync 0;"),
+    ] {
+        assert!(persist(90, "", &body).is_ok(), "{body}");
+    }
+    for (callee, rest) in [("", SHUFFLE), (SHUFFLE, "call f, (y);")] {
+        let message = refusal(90, callee, &format!("{BY_THREAD} @%p1 ret; {rest}"));
+        assert!(
+            message.contains("lanes of its warp that have returned"),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn the_rest_is_refused_with_its_place_and_the_way_out() {
+    let counts = format!("{BY_THREAD} @%p1 ret; bar.red.popc.u32 %r1, 0, %p1;");
+    for (body, cause) in [
+        ("bar.sync 1;", "only barrier 0"),
+        ("bar.sync 0, 64;", "only barrier 0"),
+        ("barrier.cluster.arrive;", "no clusters"),
+        ("mov.u32 %r1, %clusterid.x;", "no clusters"),
+        ("mov.u32 %r1, %envreg1;", "cooperative grid"),
+        ("mbarrier.init.shared.b64 [%r1], 1;", "outlast"),
+        ("call outside;", "not in the module"),
+        ("add.u32 %r1, %ctaid.x, 1;", "does not know"),
+        (&counts, "take part in its result"),
+    ] {
+        let message = refusal(90, "", body);
+        for part in ["in `k` (PTX line 3)", cause, "`green` runs it unchanged"] {
+            assert!(message.contains(part), "{message}");
+        }
+    }
+    assert!(refusal(90, "exit;", "").starts_with("`exit` in `f` (PTX line 2)"));
+    let mut clustered =
+        Module::parse(".address_size 64 .entry k() .reqnctapercluster 2 {}").unwrap();
+    assert!(
+        clustered
+            .persist()
+            .unwrap_err()
+            .to_string()
+            .contains("no clusters")
+    );
+}
+
+#[test]
+fn a_launch_has_an_argument_for_each_added_parameter() {
+    let launch = PersistentLaunch {
+        state: 0x1000,
+        grid: [2, 3, 4],
+        smids: &[0, 65, 255],
+        occupancy: 8,
+    };
+    let arguments = launch.arguments().unwrap();
+    assert_eq!(arguments, [0x1000, 2, 3, 4, 24, 24, 1, 2, 0, 1 << 63]);
+    let module = Module::parse(&persist(90, "", "").unwrap()).unwrap();
+    let (_, sizes) = module.kernels().next().unwrap();
+    assert_eq!(sizes[1..], arguments.map(|argument| size_of_val(&argument)));
+
+    let with = |grid, smids| {
+        PersistentLaunch {
+            grid,
+            smids,
+            ..launch
+        }
+        .arguments()
+    };
+    assert!(with([0, 1, 1], &[0]).is_err() && with([u32::MAX; 3], &[0]).is_err());
+    assert!(with([1; 3], &[256]).is_err() && with([1; 3], &[]).is_err());
+}
+
+#[test]
+fn a_proof_tells_what_a_failed_launch_ran() {
+    assert_eq!(Proof::read([0, 0, 7, 0]).mismatch, None);
+    let proof = Proof::read([0, 0, 7, 24 << 32]);
+    assert_eq!((proof.verified, proof.mismatch), (7, Some((0, 24))));
+}
