@@ -238,8 +238,7 @@ fn hashes(profile: &Profile) -> Checked {
         "each must be an XOR of `dram.module_masks`, or two colors would share a channel",
     )?;
 
-    let set_bits = l2.slice_masks.masks().len() + l2.set_masks.masks().len();
-    let size = Bytes(((dram.channels() as u64) << set_bits) * u64::from(l2.ways) * LINE_BYTES);
+    let size = profile.l2_size();
     let reason = format_args!("the L2 would hold {size}, and the limit is {MAX_L2}");
     require("l2.set_masks", size <= MAX_L2, reason)
 }

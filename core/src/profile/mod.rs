@@ -9,7 +9,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use toml::de::DeTable;
 
-use crate::{Bytes, Confinement, Layout, UnknownName, XorHash, find_name};
+use crate::{Bytes, Confinement, LINE_BYTES, Layout, UnknownName, XorHash, find_name};
 pub use parts::{
     CrossbarProfile, DramProfile, DramTiming, HostProfile, L1Profile, L2Profile, LinkProfile,
     SmProfile,
@@ -118,6 +118,13 @@ impl Profile {
             message: fault.to_string(),
             span: None,
         })
+    }
+
+    /// The capacity of all L2 slices together.
+    pub fn l2_size(&self) -> Bytes {
+        let Self { l2, dram, .. } = self;
+        let set_bits = l2.slice_masks.masks().len() + l2.set_masks.masks().len();
+        Bytes(((dram.channels() as u64) << set_bits) * u64::from(l2.ways) * LINE_BYTES)
     }
 
     /// The SMs and colors.
