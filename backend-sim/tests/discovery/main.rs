@@ -2,6 +2,7 @@
 
 mod microbenchmarks;
 mod modules;
+mod odd_chips;
 mod probe;
 
 use fgpu_core::{Profile, Seed};

@@ -55,6 +55,26 @@ fn five_channels_a_module_and_unequal_distances_hide_no_mask() {
 }
 
 #[test]
+fn an_l2_with_more_sets_than_a_page_has_lines_hides_no_mask() {
+    // With five channels a module, few pages have two lines in one set; with 14 masks, none has.
+    for (further_masks, channels) in [(3, 5), (4, 1)] {
+        let mut chip = profile("gtx1080");
+        let further = [0x4_0000, 0x8_0000, 0x10_0000, 0x200];
+        let mut masks = chip.l2.set_masks.masks().to_vec();
+        masks.extend(&further[..further_masks]);
+        (chip.l2.set_masks, chip.l2.ways) = (XorHash::new(masks), 2);
+        chip.dram.channels_per_module = channels;
+        let all = [
+            &chip.dram.module_masks,
+            &chip.l2.slice_masks,
+            &chip.l2.set_masks,
+        ];
+        assert_eq!(in_page(&all).rank(), 10 + further_masks);
+        assert_recovered(&chip, Noise::QUIET);
+    }
+}
+
+#[test]
 fn noise_just_short_of_a_refusal_changes_nothing() {
     let noise = Noise {
         outlier_share: 0.2,

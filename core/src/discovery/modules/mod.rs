@@ -30,6 +30,7 @@ const ALLOCATIONS: [usize; 3] = [512, 256, 128];
 const CONFLICTS_PER_PAGE: usize = 4;
 /// If this many pages have no row conflict with the anchor, none has.
 const MOST_BARREN_PAGES: usize = 16;
+const FURTHER_SETS: usize = 8;
 
 /// How the address bits inside a page pick a memory module, a DRAM bank and an L2 set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,12 +106,13 @@ impl Modules {
                 };
             }
             banks.by_page.push(conflicting);
-            (sets.by_page).push(mates.iter().map(|mate| mate & LINE_BITS).collect());
+            sets.by_page.push(in_page(mates));
         }
         let Some(telling) = telling_pages(&banks, &sets) else {
             return Ok(None);
         };
-        let (bank_hash, set_hash) = (banks.solve("a bank")?, sets.solve("an L2 set")?);
+        let bank_hash = banks.solve("a bank")?;
+        let set_hash = solve_sets(probe, &mut sets, anchor, pages)?;
         if bank_hash.masks().is_empty() || set_hash.masks().is_empty() {
             return Ok(None);
         }
@@ -128,6 +130,34 @@ impl Modules {
         XorHash::new([self.module_masks.masks(), in_module.masks()].concat())
             .restricted_to(LINE_BITS)
     }
+}
+
+/// A large L2 has about as many sets as a page has lines, so one set may show too few pairs.
+fn solve_sets(
+    probe: &mut dyn Probe,
+    sets: &mut Sharing,
+    anchor: u64,
+    pages: &[u64],
+) -> Result<XorHash, BackendError> {
+    if sets.in_page_differences().is_empty() {
+        // Dozens of pages have a line in the set and none has two: every bit of a page matters.
+        return Ok(XorHash::new(Span::default().orthogonal(LINE_BITS).basis()));
+    }
+    for victim in lines_of(anchor).skip(1).take(FURTHER_SETS) {
+        if sets.has_enough_differences() {
+            break;
+        }
+        if let Some(evictions) = EvictionSet::find(probe, victim, pages)? {
+            for &page in pages {
+                sets.by_page.push(in_page(evictions.mates_in(probe, page)?));
+            }
+        }
+    }
+    sets.solve("an L2 set")
+}
+
+fn in_page(lines: Vec<u64>) -> Vec<u64> {
+    lines.into_iter().map(|line| line & LINE_BITS).collect()
 }
 
 /// The masks of `whole` that complete `part`.
