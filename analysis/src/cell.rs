@@ -6,6 +6,7 @@ use fgpu_core::{BackendKind, ClockReading, Granted, Mechanism, Nanos, OutputChec
 use serde::{Deserialize, Serialize};
 
 use crate::Label;
+use crate::tables::round;
 
 /// One way to share one device.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -140,6 +141,11 @@ impl Measurement {
     /// The mean of the samples, in microseconds.
     pub fn mean_us(&self) -> f64 {
         self.samples.iter().copied().sum::<Nanos>().as_micros() / self.samples.len() as f64
+    }
+
+    /// The slowdown against `idle`, as tables hold it.
+    pub(crate) fn slowdown_pct(&self, idle: &Self) -> f64 {
+        round((self.mean_us() / idle.mean_us() - 1.0) * 100.0, 3)
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod cell;
 mod label;
+mod microbenchmarks;
 mod overview;
 mod rows;
 mod tables;
 
 pub use cell::{CellId, Listed, Measurement, NeighborWork, Setting};
 pub use label::{BadLabel, Label};
+pub use microbenchmarks::{ColorPairRow, Microbenchmarks, RowConflictRow, SharedResourceRow};
 pub use overview::{Overview, Summary};
 pub use rows::{CellRow, Row, TableError, VariationRow};
 pub use tables::Tables;

@@ -1,11 +1,12 @@
-//! The variation table that a run prints: isolation beside its price.
+//! What a run prints: isolation beside its price, runtimes where nothing interferes, and warnings.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use fgpu_core::BackendKind;
 use statrs::statistics::Statistics;
 
-use crate::{CellRow, Row, Setting, Tables, VariationRow, distinct};
+use crate::{CellRow, Setting, Tables, VariationRow, distinct};
 
 /// Discarding favors short jobs, so a cell that lost more than one job in this many is flagged.
 const TOLERATED_DISCARDS: usize = 10;
@@ -47,7 +48,10 @@ impl Tables {
 #[derive(Clone, Copy, Debug)]
 pub struct Overview<'a>(pub &'a Tables);
 
-const COLUMNS: [(&str, &str, bool); 9] = [
+/// The two lines of its head, and whether it holds numbers.
+type Column = (&'static str, &'static str, bool);
+
+const COLUMNS: [Column; 9] = [
     ("", "device", false),
     ("", "partitions", true),
     ("", "mechanism", false),
@@ -57,6 +61,15 @@ const COLUMNS: [(&str, &str, bool); 9] = [
     ("idle", "runtime", true),
     ("total", "throughput", true),
     ("least", "kept", true),
+];
+
+const LONE_COLUMNS: [Column; 6] = [
+    ("", "device", false),
+    ("", "partitions", true),
+    ("", "workload", false),
+    ("", "mechanism", false),
+    ("alone", "mean us", true),
+    ("normalized", "runtime", true),
 ];
 
 type Line = [String; COLUMNS.len()];
@@ -86,8 +99,41 @@ impl Overview<'_> {
                 (summary.least_kept_pct).map_or_else(String::new, |kept| format!("{kept:.0}%")),
             ])
         };
-        let settings = distinct(self.0.variation.iter().map(Row::setting));
+        let settings = distinct(self.0.variation.iter().map(VariationRow::setting));
         settings.into_iter().filter_map(line).collect()
+    }
+
+    fn variation_table(self, body: Vec<Line>) -> String {
+        if self.0.cells.iter().any(|row| row.least_kept_pct.is_some()) {
+            format!("{}\n{LEGEND}\n{BUDGET_LEGEND}\n", aligned(&COLUMNS, body))
+        } else {
+            format!(
+                "{}\n{LEGEND}\n",
+                aligned(&COLUMNS[..COLUMNS.len() - 1], body)
+            )
+        }
+    }
+
+    /// The cells of settings with no interferer, with the mechanisms to compare next to each other.
+    fn lone_lines(self) -> Vec<[String; LONE_COLUMNS.len()]> {
+        let cells = self.0.cells.iter();
+        let interfered = cells.clone().filter(|row| !row.interferer.is_idle());
+        let interfered: HashSet<Setting> = interfered.map(CellRow::setting).collect();
+        let mut rows: Vec<_> = cells
+            .filter(|row| !interfered.contains(&row.setting()))
+            .collect();
+        rows.sort_by_key(|row| (&row.device, row.partitions, &row.workload));
+        let line = |row: &CellRow| {
+            [
+                row.device.to_string(),
+                row.partitions.to_string(),
+                row.workload.to_string(),
+                row.mechanism.to_string(),
+                format!("{:.2}", row.mean_us),
+                format!("{:.3}", row.normalized_runtime),
+            ]
+        };
+        rows.into_iter().map(line).collect()
     }
 
     fn warn(
@@ -106,22 +152,22 @@ impl Overview<'_> {
 
 impl fmt::Display for Overview<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let body = self.lines();
-        if body.is_empty() {
-            writeln!(f, "No workload has a variation, which takes interferers.")?;
-        } else {
-            let head = [
-                COLUMNS.map(|c| c.0.to_owned()),
-                COLUMNS.map(|c| c.1.to_owned()),
-            ];
-            let has_budgets = self.0.cells.iter().any(|row| row.least_kept_pct.is_some());
-            let columns = COLUMNS.len() - usize::from(!has_budgets);
-            write_aligned(f, &[&head[..], &body].concat(), columns)?;
-            writeln!(f, "\n{LEGEND}")?;
-            if has_budgets {
-                writeln!(f, "{BUDGET_LEGEND}")?;
-            }
+        let (body, lone) = (self.lines(), self.lone_lines());
+        let microbenchmarks = &self.0.microbenchmarks;
+        let mut parts = Vec::new();
+        if !body.is_empty() {
+            parts.push(self.variation_table(body));
         }
+        if !lone.is_empty() {
+            parts.push(aligned(&LONE_COLUMNS, lone));
+        }
+        if !microbenchmarks.is_empty() {
+            parts.push(microbenchmarks.to_string());
+        }
+        if parts.is_empty() {
+            parts.push("No workload has all its cells.\n".into());
+        }
+        f.write_str(&parts.join("\n"))?;
         self.warn(
             f,
             |row| row.throttled == Some(true) || row.baseline_throttled == Some(true),
@@ -142,18 +188,20 @@ impl fmt::Display for Overview<'_> {
     }
 }
 
-fn write_aligned(f: &mut fmt::Formatter<'_>, lines: &[Line], columns: usize) -> fmt::Result {
-    for line in lines {
-        let pad = |(column, text): (usize, &String)| {
-            let widths = lines.iter().map(|line| line[column].chars().count());
-            let width = widths.max().unwrap_or(0);
-            match COLUMNS[column] {
-                (_, _, true) => format!("{text:>width$}"),
-                (_, _, false) => format!("{text:<width$}"),
-            }
-        };
-        let fields: Vec<String> = line[..columns].iter().enumerate().map(pad).collect();
-        writeln!(f, "{}", fields.join("  ").trim_end())?;
-    }
-    Ok(())
+/// A table with as many of each line's fields as there are `columns`.
+fn aligned<const N: usize>(columns: &[Column], body: Vec<[String; N]>) -> String {
+    let head = |part: fn(&Column) -> &str| columns.iter().map(|c| part(c).to_owned()).collect();
+    let mut lines: Vec<Vec<String>> = vec![head(|column| column.0), head(|column| column.1)];
+    lines.extend(body.into_iter().map(Vec::from));
+    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max();
+    let widths: Vec<usize> = (0..columns.len()).filter_map(width).collect();
+    let pad = |((text, column), &width): ((&String, &Column), &usize)| match column {
+        (_, _, true) => format!("{text:>width$}"),
+        (_, _, false) => format!("{text:<width$}"),
+    };
+    let join = |line: &Vec<String>| {
+        let fields: Vec<String> = line.iter().zip(columns).zip(&widths).map(pad).collect();
+        format!("{}\n", fields.join("  ").trim_end())
+    };
+    lines.iter().map(join).collect()
 }

@@ -66,7 +66,7 @@ pub struct VariationRow {
     pub throughput: f64,
 }
 
-fn finite<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+pub(crate) fn finite<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     match f64::deserialize(deserializer)? {
         value if value.abs() < 1e15 => Ok(value),
         value => Err(D::Error::custom(format!("{value} is no possible result"))),
@@ -103,9 +103,6 @@ pub trait Row: Serialize + DeserializeOwned {
     /// The fields that earlier runs lack.
     const OPTIONAL: &[&str] = &[];
 
-    /// The setting that the row belongs to.
-    fn setting(&self) -> Setting;
-
     /// The rows as CSV, under a header.
     fn to_csv(rows: &[Self]) -> Vec<u8> {
         // A table with no rows has its header too.
@@ -139,8 +136,11 @@ macro_rules! row {
             const FILE: &str = $file;
             const HEADER: &str = concat!($header $(, ",", $optional)*);
             const OPTIONAL: &[&str] = &[$($optional),*];
+        }
 
-            fn setting(&self) -> Setting {
+        impl $row {
+            /// The setting that the row belongs to.
+            pub fn setting(&self) -> Setting {
                 Setting {
                     backend: self.backend,
                     device: self.device.clone(),

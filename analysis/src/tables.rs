@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use fgpu_core::{Bandwidth, ColorSet};
 use statrs::statistics::{Data, Max, OrderStatistics, Statistics};
 
-use crate::{CellId, CellRow, Listed, Measurement, VariationRow};
+use crate::{CellId, CellRow, Listed, Measurement, Microbenchmarks, VariationRow};
 
 /// All that is kept of a run besides its raw samples.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +14,8 @@ pub struct Tables {
     pub cells: Vec<CellRow>,
     /// One row for each workload in each setting.
     pub variation: Vec<VariationRow>,
+    /// The tables of other kinds of cells.
+    pub microbenchmarks: Microbenchmarks,
 }
 
 impl Tables {
@@ -73,7 +75,7 @@ fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<
         max_us: round(micros.max(), 3),
         baseline_us: round(baseline.mean_us(), 3),
         normalized_runtime: round(cell.mean_us() / fair_runtime, 4),
-        slowdown_pct: round((cell.mean_us() / idle.mean_us() - 1.0) * 100.0, 3),
+        slowdown_pct: cell.slowdown_pct(idle),
         confinement: cell.granted.confinement,
         coloring: cell.granted.coloring,
         submission: cell.granted.submission,
@@ -116,7 +118,7 @@ fn variation_row(rows: &[CellRow]) -> Option<VariationRow> {
 }
 
 /// Rows hold what their CSV holds, so that a redrawn figure equals the first one.
-fn round(value: f64, decimals: i32) -> f64 {
+pub(crate) fn round(value: f64, decimals: i32) -> f64 {
     let scale = 10f64.powi(decimals);
     // Adding zero turns -0 into 0.
     (value * scale).round() / scale + 0.0

@@ -123,6 +123,12 @@ fn variation_is_the_largest_slowdown_and_is_summarized_over_workloads() {
 }
 
 #[test]
+fn with_no_interferer_the_overview_gives_runtimes() {
+    let listed = [id("a", "idle"), id("b", "idle")].map(quarter);
+    assert_snapshot!(Overview(&Tables::derive(&listed, &measured())));
+}
+
+#[test]
 fn a_workload_that_lacks_a_cell_has_no_variation() {
     let mut measured = measured();
     measured.remove(&id("a", "b"));

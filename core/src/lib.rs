@@ -28,6 +28,8 @@ pub use layout::{CHUNK, Layout, LayoutError, PAGE};
 pub use mechanism::{BackendKind, Coloring, Confinement, Mechanism, Pages, Submission};
 pub use names::{UnknownName, find_name};
 pub use plan::{Partition, Plan, PlanError, Sharing};
+#[doc(hidden)]
+pub use policy::ColorPair;
 pub use policy::{Equal, Infeasible, Policy, Predictor, SharedColors, View, Weighted};
 #[doc(hidden)]
 pub use profile::{

@@ -16,6 +16,7 @@ mod device;
 mod error;
 mod interrupt;
 mod manifest;
+mod microbenchmarks;
 mod progress;
 mod runner;
 mod sampling;

@@ -4,10 +4,9 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use fgpu_analysis::CellId;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::runner::{Ended, Watcher};
+use crate::runner::{CellName, Ended, Watcher};
 
 /// Writes a line of progress. A run goes on when nobody reads them.
 pub fn note(line: impl Display) {
@@ -21,30 +20,27 @@ impl Progress {
         let style = ProgressStyle::with_template("{elapsed:>4} [{bar:24}] {pos}/{len} {wide_msg}")
             .expect("the template is valid")
             .progress_chars("=> ");
-        let bar = ProgressBar::no_length().with_style(style);
+        let bar = ProgressBar::new(0).with_style(style);
         Self(bar.with_finish(ProgressFinish::AndClear))
     }
 }
 
 impl Watcher for Progress {
     fn starting(&self, reused: usize, to_run: usize) {
+        let all = reused + to_run;
+        let plural = if all == 1 { "" } else { "s" };
         note(format!(
-            "{} cells: {reused} reused, {to_run} to run",
-            reused + to_run
+            "{all} cell{plural}: {reused} reused, {to_run} to run"
         ));
-        self.0.set_length(to_run as u64);
+        self.0.inc_length(to_run as u64);
         self.0.enable_steady_tick(Duration::from_millis(250));
     }
 
-    fn cell_ended(&self, id: &CellId, ended: &Ended) {
+    fn cell_ended(&self, name: &CellName, ended: Ended<String>) {
         let Self(bar) = self;
-        let line = match ended {
-            Ok(cell) => format!(
-                "{id}: {:.1} µs (n = {})",
-                cell.mean_us(),
-                cell.samples.len()
-            ),
-            Err(cause) => format!("{id} failed: {cause}"),
+        let line = match &ended {
+            Ok(result) => format!("{name}: {result}"),
+            Err(cause) => format!("{name} failed: {cause}"),
         };
         bar.inc(1);
         if bar.is_hidden() || ended.is_err() {

@@ -52,6 +52,10 @@ impl Pen {
         Self { em, weight, color }
     }
 
+    pub const fn colored(self, color: RGBColor) -> Self {
+        Self { color, ..self }
+    }
+
     fn font(self) -> FontDesc<'static> {
         let size = f64::from(self.em) * SVG_LINE;
         FontDesc::new(FontFamily::Name(FAMILY), size, self.weight)
@@ -116,6 +120,16 @@ impl Canvas<'_> {
         let style = FAINT_INK.stroke_width(LINE_WIDTH);
         let line = plotters::element::DashedPathElement::new([from, to], 14, 10, style);
         self.0.draw(&line).map_err(FigureError::new)
+    }
+
+    pub fn polygon(&self, corners: Vec<Point>, fill: RGBColor) -> Drawn {
+        let polygon = Polygon::new(corners, fill.filled());
+        self.0.draw(&polygon).map_err(FigureError::new)
+    }
+
+    pub fn fill(&self, corners: [Point; 2], fill: RGBColor) -> Drawn {
+        let rectangle = Rectangle::new(corners, fill.filled());
+        self.0.draw(&rectangle).map_err(FigureError::new)
     }
 
     /// A filled box with an outline, so that neighbors stay apart in gray.

@@ -1,8 +1,10 @@
-//! Bar charts of made-up tables, judged by the shapes that a renderer finds in their SVG.
+//! Bar charts of made-up tables.
+
+mod support;
 
 use fgpu_analysis::{CellRow, Row, Tables, VariationRow};
-use fgpu_figures::{Figure, bar_charts};
-use resvg::usvg;
+use fgpu_figures::{Figure, charts};
+use support::assert_labels_are_apart;
 
 /// Idle cells have a normalized runtime of 0.5, and each further interferer adds `rise`.
 fn tables(
@@ -29,11 +31,12 @@ fn tables(
     Tables {
         cells: Row::from_csv(&cells).unwrap(),
         variation: Row::from_csv(&variation).unwrap(),
+        ..Tables::default()
     }
 }
 
 fn draw(tables: &Tables, failed_cells: usize) -> Figure {
-    let [chart] = &bar_charts(tables)[..] else {
+    let [chart] = &charts(tables)[..] else {
         panic!("one device has one chart")
     };
     chart.draw(failed_cells).unwrap()
@@ -41,48 +44,6 @@ fn draw(tables: &Tables, failed_cells: usize) -> Figure {
 
 fn small(backend: &str) -> Tables {
     tables(backend, &["sm"], &["mm", "sp"], &["va"], 0.75)
-}
-
-fn label_boxes(group: &usvg::Group, boxes: &mut Vec<(String, usvg::Rect)>) {
-    for node in group.children() {
-        match node {
-            usvg::Node::Group(group) => label_boxes(group, boxes),
-            usvg::Node::Text(text) => {
-                let glyphs = text
-                    .flattened()
-                    .bounding_box()
-                    .transform(text.abs_transform());
-                boxes.push((text.chunks()[0].text().to_owned(), glyphs.unwrap()));
-            }
-            _ => {}
-        }
-    }
-}
-
-fn assert_labels_are_apart(figure: &Figure) {
-    let mut options = usvg::Options::default();
-    for face in [notosans::REGULAR_TTF, notosans::BOLD_TTF] {
-        options.fontdb_mut().load_font_data(face.to_vec());
-    }
-    let svg = figure.svg().unwrap();
-    let tree = usvg::Tree::from_str(&svg, &options).unwrap();
-    let mut boxes = Vec::new();
-    label_boxes(tree.root(), &mut boxes);
-    assert_eq!(boxes.len(), svg.matches("<text").count());
-    let sheet = tree.size();
-    for (index, (text, place)) in boxes.iter().enumerate() {
-        let is_inside = place.left().min(place.top()) >= 0.0
-            && place.right() <= sheet.width()
-            && place.bottom() <= sheet.height();
-        assert!(is_inside, "`{text}` leaves the sheet");
-        for (other, other_place) in &boxes[..index] {
-            assert_eq!(
-                place.intersect(other_place),
-                None,
-                "`{text}` meets `{other}`"
-            );
-        }
-    }
 }
 
 #[test]

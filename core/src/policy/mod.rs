@@ -1,11 +1,13 @@
 //! Policies decide who gets which SMs and colors.
 
+mod color_pair;
 mod equal;
 mod gpcs;
 mod shared_colors;
 mod split;
 mod weighted;
 
+pub use color_pair::ColorPair;
 pub use equal::Equal;
 pub use shared_colors::SharedColors;
 pub use weighted::Weighted;

@@ -177,3 +177,24 @@ fn the_control_keeps_the_sms_and_takes_the_first_tenants_colors() {
         "0-1,6-7,10-11/0,3 2-5,8-9/0,3"
     );
 }
+
+#[test]
+fn a_pair_of_colors_gets_other_gpcs_on_their_own_sides() {
+    let pair = |colors| shares(ColorPair(colors), Mechanism::SmColor, 2);
+    assert_eq!(pair([0, 0]), "0-1/0 6-7,10-11/0");
+    assert_eq!(pair([0, 1]), "0-1/0 4-5,8-9/1");
+    assert_eq!(pair([2, 3]), "2-3/2 6-7,10-11/3");
+    assert_eq!(pair([0, 4]), "toy has no color 4");
+}
+
+#[test]
+fn without_known_gpcs_a_pair_of_colors_needs_a_chip_without_sides() {
+    let pair = |layout: &Layout| {
+        let view = View::new(layout, Mechanism::SmColor, 2);
+        outcome(ColorPair([0, 1]), view, |p| p.sms.to_string())
+    };
+    let mut gtx1080 = built_in("gtx1080");
+    gtx1080.sm_gpcs.fill(0);
+    assert_eq!(pair(&gtx1080), "0-9 10-19");
+    assert!(pair(&card([&[66], &[66]])).contains("side 0 of card has one"));
+}

@@ -4,7 +4,6 @@ mod variant;
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
 use std::iter::{once, repeat_n};
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,11 +14,14 @@ use fgpu_core::{Arrivals, BackendError, Mechanism, Plan, Seed, TenantSpec};
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::manifest::{Manifest, Sweep};
+use crate::source::Source;
+pub use variant::NoPredictions;
 use variant::Variant;
 
 const MAX_CELLS: usize = 100_000;
 
 /// A cell that is ready to run.
+#[derive(Clone)]
 pub struct Cell<'a> {
     pub id: CellId,
     pub device: &'a Device,
@@ -47,6 +49,29 @@ impl Cell<'_> {
         };
         once(measured).chain(interferers).collect()
     }
+
+    /// Asks the backend about each tenant. A refusal points to `span`.
+    pub fn check_support(&self, source: &Source, span: &Range<usize>) -> Result<()> {
+        for (tenant, partition) in self.tenants().iter().zip(self.plan.partitions()) {
+            let support = self
+                .device
+                .backend
+                .supports(self.mechanism, tenant, partition);
+            support.map_err(|error| match error {
+                BackendError::Unsupported(cause) => {
+                    source.error(span.clone(), format!("cannot run {}: {cause}", self.id))
+                }
+                BackendError::Failed(cause) => Error::Failed(cause),
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// The one of `devices` that a manifest means by `name`.
+pub fn opened<'a>(devices: &'a [Device], name: &Label) -> &'a Device {
+    let device = devices.iter().find(|device| device.name == *name);
+    device.expect("each device of the manifest is open")
 }
 
 /// A cell as a sweep asks for it.
@@ -148,18 +173,15 @@ impl<'a> Agenda<'a> {
             ..
         } = self.manifest;
         let Request { id, variant, .. } = &request;
-        let refuse = |what: &dyn Display, cause: &dyn Display| {
-            source.error(request.span.clone(), format!("cannot run {what}: {cause}"))
+        let refuse = |cause| {
+            let cause = format!("cannot run {}: {cause}", id.setting);
+            source.error(request.span.clone(), cause)
         };
-        let device = devices
-            .iter()
-            .find(|device| device.name == id.setting.device);
-        let device = device.expect("each device of the manifest is open");
+        let device = opened(devices, &id.setting.device);
         let plan = match plans.entry((device.name.clone(), variant.clone())) {
             Entry::Occupied(known) => Arc::clone(known.get()),
             Entry::Vacant(new) => {
-                let plan = variant.plan(&device.layout);
-                let plan = plan.map_err(|cause| refuse(&id.setting, &cause))?;
+                let plan = variant.plan(&device.layout).map_err(refuse)?;
                 Arc::clone(new.insert(Arc::new(plan)))
             }
         };
@@ -173,13 +195,7 @@ impl<'a> Agenda<'a> {
             interferer: workloads.get(&id.interferer),
             seed: cell_seed(*seed, id),
         };
-        for (tenant, partition) in cell.tenants().iter().zip(cell.plan.partitions()) {
-            let support = device.backend.supports(cell.mechanism, tenant, partition);
-            support.map_err(|error| match error {
-                BackendError::Unsupported(cause) => refuse(id, &cause),
-                BackendError::Failed(cause) => Error::Failed(cause),
-            })?;
-        }
+        cell.check_support(source, &request.span)?;
         Ok(cell)
     }
 }
@@ -228,7 +244,7 @@ fn requests<'a>(
 
 /// No difference between interferers or mechanisms should stem from chance, so neither has a part
 /// in the seed.
-fn cell_seed(root: Seed, id: &CellId) -> Seed {
+pub fn cell_seed(root: Seed, id: &CellId) -> Seed {
     let setting = &id.setting;
     root.derive(setting.device.as_str())
         .derive(&setting.partitions.to_string())
@@ -246,6 +262,7 @@ mod tests {
 
     use super::*;
     use crate::manifest::{BUILT_IN, Overrides};
+    use crate::microbenchmarks::prepare;
 
     #[test]
     fn a_built_in_manifest_asks_for_a_card_only_if_the_simulator_refuses_it() {
@@ -263,7 +280,7 @@ mod tests {
             let devices: Vec<Device> = devices.collect();
             let cells = Agenda::new(&manifest).unwrap().cells(&devices);
             let needs_a_card = text.contains("backend = \"cuda\"");
-            let refusal = cells.err();
+            let refusal = cells.err().or(prepare(&manifest, &devices).err());
             assert_eq!(refusal.is_some(), needs_a_card, "{name}: {refusal:?}");
         }
     }

@@ -131,7 +131,7 @@ impl Variant {
 }
 
 /// A sweep's shares do not depend on its tenants.
-struct NoPredictions;
+pub struct NoPredictions;
 
 impl Predictor for NoPredictions {
     fn runtime(&self, _: usize, _: &Plan) -> Result<Vec<Nanos>, BackendError> {

@@ -21,7 +21,7 @@ pub fn figures(path: &Path) -> Result<()> {
     present(&dir, &header, &dir.tables()?)
 }
 
-/// Prints the variation table and draws the figures.
+/// Prints the overview and draws the figures.
 pub fn present(dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> {
     print(format_args!("{header}\n\n{}", Overview(tables)))?;
     if header.persistent_by_default {
@@ -36,7 +36,7 @@ pub fn present(dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> 
     for Failure { cell, cause } in &header.failed {
         print(format_args!("  {cell}: {cause}\n"))?;
     }
-    for chart in fgpu_figures::bar_charts(tables) {
+    for chart in fgpu_figures::charts(tables) {
         let figure = chart.draw(header.failed.len()).map_err(Error::failed)?;
         let [svg, png] = dir.write_figure(&chart.name(), &figure)?;
         note(format!("Drew {} and {}", svg.display(), png.display()));

@@ -6,7 +6,7 @@ use super::print;
 use crate::error::{Error, Result};
 use crate::manifest::{BUILT_IN, Manifest};
 
-const NAME_WIDTH: usize = 16;
+const NAME_WIDTH: usize = 17;
 
 pub fn list(workloads: &WorkloadRegistry) -> Result<()> {
     print("Manifests\n")?;

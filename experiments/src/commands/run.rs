@@ -12,6 +12,7 @@ use crate::cells::Agenda;
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::manifest::{Manifest, Overrides};
+use crate::microbenchmarks::{ColorMatrix, Prepared, prepare};
 use crate::progress::{Progress, note};
 use crate::runner::{Control, Runner};
 use crate::store::{Build, Header, Record, ResultDir};
@@ -99,25 +100,39 @@ pub fn execute<'a>(
     dir: &ResultDir,
     control: Control<'_>,
 ) -> Result<(Header, Tables)> {
-    let cells = agenda.cells(record.hardware)?;
+    let mut cells = agenda.cells(record.hardware)?;
+    let Prepared { matrices, probes } = prepare(record.manifest, record.hardware)?;
+    cells.extend(matrices.iter().flat_map(ColorMatrix::cells).cloned());
     let store = dir.start(&record)?;
     let runner = Runner {
         rules: record.manifest.sampling,
         store: &store,
         control,
     };
-    let outcome = runner.run(&cells)?;
-    let tables = Tables::derive(&agenda.listed(), &outcome.measured);
-    let saved = cells
-        .iter()
-        .filter(|cell| outcome.measured.contains_key(&cell.id));
-    record.cell_files = saved.map(|cell| store.file_name(cell)).collect();
-    record.header.persistent_by_default = cells.iter().any(|cell| {
-        let granted = outcome.measured.get(&cell.id).map(|cell| &cell.granted);
-        granted.is_some_and(|granted| granted.confinement == Some(Confinement::Persistent))
+    // Probes go first, while no tenant is resident.
+    let probed = runner.run(&probes)?;
+    record.note(&probed, &store);
+    let co_run = runner.run(&cells)?;
+    record.note(&co_run, &store);
+    record.header.persistent_by_default = co_run.measured.iter().any(|(cell, result)| {
+        result.granted.confinement == Some(Confinement::Persistent)
             && cell.plan.partitions()[0].confinement.is_none()
     });
-    record.header.failed = outcome.failed;
+
+    let measured = co_run.measured.into_iter();
+    let measured = measured
+        .map(|(cell, result)| (cell.id.clone(), result))
+        .collect();
+    let mut tables = Tables::derive(&agenda.listed(), &measured);
+    for matrix in &matrices {
+        tables
+            .microbenchmarks
+            .color_matrix
+            .extend(matrix.table(&measured));
+    }
+    for (cell, timings) in &probed.measured {
+        cell.add_rows(timings, &mut tables.microbenchmarks);
+    }
     dir.finish(&mut record, &tables)?;
     Ok((record.header, tables))
 }

@@ -1,5 +1,6 @@
 //! Manifests: what to run, checked in full before any work starts.
 
+mod microbenchmark;
 mod sweep;
 mod syntax;
 mod workloads;
@@ -17,6 +18,8 @@ use crate::device::{DeviceSpec, names_a_file};
 use crate::error::{Error, Result};
 use crate::sampling::Rules;
 use crate::source::{MAX_TOML, Source};
+use microbenchmark::Microbenchmark;
+pub use microbenchmark::{Kind, Probed};
 pub use sweep::Sweep;
 use workloads::Workloads;
 
@@ -39,6 +42,9 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "h100-budgets",
     "h100-overheads",
     "h100-launches",
+    "row-conflicts",
+    "shared-resources",
+    "color-matrix",
 ];
 
 const MAX_WORKLOADS: usize = 1000;
@@ -59,6 +65,8 @@ pub struct Manifest {
     pub seed: Seed,
     #[serde(rename = "sweep")]
     pub sweeps: Vec<Sweep>,
+    #[serde(rename = "microbenchmark", skip_serializing_if = "Vec::is_empty")]
+    pub microbenchmarks: Vec<Microbenchmark>,
     #[serde(rename = "workload", serialize_with = "specs")]
     pub workloads: BTreeMap<Label, TenantSpec>,
     pub sampling: Rules,
@@ -129,17 +137,30 @@ impl Manifest {
             workloads.define(name, table)?;
         }
         let mut devices = Vec::new();
-        let mut sweeps = Vec::new();
-        for sweep in some(&source, &written.sweep, "sweep")? {
-            let refuse = |cause: String| source.error(sweep.device.span(), cause);
+        let mut device = |named: &Spanned<String>| {
+            let refuse = |cause: String| source.error(named.span(), cause);
             let device = match overrides.device {
                 Some(given) => DeviceSpec::resolve(given, Path::new(""), backend, |cause| {
                     Error::input(format!("--device: {cause}"))
                 })?,
-                None => DeviceSpec::resolve(sweep.device.get_ref(), folder, backend, refuse)?,
+                None => DeviceSpec::resolve(named.get_ref(), folder, backend, refuse)?,
             };
-            let name = add_device(&mut devices, device).map_err(refuse)?;
-            sweeps.push(Sweep::resolve(&source, sweep, name, &mut workloads)?);
+            add_device(&mut devices, device).map_err(refuse)
+        };
+        let mut sweeps = Vec::new();
+        for sweep in &written.sweep {
+            let device = device(&sweep.device)?;
+            sweeps.push(Sweep::resolve(&source, sweep, device, &mut workloads)?);
+        }
+        let mut microbenchmarks = Vec::new();
+        for entry in &written.microbenchmark {
+            let device = device(&entry.device)?;
+            let entry = Microbenchmark::resolve(&source, entry, device, &mut workloads)?;
+            entry.add_to(&mut microbenchmarks, &source)?;
+        }
+        if devices.is_empty() {
+            let cause = "it has no [[sweep]] and no [[microbenchmark]], so nothing would run";
+            return Err(source.error(None, cause));
         }
         Ok(Self {
             name,
@@ -147,6 +168,7 @@ impl Manifest {
             backend,
             seed,
             sweeps,
+            microbenchmarks,
             workloads: workloads.into_tenants(),
             sampling,
             cuda: written.cuda,

@@ -19,7 +19,10 @@ pub struct Manifest {
     pub description: Option<String>,
     pub backend: Option<BackendKind>,
     pub seed: Option<u64>,
-    pub sweep: Spanned<Vec<Sweep>>,
+    #[serde(default)]
+    pub sweep: Vec<Sweep>,
+    #[serde(default)]
+    pub microbenchmark: Vec<Microbenchmark>,
     #[serde(default)]
     pub workload: Table<Table<Spanned<toml::Value>>>,
     #[serde(default)]
@@ -44,6 +47,17 @@ pub struct Sweep {
     pub confinement: Option<Spanned<Confinement>>,
     pub pages: Option<Spanned<Pages>>,
     pub budgets: Option<List<toml::Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[microbenchmark]] table")]
+pub struct Microbenchmark {
+    pub kind: Spanned<String>,
+    pub device: Spanned<String>,
+    pub lines: Option<Spanned<usize>>,
+    pub threads: Option<Spanned<usize>>,
+    pub workload: Option<Spanned<String>>,
+    pub interferer: Option<Spanned<String>>,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,26 +1,26 @@
-//! Runs cells: apply, advance, observe, repeat; and saves each as it ends.
+//! Runs cells of any kind, and saves each as it ends.
 
-use std::collections::HashMap;
+mod co_run;
+mod measurable;
+
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use fgpu_analysis::{CellId, Measurement};
-use fgpu_core::{BackendError, Nanos};
-
-use crate::cells::Cell;
 use crate::error::{Error, Result};
-use crate::sampling::{Rules, Sampler};
+use crate::sampling::Rules;
 use crate::store::{CellStore, Failure};
+pub use measurable::{CellName, Measurable};
 
-/// A cell's measurement, or why it has none.
-pub type Ended = std::result::Result<Measurement, String>;
+/// A cell's result, or why it has none.
+pub type Ended<T> = std::result::Result<T, String>;
 
 /// Is told how a run goes.
 pub trait Watcher: Sync {
     fn starting(&self, _reused: usize, _to_run: usize) {}
 
-    fn cell_ended(&self, _id: &CellId, _ended: &Ended) {}
+    /// With a few words on the result.
+    fn cell_ended(&self, _name: &CellName, _ended: Ended<String>) {}
 }
 
 /// The choices about a run that change no result.
@@ -39,123 +39,99 @@ pub struct Runner<'a> {
     pub control: Control<'a>,
 }
 
-/// What became of a run's cells.
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub measured: HashMap<CellId, Measurement>,
+/// What became of some cells, in their order.
+pub struct Outcome<'c, C: Measurable> {
+    pub measured: Vec<(&'c C, C::Result)>,
     pub failed: Vec<Failure>,
 }
 
 impl Runner<'_> {
     /// Measures the cells that the store lacks. One that fails does not hold up the others.
-    pub fn run(&self, cells: &[Cell<'_>]) -> Result<Outcome> {
-        let saved = |cell: &Cell<'_>| Some((cell.id.clone(), self.store.load(cell)?));
-        let measured: HashMap<_, _> = cells.iter().filter_map(saved).collect();
-        let is_missing = |cell: &&Cell<'_>| !measured.contains_key(&cell.id);
-        let missing: Vec<_> = cells.iter().filter(is_missing).collect();
-        self.control.watcher.starting(measured.len(), missing.len());
+    pub fn run<'c, C: Measurable>(&self, cells: &'c [C]) -> Result<Outcome<'c, C>> {
+        let saved = |cell| self.store.load(cell).map(Ok);
+        let mut ended: Vec<Option<Ended<C::Result>>> = cells.iter().map(saved).collect();
+        let missing = cells
+            .iter()
+            .zip(&mut ended)
+            .filter(|(_, ended)| ended.is_none());
+        let missing: Vec<_> = missing.collect();
+        if !cells.is_empty() {
+            let reused = cells.len() - missing.len();
+            self.control.watcher.starting(reused, missing.len());
+        }
+        self.run_missing(missing)?;
 
-        let mut outcome = Outcome {
-            measured,
-            failed: Vec::new(),
-        };
-        let mut ended = self.run_missing(&missing)?;
-        for Cell { id, .. } in missing {
-            match ended.remove(id) {
-                Some(Ok(measurement)) => drop(outcome.measured.insert(id.clone(), measurement)),
-                Some(Err(cause)) => outcome.failed.push(Failure {
-                    cell: id.clone(),
+        let (mut measured, mut failed) = (Vec::new(), Vec::new());
+        for (cell, ended) in cells.iter().zip(ended) {
+            match ended {
+                Some(Ok(result)) => measured.push((cell, result)),
+                Some(Err(cause)) => failed.push(Failure {
+                    cell: cell.name(),
                     cause,
                 }),
                 None => {}
             }
         }
-        if outcome.measured.len() + outcome.failed.len() < cells.len() {
+        if measured.len() + failed.len() < cells.len() {
             return Err(Error::failed(format!(
                 "interrupted with {} of {} cells saved; the same command resumes",
-                outcome.measured.len(),
+                measured.len(),
                 cells.len()
             )));
         }
-        Ok(outcome)
+        Ok(Outcome { measured, failed })
     }
 
-    fn run_missing(&self, cells: &[&Cell<'_>]) -> Result<HashMap<CellId, Ended>> {
+    /// Fills in each cell's end, until the run is stopped.
+    fn run_missing<C: Measurable>(
+        &self,
+        cells: Vec<(&C, &mut Option<Ended<C::Result>>)>,
+    ) -> Result<()> {
         let Control {
             jobs,
             stop,
             watcher,
         } = self.control;
-        let queue = Mutex::new(cells.iter());
+        let workers = jobs.min(cells.len());
+        let queue = Mutex::new(cells.into_iter());
         let next = || queue.lock().ok()?.next();
-        let work = || -> Result<Vec<_>> {
-            let mut all = Vec::new();
-            while let Some(cell) = next() {
+        let work = || -> Result<()> {
+            while let Some((cell, slot)) = next() {
                 let Some(ended) = self.run_one(cell) else {
                     break;
                 };
-                if let Ok(measurement) = &ended {
-                    let saved = self.store.save(cell, measurement);
+                if let Ok(result) = &ended {
+                    let saved = self.store.save(cell, result);
                     saved.inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
                 }
-                watcher.cell_ended(&cell.id, &ended);
-                all.push((cell.id.clone(), ended));
+                let words = ended.as_ref().map(C::describe).map_err(String::clone);
+                watcher.cell_ended(&cell.name(), words);
+                *slot = Some(ended);
             }
-            Ok(all)
+            Ok(())
         };
         thread::scope(|scope| {
-            let others: Vec<_> = (1..jobs.min(cells.len()))
-                .map(|_| scope.spawn(work))
-                .collect();
-            let mut all = work()?;
-            for other in others {
-                all.extend(
-                    other
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-                );
-            }
-            Ok(all.into_iter().collect())
+            let others: Vec<_> = (1..workers).map(|_| scope.spawn(work)).collect();
+            work()?;
+            others.into_iter().try_for_each(|other| {
+                other
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
         })
     }
 
     /// `None` if the run was stopped first.
-    fn run_one(&self, cell: &Cell<'_>) -> Option<Ended> {
-        match self.measure(cell) {
-            Ok(measurement) => measurement.map(Ok),
+    fn run_one<C: Measurable>(&self, cell: &C) -> Option<Ended<C::Result>> {
+        if self.is_stopped() {
+            return None;
+        }
+        match cell.measure(&self.rules, self.control.stop) {
+            Ok(result) => result.map(Ok),
             // A batch system signals the tenants too, so this failure says nothing about the cell.
             Err(_) if self.is_stopped() => None,
             Err(cause) => Some(Err(cause.to_string())),
         }
-    }
-
-    fn measure(&self, cell: &Cell<'_>) -> std::result::Result<Option<Measurement>, BackendError> {
-        if self.is_stopped() {
-            return Ok(None);
-        }
-        let Rules { step, limit, .. } = self.rules;
-        let tenants = cell.tenants();
-        let mut run = cell.device.backend.open(cell.mechanism, cell.seed)?;
-        let granted = run.apply(&tenants, &cell.plan)?;
-        let mut sampler = Sampler::new(self.rules, cell.mechanism, tenants.len());
-        let mut now = Nanos(0);
-        while !sampler.has_enough() {
-            if self.is_stopped() {
-                return Ok(None);
-            }
-            if now >= limit {
-                return Err(BackendError::Failed(format!(
-                    "within the `limit` of {limit} in [sampling.{}] it got {}",
-                    cell.id.setting.backend,
-                    sampler.shortfall()
-                )));
-            }
-            let observed = run.advance(now + step)?;
-            now = observed.now.max(now + step);
-            sampler.observe(observed);
-        }
-        let outputs = run.finish()?;
-        Ok(Some(sampler.into_measurement(granted, outputs)))
     }
 
     fn is_stopped(&self) -> bool {

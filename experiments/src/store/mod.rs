@@ -1,4 +1,4 @@
-//! A result folder: `run.json`, the two tables, the raw cells and the figures.
+//! A result folder: `run.json`, the tables, the raw cells and the figures.
 
 mod cells;
 mod record;
@@ -7,7 +7,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use fgpu_analysis::{CellRow, Row, Tables, VariationRow};
+use fgpu_analysis::{
+    CellRow, ColorPairRow, Microbenchmarks, Row, RowConflictRow, SharedResourceRow, Tables,
+    VariationRow,
+};
 use fgpu_core::Bytes;
 use fgpu_figures::Figure;
 
@@ -23,7 +26,15 @@ const MAX_FILE: Bytes = Bytes::mib(256);
 const RECORD: &str = "run.json";
 const CELLS: &str = "cells";
 const FIGURES: &str = "figures";
-const OUR_NAMES: [&str; 4] = [CELLS, FIGURES, CellRow::FILE, VariationRow::FILE];
+const OUR_NAMES: [&str; 7] = [
+    CELLS,
+    FIGURES,
+    CellRow::FILE,
+    VariationRow::FILE,
+    RowConflictRow::FILE,
+    SharedResourceRow::FILE,
+    ColorPairRow::FILE,
+];
 
 pub struct ResultDir {
     path: PathBuf,
@@ -80,11 +91,11 @@ impl ResultDir {
     pub fn finish(&self, record: &mut Record<'_>, tables: &Tables) -> Result<()> {
         self.remove_figures();
         self.write_record(record)?;
-        write(&self.path.join(CellRow::FILE), &Row::to_csv(&tables.cells))?;
-        write(
-            &self.path.join(VariationRow::FILE),
-            &Row::to_csv(&tables.variation),
-        )?;
+        self.write_table(&tables.cells)?;
+        self.write_table(&tables.variation)?;
+        self.write_table_if_any(&tables.microbenchmarks.row_conflicts)?;
+        self.write_table_if_any(&tables.microbenchmarks.shared_resources)?;
+        self.write_table_if_any(&tables.microbenchmarks.color_matrix)?;
         record.header.finished = true;
         self.write_record(record)
     }
@@ -97,12 +108,41 @@ impl ResultDir {
         Ok(Tables {
             cells: self.table()?,
             variation: self.table()?,
+            microbenchmarks: Microbenchmarks {
+                row_conflicts: self.table_if_any()?,
+                shared_resources: self.table_if_any()?,
+                color_matrix: self.table_if_any()?,
+            },
         })
     }
 
     fn table<R: Row>(&self) -> Result<Vec<R>> {
         let source = Source::read(&self.path.join(R::FILE), MAX_FILE)?;
         R::from_csv(&source.text).map_err(|cause| source.error(None, cause))
+    }
+
+    fn table_if_any<R: Row>(&self) -> Result<Vec<R>> {
+        if self.path.join(R::FILE).exists() {
+            self.table()
+        } else {
+            Ok(Vec::new())
+        }
+    }
+
+    fn write_table<R: Row>(&self, rows: &[R]) -> Result<()> {
+        write(&self.path.join(R::FILE), &R::to_csv(rows))
+    }
+
+    /// With no rows, it removes an earlier run's table, which would pass for this one's.
+    fn write_table_if_any<R: Row>(&self, rows: &[R]) -> Result<()> {
+        let path = self.path.join(R::FILE);
+        match rows {
+            [] if path.exists() => {
+                fs::remove_file(&path).map_err(|cause| Error::unwritable(&path, cause))
+            }
+            [] => Ok(()),
+            _ => self.write_table(rows),
+        }
     }
 
     /// Writes `figure` in each format, and returns where.
@@ -120,7 +160,7 @@ impl ResultDir {
 
     /// Removes the figures of the present tables, if there are any, and no other file.
     fn remove_figures(&self) {
-        for chart in fgpu_figures::bar_charts(&self.tables().unwrap_or_default()) {
+        for chart in fgpu_figures::charts(&self.tables().unwrap_or_default()) {
             for path in self.figure_paths(&chart.name()) {
                 let _ = fs::remove_file(path);
             }

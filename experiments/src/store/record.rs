@@ -2,15 +2,16 @@
 
 use std::fmt;
 
-use fgpu_analysis::{CellId, Label};
+use fgpu_analysis::Label;
 use fgpu_core::{BackendKind, Seed};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::FORMAT;
+use super::{CellStore, FORMAT};
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::manifest::Manifest;
+use crate::runner::{CellName, Measurable, Outcome};
 use crate::source::Source;
 
 #[derive(Serialize)]
@@ -22,6 +23,18 @@ pub struct Record<'a> {
     pub hardware: &'a [Device],
     /// The files that the tables come from. `cells/` also keeps those of earlier builds and inputs.
     pub cell_files: Vec<String>,
+}
+
+impl Record<'_> {
+    /// Adds the files and the failures of `outcome`.
+    pub fn note<C: Measurable>(&mut self, outcome: &Outcome<'_, C>, store: &CellStore) {
+        let files = outcome
+            .measured
+            .iter()
+            .map(|(cell, _)| store.file_name(*cell));
+        self.cell_files.extend(files);
+        self.header.failed.extend_from_slice(&outcome.failed);
+    }
 }
 
 /// The part of `run.json` that is read back.
@@ -43,7 +56,7 @@ pub struct Header {
 /// A cell that gave no measurement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
-    pub cell: CellId,
+    pub cell: CellName,
     pub cause: String,
 }
 

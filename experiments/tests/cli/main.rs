@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod folders;
+mod microbenchmarks;
 mod runs;
 #[cfg(target_os = "linux")]
 mod signals;

@@ -48,6 +48,24 @@ fn taking_turns_adds_no_throughput_however_short_the_jobs() {
 }
 
 #[test]
+fn a_tighter_budget_leaves_a_neighbor_less_and_is_drawn() {
+    let budgets = "[\"sm\"]\nbudgets = [\"2 GB/s\", \"8 GB/s\"]";
+    let folder = Folder::with(TINY.replace(r#"["sm", "sm-color"]"#, budgets));
+    folder.succeeds("run m.toml --out out");
+    let rows = CellRow::from_csv(&folder.read("out/cells.csv")).unwrap();
+    let kept: Vec<f64> = rows.iter().filter_map(|row| row.least_kept_pct).collect();
+    assert!(
+        matches!(kept[..], [tight, loose] if 2.0 * tight < loose && loose < 100.0),
+        "{kept:?}"
+    );
+    assert!(
+        folder
+            .path("out/figures/budgets-gtx1080-2-sm-va.png")
+            .is_file()
+    );
+}
+
+#[test]
 fn persistent_blocks_that_nobody_asked_for_are_named() {
     let says_so = |manifest: &str| {
         let output = Folder::with(manifest).succeeds("run m.toml");

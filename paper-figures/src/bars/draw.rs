@@ -1,6 +1,6 @@
 //! Lays out a bar chart so that no label meets another, and draws it.
 
-use fgpu_analysis::{Label, Row, Setting};
+use fgpu_analysis::{Label, Setting};
 use plotters::style::RGBColor;
 use plotters::style::colors::colormaps::ViridisRGB;
 use plotters::style::text_anchor::HPos;
@@ -8,10 +8,9 @@ use plotters::style::text_anchor::HPos;
 use super::BarChart;
 use super::axis::Axis;
 use crate::canvas::{Canvas, Drawn, GRID, INK, PAGE_WIDTH, Pen, Point};
-use crate::{Figure, FigureError, origin};
+use crate::page::{LINE, MARGIN, percent, title};
+use crate::{Figure, FigureError};
 
-const MARGIN: i32 = 24;
-const LINE: i32 = 38;
 /// Left of the first panel, for the axis and its title.
 const AXIS_WIDTH: i32 = 165;
 const PANEL_GAP: i32 = 36;
@@ -52,10 +51,14 @@ impl<'a> Panel<'a> {
         let summary = chart.tables.summary(setting).map(|summary| {
             let (mean, max) = (summary.mean_variation_pct, summary.worst.variation_pct);
             let (idle, throughput) = (summary.idle_runtime, summary.throughput);
-            vec![
+            let mut lines = vec![
                 format!("variation: mean {}, max {}", percent(mean), percent(max)),
                 format!("idle runtime {idle:.2}, throughput {throughput:.2}"),
-            ]
+            ];
+            if let Some(kept) = summary.least_kept_pct {
+                lines[1] += &format!(", kept {}", percent(kept));
+            }
+            lines
         });
         let rows = chart.tables.variation.iter();
         let rows: Vec<_> = rows.filter(|row| row.setting() == *setting).collect();
@@ -89,13 +92,6 @@ impl<'a> Panel<'a> {
     }
 }
 
-fn percent(value: f64) -> String {
-    match format!("{value:.*}%", usize::from(value.abs() < 9.95)) {
-        zero if zero == "-0.0%" => "0.0%".into(),
-        text => text.replace('-', "−"),
-    }
-}
-
 impl<'a> Sheet<'a> {
     pub fn new(chart: &'a BarChart<'a>, failed_cells: usize) -> Self {
         let Setting {
@@ -105,22 +101,28 @@ impl<'a> Sheet<'a> {
             ..
         } = &chart.settings[0];
         let plural = if *partitions == 1 { "" } else { "s" };
-        let mut title = format!(
-            "{device}, {partitions} partition{plural}: {}",
-            origin(*backend)
-        );
-        if failed_cells > 0 {
-            title += &format!(" (incomplete: {failed_cells} of the run's cells failed)");
-        }
-        let notes = vec![
+        let subject = format!("{device}, {partitions} partition{plural}");
+        let title = title(&subject, *backend, failed_cells);
+        let is_equal = |share: f64| (share * *partitions as f64 - 1.0).abs() < 0.01;
+        let fair_runtime = if chart.cells.iter().all(|row| row.share.is_none_or(is_equal)) {
+            format!("{partitions} × runtime alone on the whole GPU")
+        } else {
+            "runtime alone on the whole GPU ÷ own share".into()
+        };
+        let mut notes = vec![
             format!(
-                "Normalized runtime: mean runtime ÷ ({partitions} × runtime alone on the whole \
-                 GPU); the dashed line is a fair share."
+                "Normalized runtime: mean runtime ÷ ({fair_runtime}); the dashed line is a fair share."
             ),
             "Variation: largest slowdown against idle neighbors. Throughput: all tenants \
              together; one alone on the whole GPU has 1."
                 .into(),
         ];
+        if chart.settings[0].unbudgeted().is_some() {
+            notes.push(
+                "Kept: the least share of its throughput without a budget that any neighbor kept."
+                    .into(),
+            );
+        }
         let panels: Vec<_> = chart
             .settings
             .iter()

@@ -5,9 +5,9 @@ mod draw;
 
 use std::collections::HashMap;
 
-use fgpu_analysis::{CellRow, Label, Row, Setting, Tables, distinct};
+use fgpu_analysis::{CellRow, Label, Setting, Tables, distinct};
 
-use crate::{Figure, FigureError};
+use crate::{Chart, Figure, FigureError};
 
 const MAX_BARS: usize = 1_000_000;
 
@@ -22,9 +22,13 @@ pub struct BarChart<'a> {
     cells: Vec<&'a CellRow>,
 }
 
-/// A chart for each device and number of partitions in `tables`.
+/// A chart for each device and number of partitions in `tables`. The budgets of a setting are many,
+/// so they get a chart of their own.
 pub fn bar_charts(tables: &Tables) -> Vec<BarChart<'_>> {
-    let place = |row: &CellRow| (row.backend, row.device.clone(), row.partitions);
+    let place = |row: &CellRow| {
+        let unbudgeted = row.setting().unbudgeted();
+        (row.backend, row.device.clone(), row.partitions, unbudgeted)
+    };
     let mut cells: HashMap<_, Vec<&CellRow>> = HashMap::new();
     for row in &tables.cells {
         cells.entry(place(row)).or_default().push(row);
@@ -46,17 +50,19 @@ impl<'a> BarChart<'a> {
             cells,
         }
     }
+}
 
-    /// A name for its files, such as `runtime-v100-2`.
-    pub fn name(&self) -> String {
-        let Setting {
-            device, partitions, ..
-        } = &self.settings[0];
-        format!("runtime-{device}-{partitions}")
+impl Chart for BarChart<'_> {
+    fn name(&self) -> String {
+        let setting = &self.settings[0];
+        let name = format!("runtime-{}-{}", setting.device, setting.partitions);
+        match setting.unbudgeted() {
+            Some(unbudgeted) => format!("{name}-{}-budgets", unbudgeted.mechanism),
+            None => name,
+        }
     }
 
-    /// Draws it, with a warning if the run had `failed_cells`.
-    pub fn draw(&self, failed_cells: usize) -> Result<Figure, FigureError> {
+    fn draw(&self, failed_cells: usize) -> Result<Figure, FigureError> {
         let panel = self.workloads.len().saturating_mul(self.interferers.len());
         if panel.saturating_mul(self.settings.len()) > MAX_BARS {
             let cause = format!("{} would have over {MAX_BARS} bars", self.name());

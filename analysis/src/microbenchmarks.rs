@@ -1,0 +1,205 @@
+//! The tables of the microbenchmarks; `docs/results.md` defines the columns.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use fgpu_core::BackendKind;
+use serde::{Deserialize, Serialize};
+use statrs::statistics::Statistics;
+
+use crate::rows::finite;
+use crate::tables::round;
+use crate::{CellId, Label, Measurement, Row};
+
+/// The paper takes a pair of lines to conflict from this many times the mean on.
+const CONFLICT: f64 = 1.1;
+
+/// One table for each kind of microbenchmark, empty where a run has none.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[allow(missing_docs)]
+pub struct Microbenchmarks {
+    pub row_conflicts: Vec<RowConflictRow>,
+    pub shared_resources: Vec<SharedResourceRow>,
+    pub color_matrix: Vec<ColorPairRow>,
+}
+
+/// The time to load a primary line together with another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct RowConflictRow {
+    pub backend: BackendKind,
+    pub device: Label,
+    pub offset_bytes: u64,
+    pub cycles: u64,
+}
+
+/// A primary thread's time a read, among threads with which it shares some resources.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct SharedResourceRow {
+    pub backend: BackendKind,
+    pub device: Label,
+    pub case: Label,
+    pub threads: usize,
+    #[serde(deserialize_with = "finite")]
+    pub cycles: f64,
+}
+
+/// A workload in one color, beside an interferer in one color.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct ColorPairRow {
+    pub backend: BackendKind,
+    pub device: Label,
+    pub workload: Label,
+    pub interferer: Label,
+    pub color: usize,
+    pub side: usize,
+    pub interferer_color: usize,
+    pub interferer_side: usize,
+    pub samples: usize,
+    pub mean_us: f64,
+    pub idle_us: f64,
+    #[serde(deserialize_with = "finite")]
+    pub slowdown_pct: f64,
+    pub discarded: usize,
+    pub throttled: Option<bool>,
+}
+
+impl Row for RowConflictRow {
+    const FILE: &str = "row-conflicts.csv";
+    const HEADER: &str = "backend,device,offset_bytes,cycles";
+}
+
+impl Row for SharedResourceRow {
+    const FILE: &str = "shared-resources.csv";
+    const HEADER: &str = "backend,device,case,threads,cycles";
+}
+
+impl Row for ColorPairRow {
+    const FILE: &str = "color-matrix.csv";
+    const HEADER: &str = "backend,device,workload,interferer,color,side,interferer_color,\
+                          interferer_side,samples,mean_us,idle_us,slowdown_pct,discarded,throttled";
+}
+
+impl RowConflictRow {
+    /// The cycles from which a pair counts as two rows of one bank.
+    pub fn threshold(rows: &[Self]) -> f64 {
+        CONFLICT * rows.iter().map(|row| row.cycles as f64).mean()
+    }
+}
+
+impl ColorPairRow {
+    /// The row of the cell `id`, whose tenants have `colors` on `sides`.
+    pub fn new(
+        id: &CellId,
+        colors: [usize; 2],
+        sides: [usize; 2],
+        cell: &Measurement,
+        idle: &Measurement,
+    ) -> Self {
+        Self {
+            backend: id.setting.backend,
+            device: id.setting.device.clone(),
+            workload: id.workload.clone(),
+            interferer: id.interferer.clone(),
+            color: colors[0],
+            side: sides[0],
+            interferer_color: colors[1],
+            interferer_side: sides[1],
+            samples: cell.samples.len(),
+            mean_us: round(cell.mean_us(), 3),
+            idle_us: round(idle.mean_us(), 3),
+            slowdown_pct: cell.slowdown_pct(idle),
+            discarded: cell.discarded,
+            throttled: cell.clock.map(|clock| clock.throttled),
+        }
+    }
+
+    /// How the interferer's color lies to the workload's, from the nearest to the furthest.
+    fn relation(&self) -> (u8, &'static str) {
+        if self.color == self.interferer_color {
+            (0, "the same color")
+        } else if self.side == self.interferer_side {
+            (1, "another color of its side")
+        } else {
+            (2, "a color of another side")
+        }
+    }
+}
+
+impl Microbenchmarks {
+    /// Whether no table has a row.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The rows of row conflicts, a device at a time.
+    pub fn row_conflicts_by_device(&self) -> impl Iterator<Item = &[RowConflictRow]> {
+        self.row_conflicts.chunk_by(|a, b| a.device == b.device)
+    }
+
+    /// The rows of shared resources, a device at a time.
+    pub fn shared_resources_by_device(&self) -> impl Iterator<Item = &[SharedResourceRow]> {
+        self.shared_resources.chunk_by(|a, b| a.device == b.device)
+    }
+
+    /// The rows of the color matrix, a device at a time.
+    pub fn color_matrix_by_device(&self) -> impl Iterator<Item = &[ColorPairRow]> {
+        self.color_matrix.chunk_by(|a, b| a.device == b.device)
+    }
+}
+
+/// A few lines on each table and device.
+impl fmt::Display for Microbenchmarks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for rows in self.row_conflicts_by_device() {
+            let threshold = RowConflictRow::threshold(rows);
+            let slow = rows.iter().filter(|row| row.cycles as f64 >= threshold);
+            writeln!(
+                f,
+                "{}, row conflicts: {} of {} pairs took {threshold:.0} cycles or more, which is \
+                 {CONFLICT} x the mean",
+                rows[0].device,
+                slow.count(),
+                rows.len()
+            )?;
+        }
+        for rows in self.shared_resources_by_device() {
+            writeln!(f, "{}, shared resources: cycles a read", rows[0].device)?;
+            for case in rows.chunk_by(|a, b| a.case == b.case) {
+                let (first, last) = (&case[0], &case[case.len() - 1]);
+                writeln!(
+                    f,
+                    "  {:4}  from {:.0} to {:.0}, with {} to {} threads",
+                    first.case, first.cycles, last.cycles, first.threads, last.threads
+                )?;
+            }
+        }
+        for rows in self.color_matrix_by_device() {
+            let ColorPairRow {
+                device,
+                workload,
+                interferer,
+                ..
+            } = &rows[0];
+            writeln!(
+                f,
+                "{device}, color matrix: the slowdown of {workload} beside {interferer} in"
+            )?;
+            for relation @ (_, words) in
+                BTreeSet::from_iter(rows.iter().map(ColorPairRow::relation))
+            {
+                let pairs = rows.iter().filter(|row| row.relation() == relation);
+                let slowdowns = pairs.map(|row| row.slowdown_pct);
+                let (least, most) = (
+                    Statistics::min(slowdowns.clone()),
+                    Statistics::max(slowdowns),
+                );
+                writeln!(f, "  {words:25}  {least:.1}% to {most:.1}%")?;
+            }
+        }
+        Ok(())
+    }
+}

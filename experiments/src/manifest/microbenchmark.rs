@@ -1,0 +1,160 @@
+//! A `[[microbenchmark]]`: its kind, and the keys of that kind.
+
+use std::ops::{Range, RangeInclusive};
+
+use fgpu_analysis::Label;
+use fgpu_core::find_name;
+use serde::Serialize;
+use toml::Spanned;
+
+use super::syntax;
+use super::workloads::Workloads;
+use crate::error::Result;
+use crate::source::Source;
+
+const LINES: RangeInclusive<usize> = 2..=1 << 20;
+const THREADS: RangeInclusive<usize> = 1..=128;
+/// One page, inside which the distance of two lines is known.
+const DEFAULT_LINES: usize = 16_384;
+/// As in the paper.
+const DEFAULT_THREADS: usize = 50;
+
+#[derive(Serialize)]
+pub struct Microbenchmark {
+    pub device: Label,
+    #[serde(flatten)]
+    pub kind: Kind,
+    /// Where the manifest names the kind.
+    #[serde(skip)]
+    pub span: Range<usize>,
+}
+
+#[derive(PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Kind {
+    ColorMatrix {
+        workload: Label,
+        interferer: Label,
+    },
+    #[serde(untagged)]
+    Probed(Probed),
+}
+
+/// The kinds that time single accesses.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Probed {
+    RowConflicts { lines: usize },
+    SharedResources { threads: usize },
+}
+
+const ROW_CONFLICTS: &str = "row-conflicts";
+const SHARED_RESOURCES: &str = "shared-resources";
+const COLOR_MATRIX: &str = "color-matrix";
+
+impl Probed {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RowConflicts { .. } => ROW_CONFLICTS,
+            Self::SharedResources { .. } => SHARED_RESOURCES,
+        }
+    }
+}
+
+impl Kind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::ColorMatrix { .. } => COLOR_MATRIX,
+            Self::Probed(probed) => probed.name(),
+        }
+    }
+}
+
+impl Microbenchmark {
+    pub(super) fn resolve(
+        source: &Source,
+        written: &syntax::Microbenchmark,
+        device: Label,
+        workloads: &mut Workloads<'_>,
+    ) -> Result<Self> {
+        let span = written.kind.span();
+        let names = [ROW_CONFLICTS, SHARED_RESOURCES, COLOR_MATRIX].map(|name| (name, name));
+        let name = find_name("microbenchmark", written.kind.get_ref(), names)
+            .map_err(|unknown| source.error(span.clone(), unknown))?;
+        check_keys(source, written, name)?;
+        let mut find = |key, given: &Option<_>| match given {
+            Some(given) => workloads.find(given),
+            None => Err(source.error(span.clone(), format!("`{name}` needs the key `{key}`"))),
+        };
+        let kind = match name {
+            ROW_CONFLICTS => Kind::Probed(Probed::RowConflicts {
+                lines: count(source, written.lines.as_ref(), LINES)?.unwrap_or(DEFAULT_LINES),
+            }),
+            SHARED_RESOURCES => Kind::Probed(Probed::SharedResources {
+                threads: count(source, written.threads.as_ref(), THREADS)?
+                    .unwrap_or(DEFAULT_THREADS),
+            }),
+            _ => Kind::ColorMatrix {
+                workload: find("workload", &written.workload)?,
+                interferer: find("interferer", &written.interferer)?,
+            },
+        };
+        Ok(Self { device, kind, span })
+    }
+
+    /// Adds it unless it is there already, as it may be once `--device` has replaced the devices.
+    pub(super) fn add_to(self, known: &mut Vec<Self>, source: &Source) -> Result<()> {
+        let (device, name) = (&self.device, self.kind.name());
+        match known
+            .iter()
+            .find(|other| (&other.device, other.kind.name()) == (device, name))
+        {
+            Some(other) if other.kind == self.kind => {}
+            Some(_) => {
+                let cause = format!(
+                    "`{name}` is already there for {device} with other keys, and its table could \
+                     not tell the two apart"
+                );
+                return Err(source.error(self.span, cause));
+            }
+            None => known.push(self),
+        }
+        Ok(())
+    }
+}
+
+/// Refuses a key of another kind.
+fn check_keys(source: &Source, written: &syntax::Microbenchmark, kind: &str) -> Result<()> {
+    let keys = [
+        (written.lines.as_ref().map(Spanned::span), ROW_CONFLICTS),
+        (
+            written.threads.as_ref().map(Spanned::span),
+            SHARED_RESOURCES,
+        ),
+        (written.workload.as_ref().map(Spanned::span), COLOR_MATRIX),
+        (written.interferer.as_ref().map(Spanned::span), COLOR_MATRIX),
+    ];
+    match keys
+        .into_iter()
+        .find(|(span, owner)| span.is_some() && *owner != kind)
+    {
+        Some((span, owner)) => {
+            Err(source.error(span, format!("this key is for `{owner}`, not for `{kind}`")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn count(
+    source: &Source,
+    given: Option<&Spanned<usize>>,
+    allowed: RangeInclusive<usize>,
+) -> Result<Option<usize>> {
+    match given {
+        Some(count) if !allowed.contains(count.get_ref()) => {
+            let cause = format!("this must be from {} to {}", allowed.start(), allowed.end());
+            Err(source.error(count.span(), cause))
+        }
+        _ => Ok(given.map(|count| *count.get_ref())),
+    }
+}

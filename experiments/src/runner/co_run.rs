@@ -1,0 +1,77 @@
+//! Measures a cell of tenants that run together: apply, advance, observe, repeat.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fgpu_analysis::Measurement;
+use fgpu_core::{BackendError, Nanos};
+use serde_json::{Value, json};
+
+use super::{CellName, Measurable};
+use crate::cells::Cell;
+use crate::device::Device;
+use crate::sampling::{Rules, Sampler};
+
+impl Measurable for Cell<'_> {
+    type Result = Measurement;
+
+    fn name(&self) -> CellName {
+        CellName::CoRun(self.id.clone())
+    }
+
+    fn device(&self) -> &Device {
+        self.device
+    }
+
+    fn inputs(&self, rules: &Rules) -> Value {
+        let partitions = self.plan.partitions().iter();
+        // A card's free memory varies, and a limit that a tenant fits in changes no sample.
+        let shares: Vec<_> = partitions
+            .map(|p| (&p.sms, &p.colors, p.budget, p.confinement, p.pages))
+            .collect();
+        json!({
+            "shares": shares,
+            "workload": self.measured.spec,
+            "interferer": self.interferer.map(|tenant| &tenant.spec),
+            "rules": rules,
+            "seed": self.seed,
+        })
+    }
+
+    fn measure(
+        &self,
+        rules: &Rules,
+        stop: &AtomicBool,
+    ) -> Result<Option<Measurement>, BackendError> {
+        let Rules { step, limit, .. } = *rules;
+        let tenants = self.tenants();
+        let mut run = self.device.backend.open(self.mechanism, self.seed)?;
+        let granted = run.apply(&tenants, &self.plan)?;
+        let mut sampler = Sampler::new(*rules, self.mechanism, tenants.len());
+        let mut now = Nanos(0);
+        while !sampler.has_enough() {
+            if stop.load(Ordering::Relaxed) {
+                return Ok(None);
+            }
+            if now >= limit {
+                return Err(BackendError::Failed(format!(
+                    "within the `limit` of {limit} in [sampling.{}] it got {}",
+                    self.id.setting.backend,
+                    sampler.shortfall()
+                )));
+            }
+            let observed = run.advance(now + step)?;
+            now = observed.now.max(now + step);
+            sampler.observe(observed);
+        }
+        let outputs = run.finish()?;
+        Ok(Some(sampler.into_measurement(granted, outputs)))
+    }
+
+    fn is_whole(&self, result: &Measurement, rules: &Rules) -> bool {
+        result.samples.len() >= rules.samples
+    }
+
+    fn describe(result: &Measurement) -> String {
+        format!("{:.1} µs (n = {})", result.mean_us(), result.samples.len())
+    }
+}

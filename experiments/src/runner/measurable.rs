@@ -1,0 +1,81 @@
+//! What the runner and the store need of any kind of cell.
+
+use std::fmt;
+use std::sync::atomic::AtomicBool;
+
+use fgpu_analysis::{CellId, Label};
+use fgpu_core::BackendError;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::device::Device;
+use crate::sampling::Rules;
+
+/// A unit of running, saving and resuming.
+pub trait Measurable: Sync {
+    /// What its file keeps.
+    type Result: Serialize + DeserializeOwned + Send;
+
+    fn name(&self) -> CellName;
+
+    fn device(&self) -> &Device;
+
+    /// All that its result depends on, besides its name, its device and the build.
+    fn inputs(&self, rules: &Rules) -> serde_json::Value;
+
+    /// `None` if `stop` was set first.
+    fn measure(
+        &self,
+        rules: &Rules,
+        stop: &AtomicBool,
+    ) -> Result<Option<Self::Result>, BackendError>;
+
+    /// Whether a result from a file has all that [`Self::measure`] would give.
+    fn is_whole(&self, result: &Self::Result, rules: &Rules) -> bool;
+
+    /// A few words for a line of progress.
+    fn describe(result: &Self::Result) -> String;
+}
+
+/// The identity of a cell of any kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum CellName {
+    CoRun(CellId),
+    Probed {
+        device: Label,
+        microbenchmark: Label,
+    },
+}
+
+impl CellName {
+    /// How the name of its file begins.
+    pub fn file_stem(&self) -> String {
+        match self {
+            Self::CoRun(CellId {
+                setting,
+                workload,
+                interferer,
+            }) => format!(
+                "{}_{}_{}_{workload}_{interferer}",
+                setting.device, setting.partitions, setting.mechanism
+            ),
+            Self::Probed {
+                device,
+                microbenchmark,
+            } => format!("{device}_{microbenchmark}"),
+        }
+    }
+}
+
+impl fmt::Display for CellName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CoRun(id) => id.fmt(f),
+            Self::Probed {
+                device,
+                microbenchmark,
+            } => write!(f, "{device} {microbenchmark}"),
+        }
+    }
+}
