@@ -1,13 +1,20 @@
 //! Learns a GPU's layout from timing alone.
 
+mod fingerprints;
+mod gpcs;
 mod modules;
+mod palette;
 mod probe;
 mod sides;
 mod solve;
+mod survey;
 
+pub use gpcs::group_by_counter;
 pub use modules::*;
+pub use palette::Palette;
 pub use probe::{Access, Probe, Reader, Trial};
 pub use sides::Sides;
+pub use survey::{Latencies, Survey};
 
 use crate::{BackendError, Cycles, LINE_BYTES, PAGE};
 

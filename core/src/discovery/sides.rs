@@ -65,6 +65,11 @@ impl Sides {
         XorHash::new([self.mask])
     }
 
+    /// What the far side adds to an atomic.
+    pub fn gap(self) -> Cycles {
+        self.gap
+    }
+
     /// For each pair of an SM and a page's address, the parity of the page's chunks that lie on
     /// the SM's side: the SM's side XOR the page's label.
     pub fn near_parities(
