@@ -20,6 +20,20 @@ impl CudaBackend {
     pub fn new(_gpu: Option<&str>, _: CudaOptions) -> Result<Self, BackendError> {
         Err(BackendError::Failed(CAUSE.into()))
     }
+
+    /// Always fails on this system.
+    #[doc(hidden)]
+    pub fn probe_afresh(
+        _gpu: Option<&str>,
+        _: CudaOptions,
+    ) -> Result<(Self, fgpu_core::Survey, crate::CardFacts), BackendError> {
+        Err(BackendError::Failed(CAUSE.into()))
+    }
+
+    #[doc(hidden)]
+    pub fn written_chunks(&self) -> Result<Vec<Vec<usize>>, BackendError> {
+        match *self {}
+    }
 }
 
 impl Backend for CudaBackend {

@@ -15,7 +15,7 @@ pub use elsewhere::{CudaBackend, diagnose, identify, serve_if_child};
 pub use linux::{CudaBackend, diagnose, identify, serve_if_child};
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
-pub use linux::{OWN_KERNELS, compile};
+pub use linux::{OWN_KERNELS, PROBE_KERNELS, compile};
 
 /// What only a card has a choice of.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
@@ -35,6 +35,18 @@ impl Default for CudaOptions {
             architecture: None,
         }
     }
+}
+
+/// What the driver says of a card.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub struct CardFacts {
+    pub product: String,
+    pub compute_capability: [u8; 2],
+    pub clock_mhz: u32,
+    pub memory: fgpu_core::Bytes,
+    pub l2_size: fgpu_core::Bytes,
 }
 
 /// The state of one thing that the CUDA backend needs.

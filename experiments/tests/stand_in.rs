@@ -40,6 +40,7 @@ impl Machine {
             .env("PATH", format!("{}:/usr/bin:/bin", control.display()))
             .env("LD_LIBRARY_PATH", root)
             .env("TMPDIR", root.join("tmp"))
+            .env("XDG_CACHE_HOME", root.join("cache"))
             .env("STAND_IN_LOG", root.join("log"))
             .env("STAND_IN_FAULT", fault)
             .process_group(0)
@@ -49,6 +50,11 @@ impl Machine {
     }
 
     fn run(&self, mechanisms: &[&str], samples: usize, fault: &str) -> Command {
+        let sweep = format!("partitions = [2]\nmechanisms = {mechanisms:?}");
+        self.run_sweep(&sweep, samples, fault)
+    }
+
+    fn run_sweep(&self, sweep: &str, samples: usize, fault: &str) -> Command {
         let manifest = format!(
             r#"
             name = "stand-in"
@@ -57,8 +63,7 @@ impl Machine {
             workload.va.elements = 150_001
             [[sweep]]
             device = "h100"
-            partitions = [2]
-            mechanisms = {mechanisms:?}
+            {sweep}
             workloads = ["va"]
             interferers = ["va"]
             "#
@@ -67,6 +72,15 @@ impl Machine {
         let mut command = self.command(fault);
         command.args(["run", "manifest.toml", "--device", "t8", "--out", "out"]);
         command
+    }
+
+    /// The output of a run that must succeed and leave nothing, and its cells.
+    fn results_of(&self, sweep: &str, fault: &str) -> (String, String) {
+        let output = self.run_sweep(sweep, FEW_SAMPLES, fault).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        assert_eq!(self.is_clean(&[]), Ok(()));
+        let cells = fs::read_to_string(self.0.path().join("out/cells.csv")).unwrap();
+        (String::from_utf8(output.stdout).unwrap(), cells)
     }
 
     /// Starts a run whose last cell crawls, and waits until that cell's interferer is at work.
@@ -157,6 +171,89 @@ fn all_five_mechanisms_give_correct_outputs_and_leave_nothing() {
 }
 
 #[test]
+fn quarters_work_on_private_and_on_shared_pages() {
+    for pages in ["private", "shared"] {
+        let sweep = format!("partitions = [4]\nmechanisms = ['sm-color']\npages = '{pages}'");
+        let (_, cells) = Machine::new().results_of(&sweep, "");
+        assert_eq!(
+            cells.matches(",green,rewrite,graph,2,1,").count(),
+            2,
+            "{cells}"
+        );
+    }
+}
+
+#[test]
+fn a_budget_paces_the_neighbor_alone() {
+    let machine = Machine::new();
+    machine.results_of(
+        "partitions = [2]\nmechanisms = ['sm']\nbudgets = ['2 GB/s']",
+        "",
+    );
+    let log = machine.log().into_iter().map(|(_, event)| event);
+    // 4 SMs hold 128 warps, so at 1 GHz a sector costs each 2048 cycles, counted in 256ths.
+    let paces: Vec<_> = log.filter(|event| event.starts_with("paced")).collect();
+    assert_eq!(paces, [format!("paced at {}", 2048 * 256)]);
+}
+
+#[test]
+fn a_driver_without_green_streams_gets_persistent_blocks_and_the_run_says_so() {
+    let sweep = "partitions = [2]\nmechanisms = ['sm-color']";
+    let (output, cells) = Machine::new().results_of(sweep, "IsOld");
+    assert!(output.contains("persistent"), "{output}");
+    assert_eq!(
+        cells.matches(",persistent,rewrite,graph,4,2,").count(),
+        2,
+        "{cells}"
+    );
+
+    let machine = Machine::new();
+    let green = format!("{sweep}\nconfinement = 'green'");
+    let output = machine
+        .run_sweep(&green, FEW_SAMPLES, "IsOld")
+        .output()
+        .unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(message.contains("need a driver for CUDA 12.5"), "{message}");
+}
+
+#[test]
+fn persistent_blocks_that_prove_nothing_fail_their_cell() {
+    for (fault, cause) in [
+        ("MissesBlocks", "persistent blocks ran 0 of a launch's"),
+        ("LeavesNoProof", "persistent blocks verified 0 of"),
+    ] {
+        let machine = Machine::new();
+        let sweep = "partitions = [2]\nmechanisms = ['sm']\nconfinement = 'persistent'";
+        let child = machine
+            .run_sweep(sweep, FEW_SAMPLES, fault)
+            .spawn()
+            .unwrap();
+        machine.assert_fails(child, cause, &[]);
+    }
+}
+
+#[test]
+fn a_survey_is_kept_for_the_next_run_and_a_damaged_one_is_taken_again() {
+    let machine = Machine::new();
+    let run = || machine.results_of("partitions = [1]\nmechanisms = ['time-slice']", "");
+    run();
+    let mut files = fs::read_dir(machine.0.path().join("cache/fgpu")).unwrap();
+    let file = files.next().unwrap().unwrap().path();
+    let read = || fs::read_to_string(&file).unwrap();
+    let survey = read();
+    // No probe would give this latency, so it stays only if none is taken.
+    let marked = survey.replace("\"l2\":300", "\"l2\":1");
+    assert_ne!(marked, survey);
+    let impossible = survey.replace("\"sm_sides\":[0,", "\"sm_sides\":[");
+    for (before, after) in [(&*marked, &marked), ("{", &survey), (&impossible, &survey)] {
+        fs::write(&file, before).unwrap();
+        run();
+        assert_eq!(&read(), after);
+    }
+}
+
+#[test]
 fn nothing_degrades_silently() {
     for (fault, mechanism, cause) in [
         ("MissesMps", "mps", "did not reach the MPS daemon"),
@@ -168,7 +265,7 @@ fn nothing_degrades_silently() {
         (
             "ShufflesGroups",
             "sm",
-            "ran on [0, 4] SMs of the two sides, not on [4, 0]",
+            "ran on [[], [2, 2]] SMs, not on [[2, 2], []]",
         ),
         (
             "OutOfMemory",

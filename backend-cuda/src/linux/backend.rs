@@ -7,22 +7,26 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context as _, Result};
 use fgpu_core::{
     Backend, BackendError, BackendKind, Granted, Layout, Mechanism, Nanos, Observed, OutputCheck,
-    Partition, Plan, Run, Seed, TenantActivity, TenantSpec,
+    Partition, Plan, Probe, Run, Seed, Survey, TenantActivity, TenantSpec,
 };
 
-use super::broker::{Broker, check_fit};
-use super::card::short_name;
+use super::broker::Broker;
+use super::cache::SurveyCache;
+use super::card::{Card, short_name};
 use super::compiler::Compiler;
 use super::driver::{Device, driver_version};
 use super::failed;
 use super::monitor::Monitor;
+use super::probe::PROBE_KERNELS;
 use super::protocol::now;
-use crate::CudaOptions;
+use crate::{CardFacts, CudaOptions};
 
 /// Tenants are polled at least this often, which keeps them from their deadline.
 const HEARTBEAT: Nanos = Nanos::millis(200);
 /// Active thread percentages came with Volta.
 const FIRST_WITH_QOS: u32 = 70;
+/// Unlike its path, this stays the running build when the file is replaced.
+const THIS_BUILD: &str = "/proc/self/exe";
 
 /// The name in tables of the GPU with this index or UUID, or of the first.
 pub fn identify(gpu: Option<&str>) -> Result<String, BackendError> {
@@ -41,10 +45,23 @@ pub struct CudaBackend {
 }
 
 impl CudaBackend {
-    /// Probes the GPU with this index or UUID, or the first. Nothing else may be running on it.
+    /// Opens the GPU with this index or UUID, or the first, and probes it unless that was done
+    /// before with this driver. Nothing else may be running on it.
     pub fn new(gpu: Option<&str>, options: CudaOptions) -> Result<Self, BackendError> {
-        // Unlike its path, this stays the running build when the file is replaced.
-        Self::with_executable(gpu, options, "/proc/self/exe".into())
+        Self::with_executable(gpu, options, THIS_BUILD.into())
+    }
+
+    /// Like [`Self::new`], with no use of what an earlier probe found.
+    #[doc(hidden)]
+    pub fn probe_afresh(
+        gpu: Option<&str>,
+        options: CudaOptions,
+    ) -> Result<(Self, Survey, CardFacts), BackendError> {
+        let device = Device::find(gpu).map_err(failed)?;
+        let backend =
+            Self::connect(device, options, THIS_BUILD.into(), |_| None).map_err(failed)?;
+        let survey = backend.broker()?.card().survey.clone();
+        Ok((backend, survey, facts(device).map_err(failed)?))
     }
 
     /// Like [`Self::new`], for a program whose own `main` cannot serve as a tenant.
@@ -54,7 +71,8 @@ impl CudaBackend {
         options: CudaOptions,
         executable: PathBuf,
     ) -> Result<Self, BackendError> {
-        Self::connect(gpu, options, executable).map_err(failed)
+        let connect = |device| Self::connect(device, options, executable, SurveyCache::load);
+        Device::find(gpu).and_then(connect).map_err(failed)
     }
 
     /// For each tenant of the last run, which was colored: how many chunks of each color it has
@@ -64,25 +82,42 @@ impl CudaBackend {
         self.broker()?.written_chunks().map_err(failed)
     }
 
-    fn connect(gpu: Option<&str>, options: CudaOptions, executable: PathBuf) -> Result<Self> {
-        let device = Device::find(gpu)?;
-        let compiler = Compiler::for_card(device, options.architecture)?;
+    fn connect(
+        device: Device,
+        options: CudaOptions,
+        executable: PathBuf,
+        recall: fn(&SurveyCache) -> Option<Survey>,
+    ) -> Result<Self> {
+        let mut compiler = Compiler::for_card(device, options.architecture)?;
         let (nvrtc, architecture) = (compiler.version(), compiler.architecture());
-        let broker = Broker::new(device, compiler, options.submission, executable)?;
         let uuid = device.uuid()?;
         let monitor = Monitor::new(&uuid).ok();
+        monitor.as_ref().map(Monitor::check_idle).transpose()?;
         let release = monitor.as_ref().map(Monitor::driver_release).transpose()?;
+
+        let cuda = driver_version()?.to_string();
+        let cache = SurveyCache::new(&uuid, release.as_ref().unwrap_or(&cuda));
+        let known = recall(&cache);
+        let card = Card::open(device, compiler.ptx(PROBE_KERNELS)?, known.clone())?;
+        match card.survey.caveat() {
+            // Noise may be the cause, so the next run looks again.
+            Some(caveat) => eprintln!("warning: {caveat}"),
+            None if known.as_ref() != Some(&card.survey) => cache.save(&card.survey),
+            None => {}
+        }
+        let layout = card.layout.clone();
+        let broker = Broker::new(device, card, compiler, options.submission, executable)?;
         let provenance = [
             ("gpu", device.product_name()?),
             ("gpu_uuid", uuid),
             ("driver", release.unwrap_or_else(|| "unknown".into())),
-            ("cuda", driver_version()?.to_string()),
+            ("cuda", cuda),
             ("nvrtc", nvrtc.to_string()),
             ("ptx", format!("compute_{architecture}")),
             ("submission", options.submission.to_string()),
         ];
         Ok(Self {
-            layout: broker.layout().clone(),
+            layout,
             architecture: device.architecture()?,
             provenance: provenance.map(|(key, value)| (key.into(), value)).into(),
             monitor,
@@ -125,9 +160,8 @@ impl Backend for CudaBackend {
             )));
         }
         let program = tenant.workload.program();
-        check_fit(&self.layout, mechanism, program, partition).map_err(refuse)?;
-        let compiled = self.broker()?.check_kernels(mechanism, program);
-        compiled.map_err(refuse)
+        let checked = self.broker()?.check(mechanism, program, partition);
+        checked.map_err(refuse)
     }
 
     fn open(&self, mechanism: Mechanism, _: Seed) -> Result<Box<dyn Run + '_>, BackendError> {
@@ -138,6 +172,23 @@ impl Backend for CudaBackend {
             origin: None,
         }))
     }
+
+    fn probe(&self, _: Seed) -> Result<Box<dyn Probe + '_>, BackendError> {
+        let mut broker = self.broker()?;
+        broker.dismiss();
+        Ok(Box::new(broker.card().probe().map_err(failed)?))
+    }
+}
+
+fn facts(device: Device) -> Result<CardFacts> {
+    let architecture = u8::try_from(device.architecture()?)?;
+    Ok(CardFacts {
+        product: device.product_name()?,
+        compute_capability: [architecture / 10, architecture % 10],
+        clock_mhz: device.clock_mhz()?,
+        memory: device.memory()?,
+        l2_size: device.l2_size()?,
+    })
 }
 
 struct CudaRun<'a> {

@@ -1,111 +1,162 @@
 //! The broker's own view of the GPU: what probing found, and the means to probe again.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use fgpu_core::{
-    Access, BackendError, Bytes, Cycles, Layout, PAGE, Probe, Reader, Sides, SmSet, Submission,
-    Trial, XorHash,
+    Bytes, Confinement, Layout, Mechanism, PAGE, Palette, Partition, Submission, Survey,
 };
 
-use super::driver::{AddressRange, Context, Device, Page, SmGroups};
-use super::failed;
-use super::timer::time_atomics;
+use super::driver::{AddressRange, Context, Device, Page, SmGroups, has_green_streams};
+use super::probe::{CardProbe, Timer};
+use super::protocol::Fence;
+use super::seat::{Seat, seats};
 
 /// The share of memory, in percent, that is left to the driver for contexts and code.
 const RESERVED_MEMORY: u64 = 10;
 
 pub struct Card {
     pub layout: Layout,
-    pub sides: Option<Sides>,
-    /// A page of known label, against which tenants tell where their SMs are.
+    pub survey: Survey,
+    pub palette: Palette,
+    /// The palette's page, against which tenants also tell where their SMs are.
     pub reference: Page,
-    pub reference_label: usize,
-    /// The side of each group, by the driver's numbering. Group 0 defines side 0.
-    group_sides: Vec<usize>,
-    /// The driver's number of each of the layout's runs of SMs, which are ordered by side.
-    groups: Vec<usize>,
-    probe: GroupProbe,
+    _reference_window: AddressRange,
+    /// The layout's runs of SMs.
+    runs: Vec<SmRun>,
+    seats_by_smid: HashMap<u32, Seat>,
+    pub probe_ptx: String,
+    device: Device,
     pub context: Arc<Context>,
 }
 
+/// SMs that are handed out together.
+struct SmRun {
+    /// The driver's number of their group, if it has green contexts.
+    group: Option<usize>,
+    smids: Vec<u32>,
+}
+
 impl Card {
-    /// Finds the sides and puts each group of SMs on one. The GPU must be quiet.
-    pub fn probe(device: Device, own_ptx: String) -> Result<Self> {
+    /// Probes the card, but for what a `known` survey of it says. The GPU must be quiet.
+    pub fn open(device: Device, probe_ptx: String, known: Option<Survey>) -> Result<Self> {
         check_access(device)?;
         let context = Context::whole(device)?;
-        let groups = SmGroups::split(&context)?;
-        let (group_count, sm_grain) = (groups.count(), groups.sms_per_group());
-        let mut probe = GroupProbe { groups, own_ptx };
+        let groups = green_groups(&context, &probe_ptx)?;
+        let mut probe = CardProbe::new(device, &context, &probe_ptx)?;
+        let smids = probe.smids().to_vec();
+        let single = |&smid: &u32| SmRun {
+            group: None,
+            smids: vec![smid],
+        };
+        let mut runs = groups.unwrap_or_else(|| smids.iter().map(single).collect());
 
+        let mut lay_out = |survey: Survey| {
+            let layout = arrange(device, &survey, &smids, &mut runs)?;
+            anyhow::Ok((survey, layout))
+        };
+        let (survey, layout) = match known.map(&mut lay_out) {
+            Some(Ok(known)) => known,
+            _ => lay_out(Survey::take(&mut probe)?)?,
+        };
         let reference = Page::new(&context)?;
         let mut window = AddressRange::reserve(&context, PAGE)?;
-        let page = window.start();
-        window.map(page, std::slice::from_ref(&reference))?;
-        let sides = Sides::find(&mut probe, page)?;
-        let from_each_group: Vec<_> = (0..group_count).map(|group| (group, page)).collect();
-        let parities = match sides {
-            Some(sides) => sides.near_parities(&mut probe, &from_each_group)?,
-            None => vec![0; group_count],
-        };
-        let reference_label = parities[0];
-        let group_sides: Vec<_> = parities
-            .iter()
-            .map(|parity| parity ^ reference_label)
-            .collect();
-        let mut groups: Vec<usize> = (0..group_count).collect();
-        groups.sort_by_key(|&group| group_sides[group]);
-
-        let sides_of_sms = |&group: &usize| std::iter::repeat_n(group_sides[group], sm_grain);
-        let layout = Layout {
-            name: short_name(&device.product_name()?),
-            sm_sides: groups.iter().flat_map(sides_of_sms).collect(),
-            sm_gpcs: groups.iter().flat_map(sides_of_sms).collect(),
-            sm_grain,
-            color_masks: sides.map_or_else(XorHash::default, Sides::hash),
-            color_sides: sides.map_or(vec![0], |_| vec![0, 1]),
-            memory: Bytes(device.memory()?.0 / 100 * (100 - RESERVED_MEMORY)),
-        };
-        layout
-            .validate()
-            .context("probing gave an impossible layout")?;
+        window.map(window.start(), std::slice::from_ref(&reference))?;
+        let places = survey.sm_sides.iter().copied().zip(survey.sm_gpcs.clone());
+        let seats = seats(&places.collect::<Vec<_>>());
         Ok(Self {
+            seats_by_smid: smids.into_iter().zip(seats).collect(),
+            palette: survey.palette(&mut probe, window.start())?,
             layout,
-            sides,
+            survey,
             reference,
-            group_sides,
-            groups,
-            reference_label,
-            probe,
+            _reference_window: window,
+            runs,
+            probe_ptx,
+            device,
             context,
         })
     }
 
-    /// The driver's numbers of the groups that make up `sms`.
-    pub fn groups_of(&self, sms: &SmSet) -> Vec<usize> {
-        let firsts = sms.iter().step_by(self.layout.sm_grain);
-        let mut groups: Vec<_> = firsts
-            .map(|sm| self.groups[sm / self.layout.sm_grain])
-            .collect();
-        groups.sort_unstable();
-        groups
+    pub fn probe(&self) -> Result<CardProbe> {
+        CardProbe::new(self.device, &self.context, &self.probe_ptx)
     }
 
-    /// The label of the page at each address: the color of its first chunk.
-    pub fn label(&mut self, pages: &[u64]) -> Result<Vec<usize>> {
-        let Some(sides) = self.sides else {
-            return Ok(vec![0; pages.len()]);
-        };
-        let from_side_zero: Vec<_> = pages.iter().map(|&page| (0, page)).collect();
-        Ok(sides.near_parities(&mut self.probe, &from_side_zero)?)
+    /// What keeps a partition's kernels on its SMs: green contexts, unless the driver has none.
+    pub fn fence(&self, mechanism: Mechanism, partition: &Partition) -> Result<Option<Fence>> {
+        if !mechanism.confines_sms() {
+            return Ok(None);
+        }
+        let grain = self.layout.sm_grain;
+        let firsts = partition.sms.iter().step_by(grain);
+        let runs = firsts.map(|sm| self.runs.get(sm / grain));
+        let runs: Vec<_> = runs
+            .collect::<Option<_>>()
+            .context("the plan is for another device")?;
+        let groups: Option<Vec<usize>> = runs.iter().map(|run| run.group).collect();
+        Ok(Some(match (partition.confinement, groups) {
+            (None | Some(Confinement::Green), Some(mut groups)) => {
+                groups.sort_unstable();
+                Fence::Green(groups)
+            }
+            (Some(Confinement::Green), None) => anyhow::bail!(
+                "green contexts need a driver for CUDA 12.5; `persistent` works with this one"
+            ),
+            _ => {
+                let smids = runs.iter().flat_map(|run| &run.smids);
+                Fence::Persistent(smids.map(|smid| self.seats_by_smid[smid]).collect())
+            }
+        }))
     }
+}
 
-    /// The color at each address, timed afresh with no use of masks or labels.
-    pub fn measure_colors(&mut self, addresses: &[u64]) -> Result<Vec<usize>> {
-        let far_group = self.group_sides.iter().position(|&side| side == 1);
-        let (sides, far_group) = self.sides.zip(far_group).context("the GPU has no colors")?;
-        Ok(sides.nearer_sms(&mut self.probe, [0, far_group], addresses)?)
+/// The driver's smallest groups of SMs. Without MPS, `%smid` is the same in every context.
+fn green_groups(context: &Arc<Context>, probe_ptx: &str) -> Result<Option<Vec<SmRun>>> {
+    if !has_green_streams()? {
+        return Ok(None);
     }
+    let groups = SmGroups::split(context)?;
+    let run = |group| {
+        let smids = Timer::new(&groups.confine(&[group])?, probe_ptx, Submission::Stream)?.smids;
+        ensure!(
+            smids.len() == groups.sms_per_group(),
+            "a green context of {} SMs ran on {}",
+            groups.sms_per_group(),
+            smids.len()
+        );
+        let group = Some(group);
+        Ok(SmRun { group, smids })
+    };
+    (0..groups.count())
+        .map(run)
+        .collect::<Result<_>>()
+        .map(Some)
+}
+
+/// Orders `runs` by side and GPC, and gives the layout of their SMs.
+fn arrange(device: Device, survey: &Survey, smids: &[u32], runs: &mut [SmRun]) -> Result<Layout> {
+    let place = |smid: &u32| {
+        let sm = smids.binary_search(smid).ok()?;
+        Some((*survey.sm_sides.get(sm)?, *survey.sm_gpcs.get(sm)?))
+    };
+    runs.sort_by_key(|run| (run.smids.first().and_then(place), run.smids.clone()));
+    let places = runs.iter().flat_map(|run| &run.smids).map(place);
+    let places: Option<(Vec<_>, Vec<_>)> = places.collect();
+    let (sm_sides, sm_gpcs) = places.context("a green context ran on an SM that was not probed")?;
+    let layout = Layout {
+        name: short_name(&device.product_name()?),
+        sm_sides,
+        sm_gpcs,
+        sm_grain: runs.first().map_or(1, |run| run.smids.len()),
+        color_masks: survey.color_masks.clone(),
+        color_sides: survey.color_sides(),
+        memory: Bytes(device.memory()?.0 / 100 * (100 - RESERVED_MEMORY)),
+    };
+    layout
+        .validate()
+        .context("probing gave an impossible layout")?;
+    Ok(layout)
 }
 
 /// Refuses a GPU on which the broker and its tenants could not have contexts side by side.
@@ -135,55 +186,6 @@ pub fn short_name(product: &str) -> String {
         has_number |= word.contains(|c: char| c.is_ascii_digit());
     }
     name
-}
-
-/// A probe whose "SMs" are the driver's groups, each reached through a green context.
-struct GroupProbe {
-    groups: SmGroups,
-    own_ptx: String,
-}
-
-impl GroupProbe {
-    fn time_on_one_group(&self, chains: &[Trial]) -> Result<Vec<Cycles>> {
-        let context = self.groups.confine(&[chains[0].sm])?;
-        let twice = |trial: &Trial| match trial.access {
-            Access::Atomic(address) => Some([address; 2]),
-            _ => None,
-        };
-        let targets: Option<Vec<_>> = chains.iter().map(twice).collect();
-        let targets = targets.context("only atomics are timed")?.concat();
-        let blocks = time_atomics(&context, &self.own_ptx, Submission::Stream, 1, &targets)?;
-        let latencies = blocks.into_iter().flat_map(|block| block.latencies);
-        Ok(latencies.skip(1).step_by(2).collect())
-    }
-}
-
-impl Probe for GroupProbe {
-    fn sm_count(&self) -> usize {
-        self.groups.count()
-    }
-
-    fn counters(&mut self) -> Result<Vec<Cycles>, BackendError> {
-        Err(BackendError::Unsupported("only atomics are timed".into()))
-    }
-
-    fn allocate(&mut self, _: usize) -> Result<Vec<u64>, BackendError> {
-        Err(BackendError::Unsupported(
-            "only the pool allocates pages".into(),
-        ))
-    }
-
-    fn contend(&mut self, _: &[Reader], _: u32) -> Result<f64, BackendError> {
-        Err(BackendError::Unsupported("only atomics are timed".into()))
-    }
-
-    fn time(&mut self, batch: &[Trial]) -> Result<Vec<Cycles>, BackendError> {
-        let mut times = Vec::with_capacity(batch.len());
-        for chains in batch.chunk_by(|first, second| first.sm == second.sm) {
-            times.extend(self.time_on_one_group(chains).map_err(failed)?);
-        }
-        Ok(times)
-    }
 }
 
 #[cfg(test)]

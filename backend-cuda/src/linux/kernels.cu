@@ -22,23 +22,3 @@ extern "C" __global__ void fgpu_fill(char* to, unsigned word, size_t bytes) {
         for (; at < bytes; at++) to[at] = (char)word;
     }
 }
-
-// Each block of one thread times an atomic on each of `count` targets, and then notes its SM.
-// The operand is an argument so that the compiler cannot turn the atomic into a load.
-extern "C" __global__ void fgpu_time_atomics(unsigned* const* targets, unsigned count,
-                                             unsigned zero, unsigned* results) {
-    __shared__ volatile unsigned sink;
-    unsigned* row = results + (size_t)blockIdx.x * (count + 1);
-#pragma unroll 1
-    for (unsigned i = 0; i < count; i++) {
-        unsigned* target = targets[i];
-        // A store must wait for its value, and the clock is read after the store.
-        sink = (unsigned)(size_t)target;
-        long long start = clock64();
-        sink = atomicAdd(target, zero);
-        row[i] = (unsigned)(clock64() - start);
-    }
-    unsigned sm;
-    asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
-    row[count] = sm;
-}

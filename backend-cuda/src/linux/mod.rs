@@ -2,6 +2,7 @@
 
 mod backend;
 mod broker;
+mod cache;
 mod card;
 mod channel;
 mod child;
@@ -11,14 +12,16 @@ mod driver;
 mod job;
 mod monitor;
 mod mps;
+mod probe;
 mod protocol;
+mod seat;
 mod tenant;
-mod timer;
 
 pub use backend::{CudaBackend, identify};
 pub use child::serve_if_child;
 pub use compiler::{OWN_KERNELS, compile};
 pub use doctor::diagnose;
+pub use probe::PROBE_KERNELS;
 
 use fgpu_core::BackendError;
 

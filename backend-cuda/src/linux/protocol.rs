@@ -1,7 +1,9 @@
 //! What a broker asks of a tenant. Both are one executable, so none of this is stable.
 
-use fgpu_core::{Arrivals, Bandwidth, Bytes, Nanos, Sides, Submission, WorkloadSpec};
+use fgpu_core::{Arrivals, Bandwidth, Bytes, Confinement, Nanos, Sides, Submission, WorkloadSpec};
 use serde::{Deserialize, Serialize};
+
+use super::seat::Seat;
 
 /// Every request gets one reply. A tenant that has sent an error exits.
 pub type Reply<T> = Result<T, String>;
@@ -36,7 +38,10 @@ pub struct Share {
     pub memory_limit: Bytes,
     pub submission: Submission,
     pub sides: Option<Sides>,
+    /// The side of the reference page's first chunk.
+    pub reference_side: usize,
     pub own_ptx: String,
+    pub probe_ptx: String,
     /// A running tenant that is not polled for this long stops by itself.
     pub deadline: Nanos,
 }
@@ -46,15 +51,28 @@ pub struct Share {
 pub enum Fence {
     /// A green context on these of the driver's groups.
     Green(Vec<usize>),
-    /// Persistent blocks on the SMs with these values of `%smid`. If memory is colored, the broker
+    /// Persistent blocks on these SMs. If memory is colored, the broker
     /// leases one logical page more than the buffers take, before the first workload is prepared.
-    Persistent(Vec<u32>),
+    Persistent(Vec<Seat>),
 }
 
-/// The SMs that a tenant's kernels were seen to run on, counted by the parity of the reference
-/// page's chunks that is near to them. On a chip without sides all count for parity 0.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Census(pub [usize; 2]);
+impl Fence {
+    pub fn confinement(&self) -> Confinement {
+        match self {
+            Self::Green(_) => Confinement::Green,
+            Self::Persistent(_) => Confinement::Persistent,
+        }
+    }
+}
+
+/// Where a tenant's kernels were seen to run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Census {
+    /// The side of each of its SMs, and a number for its GPC. On a chip without sides both are 0.
+    pub places: Vec<(usize, usize)>,
+    /// With persistent blocks: the seats of all SMs, in the order of their `%smid`.
+    pub numbering: Option<Vec<Seat>>,
+}
 
 /// A clock that all processes share.
 pub fn now() -> Nanos {

@@ -16,11 +16,25 @@ thread_local! {
     static CURRENT: Cell<usize> = const { Cell::new(0) };
 }
 
-/// The side of each SM that the current context can use.
-pub fn current_sms() -> Vec<u64> {
+#[derive(Clone, Copy)]
+pub struct Sm {
+    pub smid: u64,
+    pub side: u64,
+    /// Each group is a GPC.
+    pub gpc: u64,
+}
+
+/// The SMs that the current context can use. Like a real card's, MPS renumbers them.
+pub fn current_sms() -> Vec<Sm> {
     assert_ne!(CURRENT.get(), 0, "no context is current");
-    let groups = (0..GROUP_SIDES.len()).filter(|group| CURRENT.get() >> group & 1 == 1);
-    let mut sms: Vec<u64> = groups.flat_map(|group| [GROUP_SIDES[group]; 2]).collect();
+    let renumbering = if is_under_mps() { 0b011 } else { 0 };
+    let sm = |index: u64| Sm {
+        smid: index ^ renumbering,
+        side: GROUP_SIDES[index as usize / 2],
+        gpc: index / 2,
+    };
+    let all = (0..2 * GROUP_SIDES.len() as u64).map(sm);
+    let mut sms: Vec<Sm> = all.filter(|sm| CURRENT.get() >> sm.gpc & 1 == 1).collect();
     if let Ok(percentage) = std::env::var("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
         && !Fault::IgnoresPercentage.is_on()
     {
@@ -37,7 +51,9 @@ fn is_under_mps() -> bool {
 
 export! {
     fn cuInit(_: u32) { log("started") }
-    fn cuDriverGetVersion(version: &mut i32) { *version = 13_000 }
+    fn cuDriverGetVersion(version: &mut i32) {
+        *version = if Fault::IsOld.is_on() { 12_000 } else { 13_000 }
+    }
     fn cuGetErrorString(_: CUresult, text: &mut *const c_char) { *text = c"a planted fault".as_ptr() }
     fn cuDeviceGetCount(count: &mut i32) { *count = 1 }
     fn cuDeviceGet(device: &mut i32, index: i32) { *device = index }
@@ -51,7 +67,13 @@ export! {
     fn cuDeviceGetAttribute(value: &mut i32, attribute: Attribute, _: i32) {
         *value = match attribute {
             Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => 9,
-            Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED => is_under_mps().into(),
+            Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED => {
+                assert!(!Fault::IsOld.is_on(), "the driver has no such attribute");
+                is_under_mps().into()
+            }
+            Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 2 * GROUP_SIDES.len() as i32,
+            Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE => 1_000_000,
+            Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => 1 << 20,
             _ => 0,
         }
     }
@@ -63,6 +85,7 @@ export! {
     fn cuCtxSetCurrent(context: usize) { CURRENT.set(context) }
 
     fn cuDeviceGetDevResource(_: i32, all: &mut CUdevResource, _: u32) {
+        assert!(!Fault::IsOld.is_on(), "the driver has no green contexts");
         all.__bindgen_anon_1.sm.smCount = 2 * GROUP_SIDES.len() as u32
     }
 

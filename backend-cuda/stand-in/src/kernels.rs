@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use cudarc::driver::sys::CUresult;
 
-use crate::{Fault, device, log, memory, stream};
+use crate::{Fault, device, log, memory, probe, stream};
 
 const CHUNK: u64 = 4096;
 const OCCUPANCY: u32 = 4;
@@ -17,23 +17,23 @@ const PERSISTENT_PARAMS: usize = 10;
 struct Module {
     base: u64,
     length: u64,
-    mask: u64,
+    masks: [u64; 2],
     is_paced: bool,
     is_persistent: bool,
 }
 
 impl Module {
     fn parse(ptx: &str) -> Self {
-        let after = |prefix| {
-            let number = ptx
-                .split_once(prefix)
-                .and_then(|(_, rest)| rest.split_once(';'));
+        let first_translation = ptx.split("selp.b32 %fgpu_high").next().unwrap();
+        let after = |prefix, occurrence: usize| {
+            let rest = first_translation.split(prefix).nth(1 + occurrence);
+            let number = rest.and_then(|rest| rest.split_once(';'));
             number.map_or(0, |(number, _)| number.parse::<u64>().unwrap())
         };
         Self {
-            base: after("sub.u32 %fgpu_bit, %fgpu_high, ") << 32,
-            length: after("setp.lt.u32 %fgpu_inside, %fgpu_bit, ") << 32,
-            mask: after("and.b32 %fgpu_bit, %fgpu_low, "),
+            base: after("sub.u32 %fgpu_bit, %fgpu_high, ", 0) << 32,
+            length: after("setp.lt.u32 %fgpu_inside, %fgpu_bit, ", 0) << 32,
+            masks: [0, 1].map(|bit| after("and.b32 %fgpu_bit, %fgpu_low, ", bit)),
             is_paced: ptx.contains(".param .u64 fgpu_price"),
             is_persistent: ptx.contains(".param .u64 fgpu_state"),
         }
@@ -44,7 +44,7 @@ impl Module {
         (0..bytes).step_by(CHUNK as usize).map(move |offset| {
             let mut address = start + offset;
             if address.wrapping_sub(self.base) < self.length {
-                address += self.length * u64::from(1 + (address & self.mask).count_ones() % 2);
+                address += self.length * (1 + memory::parities(address, self.masks));
             }
             let count = CHUNK.min(bytes - offset) as usize / size_of::<T>();
             // SAFETY: as on a GPU, the launch answers for its addresses.
@@ -75,27 +75,6 @@ fn fill(module: Module, _: u32, args: &[u64]) {
     module
         .chunks::<u8>(args[0], args[2])
         .for_each(|to| to.fill(args[1] as u8));
-}
-
-fn time_atomics(module: Module, blocks: u32, args: &[u64]) {
-    let count = args[1];
-    let mut results = module
-        .chunks::<u32>(args[3], 4 * (count + 1) * u64::from(blocks))
-        .flatten();
-    let sms = device::current_sms().into_iter().zip(0..).cycle();
-    for (side, smid) in sms.take(blocks as usize) {
-        let targets = module.chunks::<u64>(args[0], 8 * count).flatten();
-        let times = targets.map(|target| {
-            if memory::side(*target) == side {
-                340
-            } else {
-                540
-            }
-        });
-        times
-            .chain([smid])
-            .for_each(|value| *results.next().unwrap() = value);
-    }
 }
 
 fn add_vectors(module: Module, _: u32, args: &[u64]) {
@@ -142,7 +121,9 @@ export! {
         let (param_sizes, run): (&[usize], fn(_, _, &_)) = match unsafe { CStr::from_ptr(name) }.to_bytes() {
             b"fgpu_copy" => (&[8, 8, 8], copy),
             b"fgpu_fill" => (&[8, 4, 8], fill),
-            b"fgpu_time_atomics" => (&[8, 4, 4, 8], time_atomics),
+            b"fgpu_read_counters" => (&[8], |_, blocks, args| probe::read_counters(blocks, args[0])),
+            b"fgpu_time" => (&[8, 8, 4], |_, _, args| probe::time(args[0])),
+            b"fgpu_flush" => (&[8], |_, _, _| ()),
             b"add_vectors" => (&[8, 8, 8, 4], add_vectors),
             _ => return CUresult::CUDA_ERROR_NOT_FOUND,
         };

@@ -1,7 +1,7 @@
 //! A stand-in for `libcuda.so` and `libnvrtc.so`, so that kills, stalls and a driver that does not
 //! keep its word can be tested without a GPU. It says nothing about performance.
 //!
-//! Its card has eight SMs on two sides. Device memory is host memory and pages are `memfd`s. It
+//! Its card has eight SMs, two sides and four colors. Device memory is host memory and pages are `memfd`s. It
 //! knows the backend's own kernels and `va`, and follows the address translation in rewritten PTX.
 //!
 //! `STAND_IN_FAULT` names a [`Fault`]. Lines such as `1234 working` go to the file `STAND_IN_LOG`.
@@ -25,6 +25,7 @@ mod device;
 mod kernels;
 mod memory;
 mod nvrtc;
+mod probe;
 mod stream;
 
 use std::io::Write;
@@ -32,6 +33,8 @@ use std::io::Write;
 /// A way in which the driver or the card lets a tenant down.
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
+    /// The driver and NVRTC are those of CUDA 12.0.
+    IsOld,
     /// The client does not reach the MPS daemon.
     MissesMps,
     /// The active thread percentage has no effect.

@@ -15,17 +15,22 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 use crate::Fault;
 
 const PAGE: u64 = 2 << 20;
-/// Not the H100's, so that a backend that assumed its mask would fail.
-const SIDE_MASK: u64 = 0xAB000;
+/// Not the H100's, so that a backend that assumed its masks would fail. The last is the side's.
+const COLOR_MASKS: [u64; 2] = [0x15_4000, 0xAB000];
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 static PAGES_MADE: AtomicU64 = AtomicU64::new(0);
 static LABELS_BY_ADDRESS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 
-/// The side of an address in a mapped page.
-pub fn side(address: u64) -> u64 {
+/// The color of an address in a mapped page.
+pub fn color(address: u64) -> u64 {
     let label = LABELS_BY_ADDRESS.lock().unwrap()[&(address - address % PAGE)];
-    label ^ u64::from((address & SIDE_MASK).count_ones() & 1)
+    label ^ parities(address, COLOR_MASKS)
+}
+
+pub fn parities(address: u64, masks: [u64; 2]) -> u64 {
+    let [low, high] = masks.map(|mask| u64::from((address & mask).count_ones() & 1));
+    low | high << 1
 }
 
 /// Page-aligned addresses, which stay until the process ends.
@@ -54,7 +59,7 @@ export! {
         }
         let page = File::from(memfd_create("page", MemfdFlags::CLOEXEC).unwrap());
         // The label hides in the file's length, so that it travels with the descriptor.
-        page.set_len(PAGE + u64::from((number + 1).count_ones() & 1)).unwrap();
+        page.set_len(PAGE + parities(number + 1, [0b0101, 0b1111])).unwrap();
         *handle = Box::into_raw(Box::new(page))
     }
 
@@ -74,11 +79,6 @@ export! {
         unsafe { mmap(address, size, READ_WRITE, flags, page, 0) }.unwrap();
         let label = page.metadata().unwrap().len() - PAGE;
         LABELS_BY_ADDRESS.lock().unwrap().insert(address as u64, label)
-    }
-
-    fn cuMemcpyHtoDAsync_v2(to: *mut u8, from: *const u8, size: usize) {
-        // SAFETY: the caller passes `size` bytes on both sides.
-        unsafe { to.copy_from(from, size) }
     }
 
     fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: *const u8, size: usize) {

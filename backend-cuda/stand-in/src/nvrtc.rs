@@ -23,7 +23,9 @@ fn entry(declaration: &str) -> Option<String> {
 }
 
 export! {
-    fn nvrtcVersion(major: &mut i32, minor: &mut i32) { (*major, *minor) = (13, 0) }
+    fn nvrtcVersion(major: &mut i32, minor: &mut i32) {
+        (*major, *minor) = (if crate::Fault::IsOld.is_on() { 12 } else { 13 }, 0)
+    }
     fn nvrtcGetNumSupportedArchs(count: &mut i32) { *count = ARCHITECTURES.len() as i32 }
     fn nvrtcGetSupportedArchs(architectures: &mut [i32; 3]) { *architectures = ARCHITECTURES }
 

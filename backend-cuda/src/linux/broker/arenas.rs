@@ -1,43 +1,69 @@
 //! Which pages a partition's colors call for, and how much memory a workload then takes.
 
-use anyhow::{Result, bail, ensure};
-use fgpu_core::{Bytes, ColorSet, Layout, Mechanism, PAGE, Partition, Program};
+use anyhow::{Result, ensure};
+use fgpu_core::{Bytes, Layout, Mechanism, PAGE, Pages, Partition, Program, XorHash};
 
 /// A tenant's logical page is one physical page in each arena.
 ///
-/// A chunk's color is its parities under the masks XOR its page's label. The tenant sends the
-/// chunk to the arena numbered by those parities, so that arena needs pages labeled `color ^ arena`.
+/// A chunk's color is its parities under the masks XOR its page's label. The tenant sends the chunk
+/// to the arena that its parities number, so each arena needs pages of another label. Colors that
+/// the tenant need not tell apart form a class, and the larger the classes, the fewer the arenas.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Arenas {
+    /// The address masks that number the arenas.
     pub masks: Vec<u32>,
-    color: usize,
+    pub pages: Pages,
+    /// A bit for each of the partition's colors.
+    pub colors: u64,
+    color_count: usize,
+    /// The class of a color.
+    class: XorHash,
+    /// Those that make up the partition's colors.
+    own_classes: Vec<usize>,
 }
 
 impl Arenas {
     /// The arenas of a partition, if the mechanism colors memory.
-    pub fn of(layout: &Layout, mechanism: Mechanism, colors: &ColorSet) -> Result<Option<Self>> {
+    pub fn of(layout: &Layout, mechanism: Mechanism, partition: &Partition) -> Option<Self> {
         if !mechanism.colors_memory() {
-            return Ok(None);
+            return None;
         }
-        let (masks, color) = match colors.iter().collect::<Vec<_>>()[..] {
-            _ if colors.len() == layout.color_count() => (Vec::new(), 0),
-            [color] => {
-                let masks = layout
-                    .color_masks
-                    .masks()
-                    .iter()
-                    .map(|&mask| mask.try_into());
-                (masks.collect::<Result<_, _>>()?, color)
-            }
-            _ => bail!("on a card a partition has one color or all of them, not {colors}"),
+        let (colors, all) = (&partition.colors, 0..layout.color_count());
+        let keeps_colors = |&step: &usize| colors.iter().all(|own| colors.contains(own ^ step));
+        let steps: Vec<usize> = all.clone().filter(keeps_colors).collect();
+        let is_even = |bits: usize| bits.count_ones().is_multiple_of(2);
+        let ignores_steps = |bits: &usize| steps.iter().all(|step| is_even(step & bits));
+        let selectors = all.filter(ignores_steps).map(|bits| bits as u64);
+        let class = XorHash::new(selectors.collect::<Vec<_>>()).canonical();
+
+        let address_mask = |selector: &u64| {
+            let masks = layout.color_masks.masks().iter().enumerate();
+            let selected = masks.filter(|(bit, _)| selector >> bit & 1 == 1);
+            selected.fold(0, |sum, (_, &mask)| sum ^ mask as u32)
         };
-        Ok(Some(Self { masks, color }))
+        let mut own_classes: Vec<_> = colors.iter().map(|own| class.index(own as u64)).collect();
+        own_classes.sort_unstable();
+        own_classes.dedup();
+        Some(Self {
+            masks: class.masks().iter().map(address_mask).collect(),
+            pages: partition.pages,
+            colors: colors.iter().map(|color| 1 << color).sum(),
+            color_count: layout.color_count(),
+            class,
+            own_classes,
+        })
     }
 
-    /// The label of each arena's pages.
-    pub fn labels(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
-        let color = self.color;
-        (0..1 << self.masks.len()).map(move |arena| color ^ arena)
+    pub fn count(&self) -> usize {
+        1 << self.masks.len()
+    }
+
+    /// Whether a page with `label` can be the one of `arena` behind the logical `page`.
+    ///
+    /// The partition's classes take turns, so that each gets its share of the chunks.
+    pub fn suits(&self, arena: usize, page: usize, label: usize) -> bool {
+        let wanted = self.own_classes[(arena + page) % self.own_classes.len()];
+        self.class.index(label as u64) ^ arena == wanted
     }
 }
 
@@ -50,11 +76,14 @@ pub fn pages_of(program: &Program) -> u64 {
     pages.fold(0, u64::saturating_add)
 }
 
-/// The physical memory that a program holds. A colored tenant's pages are private, so it also
-/// holds the chunks of other colors in them.
+/// The physical memory that a program keeps from other tenants.
 pub fn held_by(program: &Program, arenas: Option<&Arenas>) -> Bytes {
-    let copies = arenas.map_or(1, |arenas| arenas.labels().len()) as u64;
-    Bytes(pages_of(program).saturating_mul(copies * PAGE.0))
+    let copies = arenas.map_or(1, |arenas| match arenas.pages {
+        Pages::Private => arenas.count(),
+        Pages::Shared => arenas.count() * arenas.colors.count_ones() as usize / arenas.color_count,
+        Pages::Identity => 1,
+    });
+    Bytes(pages_of(program).saturating_mul(copies as u64 * PAGE.0))
 }
 
 /// Refuses a program that would exceed its partition's memory limit.
@@ -64,8 +93,7 @@ pub fn check_fit(
     program: &Program,
     partition: &Partition,
 ) -> Result<()> {
-    let arenas = Arenas::of(layout, mechanism, &partition.colors)?;
-    let held = held_by(program, arenas.as_ref());
+    let held = held_by(program, Arenas::of(layout, mechanism, partition).as_ref());
     ensure!(
         held <= partition.memory_limit,
         "buffers of {} take {held} of pages under {mechanism}, but the partition has {}",
@@ -77,7 +105,7 @@ pub fn check_fit(
 
 #[cfg(test)]
 mod tests {
-    use fgpu_core::{Role, XorHash};
+    use fgpu_core::{CHUNK, ColorSet, Role};
 
     use super::*;
 
@@ -87,41 +115,63 @@ mod tests {
             sm_sides: vec![0, 1],
             sm_gpcs: vec![0, 1],
             sm_grain: 1,
-            color_masks: XorHash::new([0xB3000]),
-            color_sides: vec![0, 1],
+            color_masks: XorHash::new([0xC4000, 0x139000, 0xB3000]),
+            color_sides: vec![0, 0, 0, 0, 1, 1, 1, 1],
             memory: Bytes::gib(1),
         }
     }
 
+    fn partition(colors: ColorSet) -> Partition {
+        Partition::new("0".parse().unwrap(), colors, Bytes::mib(11))
+    }
+
     #[test]
-    fn every_chunk_lands_in_the_partitions_color() {
+    fn for_every_set_of_colors_the_chunks_fill_those_evenly_and_no_other() {
         let layout = layout();
-        for color in 0..2 {
-            let arenas = Arenas::of(&layout, Mechanism::SmColor, &[color].into_iter().collect());
-            let labels: Vec<_> = arenas.unwrap().unwrap().labels().collect();
-            for offset in (0..PAGE.0).step_by(4096) {
-                let parity = layout.color_masks.index(offset);
-                assert_eq!(labels[parity] ^ parity, color);
+        for bits in 1..256 {
+            let colors: ColorSet = (0..8).filter(|color| bits >> color & 1 == 1).collect();
+            let arenas = Arenas::of(&layout, Mechanism::SmColor, &partition(colors.clone()));
+            let arenas = arenas.unwrap();
+            let select = XorHash::new(arenas.masks.iter().map(|&m| m.into()).collect::<Vec<_>>());
+            let mut chunks = [0; 8];
+            for page in 0..colors.len() {
+                for offset in (0..PAGE.0).step_by(CHUNK.0 as usize) {
+                    let label =
+                        (0..8).find(|&label| arenas.suits(select.index(offset), page, label));
+                    chunks[label.unwrap() ^ layout.color_masks.index(offset)] += 1;
+                }
             }
+            let expected = std::array::from_fn(|color| 512 * usize::from(colors.contains(color)));
+            assert_eq!(chunks, expected, "{colors}");
         }
     }
 
     #[test]
-    fn the_limit_counts_the_unused_half_of_private_pages() {
+    fn colors_that_need_no_telling_apart_share_an_arena() {
+        let masks = |colors: &str| {
+            let partition = partition(colors.parse().unwrap());
+            let arenas = Arenas::of(&layout(), Mechanism::SmColor, &partition);
+            arenas.unwrap().masks
+        };
+        assert_eq!(masks("4-7"), [0xB3000]);
+        let counts = ["0-7", "2-3", "0-5", "0-2", "6"].map(|colors| masks(colors).len());
+        assert_eq!(counts, [0, 2, 2, 3, 3]);
+    }
+
+    #[test]
+    fn the_limit_counts_the_unused_chunks_of_private_pages() {
         let mut program = Program::new("");
         program.buffer("a", Role::Input, Bytes::mib(5));
-        let fit = |mechanism, colors: &str| {
-            let partition = Partition::new(
-                "0".parse().unwrap(),
-                colors.parse().unwrap(),
-                Bytes::mib(11),
-            );
+        let fit = |mechanism, colors: &str, pages| {
+            let mut partition = partition(colors.parse().unwrap());
+            partition.pages = pages;
             check_fit(&layout(), mechanism, &program, &partition).map_err(|e| e.to_string())
         };
-        assert_eq!(fit(Mechanism::Sm, "0"), Ok(()));
-        assert_eq!(fit(Mechanism::SmColor, "0-1"), Ok(()));
+        assert_eq!(fit(Mechanism::Sm, "0", Pages::Private), Ok(()));
+        assert_eq!(fit(Mechanism::SmColor, "0-7", Pages::Private), Ok(()));
+        assert_eq!(fit(Mechanism::SmColor, "0", Pages::Shared), Ok(()));
         assert_eq!(
-            fit(Mechanism::SmColor, "0").unwrap_err(),
+            fit(Mechanism::SmColor, "0-3", Pages::Private).unwrap_err(),
             "buffers of 5.0 MiB take 12.0 MiB of pages under sm-color, but the partition has 11.0 MiB"
         );
     }

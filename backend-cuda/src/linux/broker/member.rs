@@ -3,8 +3,8 @@
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, ensure};
-use fgpu_core::{Bytes, Grant, Layout, Mechanism, Nanos, Partition, TenantSpec, WorkloadSpec};
+use anyhow::Result;
+use fgpu_core::{Bytes, Confinement, Grant, Mechanism, Nanos, Partition, TenantSpec, WorkloadSpec};
 use serde::de::DeserializeOwned;
 
 use super::Site;
@@ -16,6 +16,7 @@ use crate::linux::channel::MAX_DESCRIPTORS;
 use crate::linux::child::{ChildProcess, TENANT};
 use crate::linux::mps::{Control, configure_client};
 use crate::linux::protocol::{Census, Fence, Request, Share};
+use crate::linux::seat::Seat;
 
 /// How long a running tenant goes on without a word from the broker.
 const DEADLINE: Nanos = Nanos::millis(10_000);
@@ -28,6 +29,9 @@ pub struct Member {
     arenas: Option<Arenas>,
     resident: Vec<WorkloadSpec>,
     held: Bytes,
+    logical_pages: usize,
+    pub confinement: Option<Confinement>,
+    pub numbering: Option<Vec<Seat>>,
     pub pages: Vec<PageId>,
 }
 
@@ -41,19 +45,21 @@ impl Member {
         partition: &Partition,
     ) -> Result<Self> {
         let card = &site.card;
-        let arenas = Arenas::of(&card.layout, mechanism, &partition.colors)?;
+        let arenas = Arenas::of(&card.layout, mechanism, partition);
+        let fence = card.fence(mechanism, partition)?;
+        let confinement = fence.as_ref().map(Fence::confinement);
         let share = Share {
             gpu_uuid: site.gpu_uuid.clone(),
             under_mps: mechanism.uses_mps(),
-            fence: mechanism
-                .confines_sms()
-                .then(|| Fence::Green(card.groups_of(&partition.sms))),
+            fence,
             sm_count: partition.sms.len(),
             budget: partition.budget,
             arena_masks: arenas.as_ref().map(|arenas| arenas.masks.clone()),
             memory_limit: partition.memory_limit,
             submission: site.submission,
-            sides: card.sides,
+            sides: card.survey.sides,
+            reference_side: card.palette.reference_side(),
+            probe_ptx: card.probe_ptx.clone(),
             own_ptx: site.compiler.ptx(OWN_KERNELS)?,
             deadline: DEADLINE.min(site.launcher.timeout.into()),
         };
@@ -78,6 +84,9 @@ impl Member {
             arenas,
             resident: Vec::new(),
             held: Bytes(0),
+            logical_pages: 0,
+            confinement,
+            numbering: None,
             pages: Vec::new(),
         };
         member.send_with(&Request::Join(share), &[reference])?;
@@ -86,13 +95,13 @@ impl Member {
 
     /// Compares the SMs that the tenant measured with those that it should have.
     pub fn verify(&mut self, card: &Card, mechanism: Mechanism) -> Result<Grant> {
-        let Census(mut by_side) = self.reply()?;
-        by_side.rotate_left(card.reference_label);
+        let Census { places, numbering } = self.reply()?;
+        self.numbering = numbering;
         let name = &self.child.name;
-        check_census(&card.layout, mechanism, &self.partition, by_side)
+        super::census::check(&card.layout, mechanism, &self.partition, &places)
             .map_err(|error| error.context(format!("{name} did not get its share")))?;
         Ok(Grant {
-            sm_count: by_side.iter().sum(),
+            sm_count: places.len(),
             sms: mechanism.confines_sms().then(|| self.partition.sms.clone()),
             colors: mechanism
                 .colors_memory()
@@ -108,16 +117,22 @@ impl Member {
     }
 
     /// Counts a workload as resident, and leases the pages for it if memory is colored.
-    pub fn admit(&mut self, card: &mut Card, pool: &mut Pool, tenant: &TenantSpec) -> Result<()> {
+    pub fn admit(&mut self, card: &Card, pool: &mut Pool, tenant: &TenantSpec) -> Result<()> {
         if self.resident.contains(&tenant.spec) {
             return Ok(());
         }
         let program = tenant.workload.program();
         self.resident.push(tenant.spec.clone());
         self.held += held_by(program, self.arenas.as_ref());
-        let labels: Vec<usize> = self.arenas.iter().flat_map(Arenas::labels).collect();
-        for (arena, label) in labels.into_iter().enumerate() {
-            let pages = pool.lease(card, label, pages_of(program) as usize)?;
+        let Some(arenas) = &self.arenas else {
+            return Ok(());
+        };
+        let first = self.logical_pages;
+        // Persistent blocks keep their counters in a page of the tenant's colors.
+        let counters = first == 0 && self.confinement == Some(Confinement::Persistent);
+        self.logical_pages += pages_of(program) as usize + usize::from(counters);
+        let leased = pool.lease(card, arenas, first..self.logical_pages)?;
+        for (arena, pages) in leased.into_iter().enumerate() {
             for batch in pages.chunks(MAX_DESCRIPTORS) {
                 self.send_with(&Request::Lease { arena }, &pool.export(batch)?)?;
                 self.reply::<()>()?;
@@ -169,36 +184,4 @@ impl Drop for Member {
         eprintln!("warning: {stray}");
         _ = self.stray.set(stray);
     }
-}
-
-fn check_census(
-    layout: &Layout,
-    mechanism: Mechanism,
-    partition: &Partition,
-    by_side: [usize; 2],
-) -> Result<()> {
-    let (found, asked) = (by_side.iter().sum::<usize>(), partition.sms.len());
-    match mechanism {
-        Mechanism::TimeSlice | Mechanism::Mps => ensure!(
-            found >= layout.sm_count(),
-            "its kernels ran on {found} SMs, not on all {}",
-            layout.sm_count()
-        ),
-        Mechanism::MpsQos => {
-            // A whole percent, and then MPS's own rounding.
-            let slack = layout.sm_count().div_ceil(100).max(layout.sm_grain);
-            ensure!(
-                found.abs_diff(asked) <= slack,
-                "its kernels ran on {found} SMs, not on about {asked}"
-            );
-        }
-        Mechanism::Sm | Mechanism::SmColor => {
-            let asked = [0, 1].map(|side| layout.sms_of(side).intersection(&partition.sms).len());
-            ensure!(
-                by_side == asked,
-                "its kernels ran on {by_side:?} SMs of the two sides, not on {asked:?}"
-            );
-        }
-    }
-    Ok(())
 }

@@ -1,27 +1,27 @@
 //! The one owner of MPS, page labels and pages.
 
 mod arenas;
+mod census;
 mod member;
 mod pool;
 mod team;
-
-pub use arenas::check_fit;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::{
-    Granted, Layout, Mechanism, Nanos, Plan, Program, Submission, TenantActivity, TenantSpec,
+    Granted, Mechanism, Nanos, Partition, Plan, Program, Submission, TenantActivity, TenantSpec,
 };
 
+use self::arenas::check_fit;
 use self::team::Team;
-use super::OWN_KERNELS;
 use super::card::Card;
 use super::child::Launcher;
 use super::compiler::{Compiler, Passes};
 use super::driver::Device;
 use super::mps::Mps;
+use super::protocol::Fence;
 
 /// Fields drop in this order, which is the safe one: tenants, their pages, MPS, the context.
 pub struct Broker {
@@ -44,13 +44,14 @@ struct Site {
 impl Broker {
     pub fn new(
         device: Device,
-        mut compiler: Compiler,
+        card: Card,
+        compiler: Compiler,
         submission: Submission,
         executable: PathBuf,
     ) -> Result<Self> {
         let site = Site {
             launcher: Launcher::new(executable)?,
-            card: Card::probe(device, compiler.ptx(OWN_KERNELS)?)?,
+            card,
             compiler,
             gpu_uuid: device.uuid()?,
             submission,
@@ -63,8 +64,8 @@ impl Broker {
         })
     }
 
-    pub fn layout(&self) -> &Layout {
-        &self.site.card.layout
+    pub fn card(&self) -> &Card {
+        &self.site.card
     }
 
     /// Lets the calling thread use the broker.
@@ -72,12 +73,28 @@ impl Broker {
         self.site.card.context.make_current()
     }
 
-    /// Refuses kernels that do not compile, or that could not be colored.
-    pub fn check_kernels(&mut self, mechanism: Mechanism, program: &Program) -> Result<()> {
+    /// Refuses a program that would not fit, compile, or be rewritten as the partition needs.
+    pub fn check(
+        &mut self,
+        mechanism: Mechanism,
+        program: &Program,
+        partition: &Partition,
+    ) -> Result<()> {
+        let card = &self.site.card;
+        if let Some(caveat) = card.survey.caveat() {
+            let has_colors = card.layout.color_count() > 1;
+            ensure!(has_colors || !mechanism.colors_memory(), caveat);
+        }
+        let fence = card.fence(mechanism, partition)?;
+        ensure!(
+            partition.budget.is_none() || fence.is_some(),
+            "a budget needs sm or sm-color, not {mechanism}"
+        );
+        check_fit(&card.layout, mechanism, program, partition)?;
         let passes = Passes {
             color: mechanism.colors_memory(),
-            pace: false,
-            persist: false,
+            pace: partition.budget.is_some(),
+            persist: matches!(fence, Some(Fence::Persistent(_))),
         };
         self.site.compiler.check(&program.source, passes)
     }
@@ -95,12 +112,7 @@ impl Broker {
             "the plan has fewer partitions than there are tenants"
         );
         for (tenant, partition) in tenants.iter().zip(partitions) {
-            check_fit(
-                self.layout(),
-                mechanism,
-                tenant.workload.program(),
-                partition,
-            )?;
+            self.check(mechanism, tenant.workload.program(), partition)?;
         }
         let reusable = self
             .team
@@ -130,9 +142,9 @@ impl Broker {
         self.team = None;
     }
 
-    pub fn written_chunks(&mut self) -> Result<Vec<Vec<usize>>> {
+    pub fn written_chunks(&self) -> Result<Vec<Vec<usize>>> {
         let team = self.team.as_ref().context(NO_TENANTS)?;
-        team.written_chunks(&mut self.site.card)
+        team.written_chunks(&self.site.card)
     }
 
     fn recruit(&mut self, mechanism: Mechanism, plan: &Plan) -> Result<Team> {

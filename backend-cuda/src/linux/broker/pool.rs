@@ -1,10 +1,12 @@
-//! Wiped, labeled pages for one team. No page is leased twice.
+//! Wiped, labeled pages for one team. No chunk is leased twice.
 
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 
 use anyhow::Result;
-use fgpu_core::{Bytes, CHUNK, PAGE};
+use fgpu_core::{Bytes, CHUNK, PAGE, Pages};
 
+use super::arenas::Arenas;
 use crate::linux::card::Card;
 use crate::linux::driver::{AddressRange, Page, Stream};
 
@@ -19,7 +21,13 @@ pub struct Pool {
     /// The broker's own view of every page, for timing.
     window: AddressRange,
     pages: Vec<Page>,
-    unleased_by_label: Vec<Vec<PageId>>,
+    states: Vec<PageState>,
+}
+
+struct PageState {
+    label: usize,
+    /// A bit for each color whose chunks are leased.
+    taken: u64,
 }
 
 impl Pool {
@@ -29,17 +37,42 @@ impl Pool {
         Ok(Self {
             window: AddressRange::reserve(&card.context, size)?,
             pages: Vec::new(),
-            unleased_by_label: vec![Vec::new(); card.layout.color_count()],
+            states: Vec::new(),
         })
     }
 
-    /// Takes `count` pages with `label`. The GPU must be quiet, since new pages are timed.
-    pub fn lease(&mut self, card: &mut Card, label: usize, count: usize) -> Result<Vec<PageId>> {
-        while self.unleased_by_label[label].len() < count {
-            let missing = count - self.unleased_by_label[label].len();
-            self.grow(card, BATCH.min(missing * self.unleased_by_label.len()))?;
+    /// For each arena, the pages behind the `logical` ones. The GPU must be quiet, since new pages
+    /// are timed.
+    pub fn lease(
+        &mut self,
+        card: &Card,
+        arenas: &Arenas,
+        logical: Range<usize>,
+    ) -> Result<Vec<Vec<PageId>>> {
+        let is_identity = arenas.pages == Pages::Identity;
+        let distinct = if is_identity { 1 } else { arenas.count() };
+        let claim = match arenas.pages {
+            Pages::Shared => arenas.colors,
+            Pages::Private | Pages::Identity => u64::MAX,
+        };
+        let mut leased = vec![Vec::new(); distinct];
+        for page in logical.clone() {
+            for (arena, leased) in leased.iter_mut().enumerate() {
+                let suits = |state: &PageState| {
+                    state.taken & claim == 0
+                        && (is_identity || arenas.suits(arena, page, state.label))
+                };
+                let index = loop {
+                    match self.states.iter().position(suits) {
+                        Some(index) => break index,
+                        None => self.grow(card, BATCH.min((logical.end - page) * distinct))?,
+                    }
+                };
+                self.states[index].taken |= claim;
+                leased.push(PageId(index));
+            }
         }
-        Ok(self.unleased_by_label[label].drain(..count).collect())
+        Ok(leased.into_iter().cycle().take(arenas.count()).collect())
     }
 
     pub fn export(&self, pages: &[PageId]) -> Result<Vec<OwnedFd>> {
@@ -63,7 +96,7 @@ impl Pool {
         Ok(written)
     }
 
-    fn grow(&mut self, card: &mut Card, count: usize) -> Result<()> {
+    fn grow(&mut self, card: &Card, count: usize) -> Result<()> {
         let first = self.pages.len();
         for _ in 0..count {
             self.pages.push(Page::new(&card.context)?);
@@ -72,10 +105,10 @@ impl Pool {
         self.window.map(start, &self.pages[first..])?;
         Stream::new(&card.context)?.wipe(start, Bytes(count as u64 * PAGE.0))?;
         let ids = (first..first + count).map(PageId);
-        let addresses: Vec<u64> = ids.clone().map(|id| self.address(id)).collect();
-        for (id, label) in ids.zip(card.label(&addresses)?) {
-            self.unleased_by_label[label].push(id);
-        }
+        let addresses: Vec<u64> = ids.map(|id| self.address(id)).collect();
+        let labels = card.palette.label(&mut card.probe()?, &addresses)?;
+        let free = |label| PageState { label, taken: 0 };
+        self.states.extend(labels.into_iter().map(free));
         Ok(())
     }
 

@@ -2,10 +2,9 @@
 //!
 //! Every partition has a process, so an idle neighbor differs from a busy one only in its work.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fgpu_core::{
-    Arrivals, Coloring, Confinement, Grant, Granted, Mechanism, Nanos, Plan, TenantActivity,
-    TenantSpec,
+    Arrivals, Coloring, Grant, Granted, Mechanism, Nanos, Plan, TenantActivity, TenantSpec,
 };
 use serde::de::DeserializeOwned;
 
@@ -46,6 +45,11 @@ impl Team {
             let mut member = Member::spawn(site, mps, mechanism, index, partition)?;
             team.grants.push(member.verify(&site.card, mechanism)?);
             team.members.push(member);
+            ensure!(
+                team.members[index].numbering == team.members[0].numbering,
+                "MPS numbers the SMs otherwise for tenant {index} than for tenant 0, so their \
+                 persistent blocks could share SMs"
+            );
         }
         Ok(team)
     }
@@ -58,7 +62,7 @@ impl Team {
 
     pub(super) fn granted(&self, site: &Site) -> Granted {
         Granted {
-            confinement: self.mechanism.confines_sms().then_some(Confinement::Green),
+            confinement: self.members.first().and_then(|first| first.confinement),
             coloring: self.mechanism.colors_memory().then_some(Coloring::Rewrite),
             submission: site.submission,
             partitions: self.grants.clone(),
@@ -69,7 +73,7 @@ impl Team {
         self.active = tenants.len();
         // All pages are labeled before any tenant disturbs the GPU by loading.
         for (member, tenant) in self.members.iter_mut().zip(tenants) {
-            member.admit(&mut site.card, &mut self.pool, tenant)?;
+            member.admit(&site.card, &mut self.pool, tenant)?;
         }
         for (member, tenant) in self.members.iter_mut().zip(tenants) {
             member.send(&Request::Prepare {
@@ -106,11 +110,11 @@ impl Team {
         self.replies::<()>().map(drop)
     }
 
-    pub fn written_chunks(&self, card: &mut Card) -> Result<Vec<Vec<usize>>> {
+    pub fn written_chunks(&self, card: &Card) -> Result<Vec<Vec<usize>>> {
         let count = |member: &Member| {
             let written = self.pool.written_chunks(card, &member.pages)?;
             let mut by_color = vec![0; card.layout.color_count()];
-            for color in card.measure_colors(&written)? {
+            for color in card.palette.colors(&mut card.probe()?, &written)? {
                 by_color[color] += 1;
             }
             Ok(by_color)

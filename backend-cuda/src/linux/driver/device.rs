@@ -102,7 +102,6 @@ impl Device {
         Ok(self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000)
     }
 
-    #[allow(dead_code)]
     pub fn l2_size(self) -> Result<Bytes> {
         let size = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?;
         Ok(Bytes(size.into()))

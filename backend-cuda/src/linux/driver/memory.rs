@@ -26,27 +26,6 @@ impl DeviceBuffer {
         Ok(Self { address, _context })
     }
 
-    pub fn with_contents<T: Pod>(
-        context: &Arc<Context>,
-        stream: &Stream,
-        values: &[T],
-    ) -> Result<Self> {
-        let size = size_of_val(values);
-        let buffer = Self::new(context, Bytes(size as u64))?;
-        let from = values.as_ptr().cast();
-        // SAFETY: both sides hold `size` bytes, and the copy ends before the borrow does.
-        unsafe {
-            cu!(cuMemcpyHtoDAsync_v2(
-                buffer.address,
-                from,
-                size,
-                stream.handle
-            ))
-        }?;
-        stream.synchronize()?;
-        Ok(buffer)
-    }
-
     pub fn address(&self) -> u64 {
         self.address
     }

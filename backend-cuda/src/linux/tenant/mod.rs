@@ -57,6 +57,8 @@ struct Tenant {
     tools: Option<(Restraints, Transfer)>,
     memory: Memory,
     share: Share,
+    /// Those of its own SMs.
+    smids: Vec<u32>,
     device: Device,
     context: Arc<Context>,
 }
@@ -74,13 +76,14 @@ impl Tenant {
             context = SmGroups::split(&context)?.confine(groups)?;
         }
         ensure!(reference.len() == 1, "the reference page did not arrive");
-        let census = census::take(&context, &share, &reference[0])?;
+        let (census, smids) = census::take(&context, &share, &reference[0])?;
         let tenant = Self {
             stream: Stream::new(&context)?,
             residents: Vec::new(),
             tools: None,
             memory: Memory::new(&context, &share)?,
             share,
+            smids,
             device,
             context,
         };
@@ -97,7 +100,7 @@ impl Tenant {
         let (restraints, transfer) = match &mut self.tools {
             Some(tools) => tools,
             none => {
-                let restraints = Restraints::new(self.device, share, memory, stream)?;
+                let restraints = Restraints::new(self.device, share, &self.smids, memory, stream)?;
                 let transfer =
                     Transfer::new(&self.context, memory, restraints.clone(), &share.own_ptx)?;
                 none.insert((restraints, transfer))

@@ -34,15 +34,16 @@ impl Restraints {
     pub fn new(
         device: Device,
         share: &Share,
+        smids: &[u32],
         memory: &mut Memory,
         stream: &Stream,
     ) -> Result<Self> {
         let persistence = match &share.fence {
-            Some(Fence::Persistent(smids)) => {
+            Some(Fence::Persistent(_)) => {
                 let region = memory.allocate(STATE_SIZE)?;
                 let state = memory.translate(region.address);
                 stream.wipe(state, STATE_SIZE)?;
-                let smids = smids.clone();
+                let smids = smids.to_vec();
                 Some(Persistence { smids, state })
             }
             _ => None,

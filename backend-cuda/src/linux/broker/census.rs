@@ -1,0 +1,53 @@
+//! Compares the SMs on which a tenant's kernels ran with those of its partition.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use fgpu_core::{Layout, Mechanism, Partition};
+
+/// `found` has the side and the GPC of each SM, with GPCs in a numbering of its own.
+pub fn check(
+    layout: &Layout,
+    mechanism: Mechanism,
+    partition: &Partition,
+    found: &[(usize, usize)],
+) -> Result<()> {
+    let (count, asked) = (found.len(), partition.sms.len());
+    match mechanism {
+        Mechanism::TimeSlice | Mechanism::Mps => ensure!(
+            count >= layout.sm_count(),
+            "its kernels ran on {count} SMs, not on all {}",
+            layout.sm_count()
+        ),
+        Mechanism::MpsQos => {
+            // A whole percent, and then MPS's own rounding.
+            let slack = layout.sm_count().div_ceil(100).max(layout.sm_grain).max(2);
+            ensure!(
+                count.abs_diff(asked) <= slack,
+                "its kernels ran on {count} SMs, not on about {asked}"
+            );
+        }
+        Mechanism::Sm | Mechanism::SmColor => {
+            let place = |sm: usize| (layout.sm_sides[sm], layout.sm_gpcs[sm]);
+            let asked = shape(partition.sms.iter().map(place));
+            let found = shape(found.iter().copied());
+            ensure!(
+                found == asked,
+                "by side and GPC, its kernels ran on {found:?} SMs, not on {asked:?}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// For each side, the numbers of SMs in its GPCs, rising.
+fn shape(places: impl Iterator<Item = (usize, usize)>) -> [Vec<usize>; 2] {
+    let mut counts = BTreeMap::new();
+    places.for_each(|place| *counts.entry(place).or_insert(0) += 1);
+    [0, 1].map(|wanted| {
+        let on_side = counts.iter().filter(|((side, _), _)| *side == wanted);
+        let mut sizes: Vec<usize> = on_side.map(|(_, &count)| count).collect();
+        sizes.sort_unstable();
+        sizes
+    })
+}
