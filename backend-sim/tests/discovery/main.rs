@@ -1,9 +1,11 @@
 //! Discovery against chips whose answers the simulator knows.
 
+mod chips;
 mod microbenchmarks;
 mod modules;
 mod odd_chips;
 mod probe;
+mod survey;
 
 use fgpu_core::{Profile, Seed};
 use fgpu_sim::{Noise, SimulatedProbe, Simulator};
