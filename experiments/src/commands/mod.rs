@@ -3,6 +3,7 @@
 pub mod doctor;
 pub mod figures;
 pub mod list;
+pub mod probe;
 pub mod run;
 
 use std::fmt::Display;

@@ -178,7 +178,7 @@ fn create_dir(path: &Path) -> Result<()> {
 }
 
 /// Writes by renaming, so that `path` never holds part of a file.
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     // Unlike a temporary file's default, this leaves the permissions to the user's umask.
     tempfile::Builder::new()
