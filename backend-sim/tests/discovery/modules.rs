@@ -75,6 +75,15 @@ fn an_l2_with_more_sets_than_a_page_has_lines_hides_no_mask() {
 }
 
 #[test]
+fn pages_that_share_no_bank_with_the_reference_are_labeled_too() {
+    let mut chip = profile("v100");
+    let mut masks = chip.dram.bank_masks.masks().to_vec();
+    masks.extend([0x4000, 0x1_2020_0000]);
+    (chip.dram.bank_masks, chip.l2.ways) = (XorHash::new(masks), 4);
+    assert_recovered(&chip, Noise::QUIET);
+}
+
+#[test]
 fn noise_just_short_of_a_refusal_changes_nothing() {
     let noise = Noise {
         outlier_share: 0.2,

@@ -4,6 +4,7 @@
 mod banks;
 mod conflict_times;
 mod contention;
+mod labels;
 mod offsets;
 mod placement;
 mod sets;
@@ -19,7 +20,6 @@ use crate::{BackendError, CHUNK, LINE_BYTES, PAGE, Probe, Seed, XorHash};
 use banks::RowConflicts;
 pub use conflict_times::row_conflicts;
 pub use contention::{SharedResource, shared_resources};
-use offsets::BankOffsets;
 use sets::EvictionSet;
 use sharing::{Sharing, telling_pages};
 
@@ -74,9 +74,13 @@ impl Modules {
         if colors.masks().is_empty() {
             return Ok(vec![0; pages.len()]);
         }
-        let banks = self.with(&self.bank_masks);
-        let offsets = BankOffsets::new(probe, &banks, reference)?.of(probe, pages)?;
-        Ok(offsets.into_iter().map(|by| colors.index(by)).collect())
+        labels::label(
+            probe,
+            &self.with(&self.bank_masks),
+            &colors,
+            reference,
+            pages,
+        )
     }
 
     fn search(

@@ -12,7 +12,7 @@ use crate::{BackendError, Probe, Seed, XorHash};
 /// Where a module has several channels, a pair with the right offset conflicts only now and then.
 const CONFIRMING_PAIRS: usize = 16;
 /// The search gives up after this many failures in a row.
-const PATIENCE: usize = 512;
+const PATIENCE: usize = 128;
 const PAIRS_PER_BATCH: usize = 8 * LINES_PER_PAGE;
 
 pub(super) struct BankOffsets<'a> {
@@ -45,36 +45,31 @@ impl<'a> BankOffsets<'a> {
         })
     }
 
-    /// For each page, an in-page difference that leads from a line of the reference to a line of
-    /// that page with the same hash.
-    pub fn of(&mut self, probe: &mut dyn Probe, pages: &[u64]) -> Result<Vec<u64>, BackendError> {
-        let mut known = BTreeMap::from([(self.reference, 0)]);
+    /// For each page that shares banks with the reference, an in-page difference that leads from a
+    /// line of the reference to a line of that page with the same hash.
+    pub fn of(
+        &mut self,
+        probe: &mut dyn Probe,
+        pages: &[u64],
+    ) -> Result<BTreeMap<u64, u64>, BackendError> {
+        let mut known = BTreeMap::new();
         for batch in pages.chunks((PAIRS_PER_BATCH / self.differences.len()).max(1)) {
             let mut open = batch.to_vec();
             let mut failures = 0;
-            loop {
-                open.retain(|page| !known.contains_key(page));
-                if open.is_empty() {
-                    break;
-                }
-                if failures >= PATIENCE {
-                    return Err(disturbed(format_args!(
-                        "{} pages show no bank that they share with the first",
-                        open.len()
-                    )));
-                }
+            while !open.is_empty() && failures < PATIENCE {
                 let found = self.search(probe, &open)?;
                 failures = if found.is_empty() {
                     failures + open.len()
                 } else {
                     0
                 };
+                open.retain(|page| !found.contains_key(page));
                 known.extend(found);
             }
         }
         // Another program may have started since.
         RowConflicts::calibrate(probe, self.reference)?;
-        Ok(pages.iter().map(|page| known[page]).collect())
+        Ok(known)
     }
 
     /// Tries every offset once on each page, and then those that conflicted on other lines.

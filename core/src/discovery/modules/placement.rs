@@ -57,7 +57,7 @@ impl Placement {
         let mut pages = first[1..].to_vec();
         for _ in 0..most_pages / PAGES_PER_BATCH {
             let mut guesses: [Vec<u64>; SharedResource::ALL.len()] = Default::default();
-            for (&page, bank_offset) in pages.iter().zip(offsets.of(probe, &pages)?) {
+            for (page, bank_offset) in offsets.of(probe, &pages)? {
                 let mates = evictions.mates_in(probe, page)?;
                 let Some(&set_offset) = mates.first() else {
                     continue;
