@@ -62,14 +62,17 @@ fn coloring_may_come_before_or_after() {
     assert_eq!(first.to_string(), second.to_string());
 }
 
+/// With a mask kept across a wait, and lanes that slept, a divergent kernel hung on an H100.
 #[test]
-fn only_volta_and_later_sleep() {
-    assert!(pace(FORMS).unwrap().contains("nanosleep"));
-    assert!(
-        !pace(&FORMS.replace("sm_90", "sm_61"))
-            .unwrap()
-            .contains("nanosleep")
-    );
+fn no_lane_waits_for_another() {
+    let paced = pace(FORMS).unwrap();
+    assert!(!paced.contains("nanosleep") && !paced.contains("bar.warp"));
+    let counts: Vec<&str> = paced.split("activemask").skip(1).collect();
+    assert_eq!(counts.len(), paced.matches("shfl.sync").count());
+    for count in counts {
+        let last_use = count.rfind("%fgpu_lanes;").unwrap();
+        assert!(!count[..last_use].contains("bra"), "{count}");
+    }
 }
 
 #[test]

@@ -1,4 +1,7 @@
 //! The PTX that the pace pass adds.
+//!
+//! No lane ever waits for another: each warp-wide instruction names only the lanes that are active
+//! right before it. Nor does one sleep, which would let the rest of its warp run ahead.
 
 use super::FRACTION_BITS;
 use crate::module::{Address, Instruction};
@@ -7,11 +10,8 @@ use crate::module::{Address, Instruction};
 const CREDIT_SECTORS: u32 = 128;
 /// About the cycles that a burst takes, so it is not put off into the last of those that it costs.
 const BURST_CYCLES: u32 = 1500;
-/// Sleeping leaves the SM to other warps, but is too coarse for the last cycles of a wait.
-const SPIN_CYCLES: u32 = 2048;
 /// A wait has two parts, and neither is longer.
 const MAX_CYCLES: u32 = 1 << 29;
-const FIRST_WITH_SLEEP: u32 = 70;
 /// 2^32 divided by the golden ratio, whose multiples spread evenly.
 const GOLDEN: u32 = 0x9E37_79B9;
 
@@ -38,7 +38,7 @@ pub fn setup(is_kernel: bool, has_callees: bool) -> String {
     format!(
         "
     .reg .b32 %fgpu_price, %fgpu_meter, %fgpu_paid, %fgpu_due, %fgpu_phase;
-    .reg .b32 %fgpu_lanes, %fgpu_lower, %fgpu_sectors;
+    .reg .b32 %fgpu_sectors, %fgpu_unmetered;
     {price}
     {{
     .reg .b32 %fgpu_thread, %fgpu_extent, %fgpu_index;
@@ -63,26 +63,22 @@ pub fn setup(is_kernel: bool, has_callees: bool) -> String {
     )
 }
 
-/// The lanes that start a burst together stay together to its end, since it has no branch.
 pub fn open_burst(first_count: &str, wait: &str) -> String {
     format!(
-        "activemask.b32 %fgpu_lanes;
-    mov.u32 %fgpu_lower, %lanemask_lt;
-    and.b32 %fgpu_lower, %fgpu_lower, %fgpu_lanes;
-    mov.u32 %fgpu_sectors, 0;
-    {first_count}{wait}bar.warp.sync %fgpu_lanes;
-    "
+        "mov.u32 %fgpu_unmetered, 0;
+    {first_count}{wait}"
     )
 }
 
 pub const CLOSE_BURST: &str = "
     {
-    .reg .pred %fgpu_lowest;
-    setp.eq.u32 %fgpu_lowest, %fgpu_lower, 0;
-    @%fgpu_lowest red.shared.add.u32 [%fgpu_meter], %fgpu_sectors;
+    .reg .pred %fgpu_owes;
+    setp.ne.u32 %fgpu_owes, %fgpu_unmetered, 0;
+    @%fgpu_owes red.shared.add.u32 [%fgpu_meter], %fgpu_unmetered;
     }";
 
 /// Counts the lanes that take part in an access and whose sector differs from the previous one's.
+/// All get that in `%fgpu_sectors`, and the lowest adds it to its `%fgpu_unmetered`.
 pub fn count(instruction: &Instruction, address: &Address) -> String {
     // A variable is at the same address for all lanes.
     let pointer = address.pointer.as_deref().unwrap_or("0");
@@ -103,12 +99,15 @@ pub fn count(instruction: &Instruction, address: &Address) -> String {
     format!(
         "{{
     .reg .b64 %fgpu_target;
-    .reg .b32 %fgpu_own, %fgpu_previous, %fgpu_other;
+    .reg .b32 %fgpu_lanes, %fgpu_lower, %fgpu_own, %fgpu_previous, %fgpu_other;
     .reg .pred %fgpu_takes_part, %fgpu_leads;
     add.s64 %fgpu_target, {pointer}, {offset};
     cvt.u32.u64 %fgpu_own, %fgpu_target;
     shr.u32 %fgpu_own, %fgpu_own, 5;
     mov.pred %fgpu_takes_part, 1;
+    mov.u32 %fgpu_lower, %lanemask_lt;
+    activemask.b32 %fgpu_lanes;
+    and.b32 %fgpu_lower, %fgpu_lower, %fgpu_lanes;
     mov.b32 %fgpu_previous, %fgpu_lower;{conditions}
     setp.eq.u32 %fgpu_leads, %fgpu_previous, 0;
     bfind.u32 %fgpu_previous, %fgpu_previous;
@@ -116,8 +115,9 @@ pub fn count(instruction: &Instruction, address: &Address) -> String {
     setp.ne.or.u32 %fgpu_leads, %fgpu_own, %fgpu_other, %fgpu_leads;
     and.pred %fgpu_leads, %fgpu_leads, %fgpu_takes_part;
     vote.sync.ballot.b32 %fgpu_other, %fgpu_leads, %fgpu_lanes;
-    popc.b32 %fgpu_other, %fgpu_other;
-    add.u32 %fgpu_sectors, %fgpu_sectors, %fgpu_other;
+    popc.b32 %fgpu_sectors, %fgpu_other;
+    setp.eq.u32 %fgpu_leads, %fgpu_lower, 0;
+    @%fgpu_leads add.u32 %fgpu_unmetered, %fgpu_unmetered, %fgpu_sectors;
     }}
     "
     )
@@ -129,7 +129,7 @@ pub fn count(instruction: &Instruction, address: &Address) -> String {
 ///
 /// The last wait ended after `%fgpu_due`, so the time since then is unsigned, and a clock that
 /// wraps or jumps can lengthen no wait beyond its cost.
-pub fn wait(accesses: Option<usize>, architecture: u32) -> String {
+pub fn wait(accesses: Option<usize>) -> String {
     let stagger = accesses.map_or(String::new(), |accesses| {
         format!(
             "
@@ -141,22 +141,11 @@ pub fn wait(accesses: Option<usize>, architecture: u32) -> String {
             sectors_to_cycles = sectors_to_cycles()
         )
     });
-    // A sleep may last twice as long as asked, and a nanosecond has up to three cycles.
-    let sleep = match architecture {
-        FIRST_WITH_SLEEP.. => format!(
-            "
-    sub.s32 %fgpu_cycles, %fgpu_ahead, %fgpu_idle;
-    setp.gt.and.s32 %fgpu_far, %fgpu_cycles, {SPIN_CYCLES}, %fgpu_early;
-    shr.u32 %fgpu_cycles, %fgpu_cycles, 3;
-    @%fgpu_far nanosleep.u32 %fgpu_cycles;"
-        ),
-        _ => String::new(),
-    };
     format!(
         "{{
     .reg .b64 %fgpu_product;
     .reg .b32 %fgpu_reading, %fgpu_cycles, %fgpu_now, %fgpu_idle, %fgpu_most, %fgpu_ahead;
-    .reg .pred %fgpu_early, %fgpu_far;
+    .reg .pred %fgpu_early;
     ld.volatile.shared.u32 %fgpu_reading, [%fgpu_meter];
     sub.u32 %fgpu_cycles, %fgpu_reading, %fgpu_paid;
     mov.u32 %fgpu_paid, %fgpu_reading;
@@ -174,7 +163,7 @@ $fgpu_wait:
     .pragma \"nounroll\";
     mov.u32 %fgpu_idle, %clock;
     sub.u32 %fgpu_idle, %fgpu_idle, %fgpu_now;
-    setp.lt.u32 %fgpu_early, %fgpu_idle, %fgpu_ahead;{sleep}
+    setp.lt.u32 %fgpu_early, %fgpu_idle, %fgpu_ahead;
     @%fgpu_early bra $fgpu_wait;
 $fgpu_on_time:
     }}

@@ -55,9 +55,9 @@ pub(crate) fn run(module: &mut Module) -> Result<(), Error> {
         }
         function.setup += &code::setup(function.is_kernel, has_callees);
         for burst in &bursts {
-            meter(&mut function.instructions, burst, module.architecture);
+            meter(&mut function.instructions, burst);
         }
-        let wait = code::wait(None, module.architecture);
+        let wait = code::wait(None);
         for instruction in &mut function.instructions {
             // The caller of a device function pays for what that leaves on the meter.
             if may_settle(instruction) || (function.is_kernel && instruction.returns()) {
@@ -108,7 +108,7 @@ fn bursts(function: &Function) -> Result<Vec<Vec<Site>>, Error> {
     Ok(bursts)
 }
 
-fn meter(instructions: &mut [Instruction], burst: &[Site], architecture: u32) {
+fn meter(instructions: &mut [Instruction], burst: &[Site]) {
     let width = |&(index, _): &Site| size_of_type(instructions[index].opcode.split('.'));
     // Only the first access's sectors are known in time, so it stands for those that are as wide.
     let alike = burst.iter().filter(|site| width(site) >= width(&burst[0]));
@@ -117,7 +117,7 @@ fn meter(instructions: &mut [Instruction], burst: &[Site], architecture: u32) {
         let instruction = &mut instructions[index];
         let count = code::count(instruction, &instruction.addresses[operand]);
         instruction.before += &match position {
-            0 => code::open_burst(&count, &code::wait(Some(alike), architecture)),
+            0 => code::open_burst(&count, &code::wait(Some(alike))),
             _ => count,
         };
         if position + 1 == burst.len() {
