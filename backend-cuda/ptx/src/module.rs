@@ -10,8 +10,6 @@ use crate::{Error, PageSelect, color, pace, parser, persist};
 pub struct Module {
     /// The text through `.address_size 64`, and the variables that passes declare after it.
     pub(crate) header: String,
-    /// The number in `.target sm_90`, or 0 if there is none.
-    pub(crate) architecture: u32,
     pub(crate) functions: Vec<Function>,
     /// The text from the last function's closing brace on.
     pub(crate) trailer: String,

@@ -26,10 +26,6 @@ pub(crate) fn parse(source: &str) -> Result<Module, Error> {
         external: HashSet::new(),
         global_variables: HashSet::new(),
     };
-    let architecture = header.iter().find_map(|token| {
-        let number = token.text.strip_prefix("sm_")?;
-        number.trim_end_matches(char::is_alphabetic).parse().ok()
-    });
     let header = parser.copy_to(header[header.len() - 1].end());
     let mut functions = Vec::new();
     let mut is_extern = false;
@@ -44,7 +40,6 @@ pub(crate) fn parse(source: &str) -> Result<Module, Error> {
     }
     Ok(Module {
         header,
-        architecture: architecture.unwrap_or(0),
         functions,
         trailer: source[parser.copied..].to_owned(),
     })

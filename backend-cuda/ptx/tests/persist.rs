@@ -6,9 +6,9 @@ const BY_THREAD: &str = "mov.u32 %r1, %tid.x; setp.eq.u32 %p1, %r1, 0;";
 const BY_BLOCK: &str = "mov.u32 %r1, %ctaid.x; ld.param.u32 %r2, [n]; setp.ge.u32 %p1, %r1, %r2;";
 const SHUFFLE: &str = "shfl.sync.idx.b32 %r3, %r3, 0, 31, -1;";
 
-fn persist(architecture: u32, callee: &str, body: &str) -> Result<String, Error> {
+fn persist(callee: &str, body: &str) -> Result<String, Error> {
     let mut module = Module::parse(&format!(
-        ".target sm_{architecture} .address_size 64 .extern .func outside();
+        ".target sm_90 .address_size 64 .extern .func outside();
         .func f(.param .b32 x) {{ {callee} ret; }}
         .entry k(.param .u32 n) {{ {body} done: ret; }}"
     ))?;
@@ -16,13 +16,13 @@ fn persist(architecture: u32, callee: &str, body: &str) -> Result<String, Error>
     Ok(module.to_string())
 }
 
-fn refusal(architecture: u32, callee: &str, body: &str) -> String {
-    persist(architecture, callee, body).unwrap_err().to_string()
+fn refusal(callee: &str, body: &str) -> String {
+    persist(callee, body).unwrap_err().to_string()
 }
 
 #[test]
 fn returns_leave_only_the_logical_block() {
-    let ptx = persist(90, "", "@!%p1 ret; exit;").unwrap();
+    let ptx = persist("", "@!%p1 ret; exit;").unwrap();
     assert!(
         ptx.contains("@!%p1 bra $fgpu_block_end; bra $fgpu_block_end; done: bra $fgpu_block_end;")
     );
@@ -32,7 +32,6 @@ fn returns_leave_only_the_logical_block() {
 #[test]
 fn the_blocks_place_is_logical_everywhere() {
     let ptx = persist(
-        90,
         "@%p1 cvt.u64.u32 %rd1, %nctaid.z;",
         "mov.u16 %rs1, %ctaid.y; mov.v4.u32 {%r1, %r2, %r3, %r4}, %ctaid;",
     )
@@ -63,15 +62,14 @@ fn barriers_that_all_threads_reach_stay_as_they_are() {
         ("", format!("again: bar.sync 0; {BY_BLOCK} @%p1 bra again;")),
         ("bar.sync 0;", format!("{BY_BLOCK} @%p1 ret; call f, (y);")),
     ] {
-        for architecture in [61, 90] {
-            let ptx = persist(architecture, callee, &body).unwrap();
-            assert!(!ptx.contains("barrier.red"), "{body}");
-        }
+        let ptx = persist(callee, &body).unwrap();
+        // The loop adds two.
+        assert_eq!(ptx.matches("bar.sync 0;").count(), 3, "{body}");
     }
 }
 
 #[test]
-fn barriers_that_a_return_may_skip_serve_returned_threads_or_are_refused() {
+fn barriers_that_a_return_may_skip_are_refused() {
     let set_while_apart =
         "mov.u32 %r5, 0; @%p1 bra on; mov.u32 %r5, 1; on: setp.eq.u32 %p2, %r5, 0;";
     for (callee, body) in [
@@ -100,9 +98,8 @@ fn barriers_that_a_return_may_skip_serve_returned_threads_or_are_refused() {
             "call f, (y);".into(),
         ),
     ] {
-        let ptx = persist(70, callee, &body).unwrap();
-        assert_eq!(ptx.matches("barrier.red").count(), 2, "{body}");
-        assert!(refusal(61, callee, &body).contains("needs sm_70"), "{body}");
+        let message = refusal(callee, &body);
+        assert!(message.contains("without reaching its barrier"), "{body}");
     }
 }
 
@@ -115,10 +112,10 @@ fn warp_wide_instructions_must_not_wait_for_returned_lanes() {
         format!("{BY_THREAD} @%p1 ret; {own_mask}"),
         format!("{BY_THREAD} @%p1 bra on; {SHUFFLE} on: bar.sync 0;"),
     ] {
-        assert!(persist(90, "", &body).is_ok(), "{body}");
+        assert!(persist("", &body).is_ok(), "{body}");
     }
     for (callee, rest) in [("", SHUFFLE), (SHUFFLE, "call f, (y);")] {
-        let message = refusal(90, callee, &format!("{BY_THREAD} @%p1 ret; {rest}"));
+        let message = refusal(callee, &format!("{BY_THREAD} @%p1 ret; {rest}"));
         assert!(
             message.contains("lanes of its warp that have returned"),
             "{message}"
@@ -138,14 +135,14 @@ fn the_rest_is_refused_with_its_place_and_the_way_out() {
         ("mbarrier.init.shared.b64 [%r1], 1;", "outlast"),
         ("call outside;", "not in the module"),
         ("add.u32 %r1, %ctaid.x, 1;", "does not know"),
-        (&counts, "take part in its result"),
+        (&counts, "without reaching its barrier"),
     ] {
-        let message = refusal(90, "", body);
+        let message = refusal("", body);
         for part in ["in `k` (PTX line 3)", cause, "`green` runs it unchanged"] {
             assert!(message.contains(part), "{message}");
         }
     }
-    assert!(refusal(90, "exit;", "").starts_with("`exit` in `f` (PTX line 2)"));
+    assert!(refusal("exit;", "").starts_with("`exit` in `f` (PTX line 2)"));
     let mut clustered =
         Module::parse(".address_size 64 .entry k() .reqnctapercluster 2 {}").unwrap();
     assert!(
@@ -167,7 +164,7 @@ fn a_launch_has_an_argument_for_each_added_parameter() {
     };
     let arguments = launch.arguments().unwrap();
     assert_eq!(arguments, [0x1000, 2, 3, 4, 24, 24, 1, 2, 0, 1 << 63]);
-    let module = Module::parse(&persist(90, "", "").unwrap()).unwrap();
+    let module = Module::parse(&persist("", "").unwrap()).unwrap();
     let (_, sizes) = module.kernels().next().unwrap();
     assert_eq!(sizes[1..], arguments.map(|argument| size_of_val(&argument)));
 

@@ -53,27 +53,3 @@ extern "C" __global__ void note_sms(unsigned *words) {
     dawdle(4000);
     words[block_number() * threads() + thread_number()] += sm;
 }
-
-#if __CUDA_ARCH__ >= 700
-
-__device__ __noinline__ unsigned rotate(unsigned value, unsigned thread, unsigned live) {
-    __shared__ unsigned tile[1024];
-    tile[thread] = value;
-    __syncthreads();
-    value = tile[(thread + 1) % live];
-    __syncthreads();
-    return value;
-}
-
-// Parts of warps and whole warps return before barriers, and more of them between barriers.
-extern "C" __global__ void return_before_barriers(unsigned *words) {
-    const unsigned thread = thread_number(), first = block_number() * threads();
-    const unsigned live = 1 + block_number() % threads();
-    if (thread >= live) return;
-    const unsigned value = rotate(first + thread, thread, live);
-    if (thread > live / 2) return;
-    __syncthreads();
-    words[first + thread] += value;
-}
-
-#endif

@@ -51,12 +51,11 @@ impl Blocks {
     fn expected(&self, index: u32) -> u32 {
         let threads = BLOCK.count() as u32;
         let (block, thread) = (index / threads, index % threads);
-        let (first, live) = (block * threads, 1 + block % threads);
+        let first = block * threads;
         match self.params.kernel.as_str() {
             "count_blocks" => index + GRID.0[2],
             "reverse_blocks" => first + threads - 1 - thread,
             "return_around_barrier" if block % 3 != 0 && thread % 5 != 0 => block,
-            "return_before_barriers" if thread <= live / 2 => first + (thread + 1) % live,
             _ => 0,
         }
     }

@@ -15,18 +15,15 @@ use fgpu_core::{
 use fgpu_cuda::{CudaBackend, CudaOptions};
 use serde_json::{Value, json};
 
-const TESTS: [(&str, fn()); 6] = [
+const TESTS: [(&str, fn()); 5] = [
     ("logical_blocks_run_once", logical_blocks_run_once),
     ("blocks_stay_on_their_sms", blocks_stay_on_their_sms),
     ("budgets_hold", budgets_hold),
     ("workloads_stay_correct", workloads_stay_correct),
     ("pascals_ptx_stays_correct", pascals_ptx_stays_correct),
-    (
-        "returned_threads_pass_barriers",
-        returned_threads_pass_barriers,
-    ),
 ];
 const BLOCK_KERNELS: [&str; 3] = ["count_blocks", "reverse_blocks", "return_around_barrier"];
+const PATIENCE: Nanos = Nanos::millis(3000);
 const GB: u64 = 1_000_000_000;
 
 fn main() -> ExitCode {
@@ -128,11 +125,18 @@ impl Halves {
         };
         let arrivals = [Arrivals::BackToBack, Arrivals::Saturating];
         let tenants: Vec<_> = params.iter().zip(arrivals).map(tenant).collect();
+        println!("running {kind} {}, {self:?}", params[0]);
         let attempt = || {
             let mut run = card.open(self.mechanism, Seed(1))?;
             run.apply(&tenants, &self.plan(card))?;
             let (mut jobs, mut until) = (Vec::new(), Nanos(0));
             while jobs.len() < 3 {
+                // Failing drops the run, which ends a stuck tenant in the safe way.
+                assert!(
+                    until < PATIENCE,
+                    "{kind}, {self:?}: only {} jobs ended",
+                    jobs.len()
+                );
                 until += Nanos::millis(30);
                 jobs.append(&mut run.advance(until)?.tenants[0].jobs);
             }
@@ -171,13 +175,6 @@ fn logical_blocks_run_once() {
         for halves in [PERSISTENT, ALL_PASSES] {
             halves.run_kernels(&card, &BLOCK_KERNELS);
         }
-    }
-}
-
-fn returned_threads_pass_barriers() {
-    let card = card(Submission::Graph, None);
-    for halves in [PERSISTENT, ALL_PASSES] {
-        halves.run_kernels(&card, &["return_before_barriers"]);
     }
 }
 

@@ -51,16 +51,6 @@ const LOAD_STATE: &str = "ld.param.u64 %fgpu_state, [fgpu_state];
     cvta.to.global.u64 %fgpu_state, %fgpu_state;
     ld.param.u32 %fgpu_blocks, [fgpu_blocks];";
 
-/// Takes the place of `bar.sync 0` where threads may have returned. They keep arriving, with
-/// `false`, for as long as any thread arrives with `true`.
-pub fn lenient_barrier(guard: &str, is_running: bool) -> String {
-    let is_running = u8::from(is_running);
-    format!(
-        "mov.pred %fgpu_running, {is_running};
-    {guard}barrier.red.or.pred %fgpu_running, 0, %fgpu_running;"
-    )
-}
-
 /// One thread draws the block's first ticket, or lingers if the SM is foreign. Then each round
 /// publishes a ticket as a logical block, or leaves.
 pub fn prologue() -> String {
@@ -68,7 +58,7 @@ pub fn prologue() -> String {
         "
     .reg .b64 %fgpu_state, %fgpu_word, %fgpu_bits;
     .reg .b32 %fgpu_ticket, %fgpu_blocks, %fgpu_done, %fgpu_a, %fgpu_b, %fgpu_c, %fgpu_d;
-    .reg .pred %fgpu_leader, %fgpu_p, %fgpu_running;
+    .reg .pred %fgpu_leader, %fgpu_p;
     {FIND_LEADER}
     mov.u32 %fgpu_ticket, 0xFFFFFFFF;
     @!%fgpu_leader bra $fgpu_next_block;
@@ -142,21 +132,11 @@ fn look_up_sm(word: u32) -> String {
 /// The next ticket is drawn before the barrier, which hides some of its latency, and published
 /// after it, when no thread reads the last one any more. The last physical block to leave
 /// compares the completions with the grid, and resets the counters for the next launch.
-pub fn epilogue(is_lenient: bool, copies_asynchronously: bool) -> String {
+pub fn epilogue(copies_asynchronously: bool) -> String {
     let drain = if copies_asynchronously {
         "cp.async.wait_all;"
     } else {
         ""
-    };
-    let barrier = if is_lenient {
-        format!(
-            "$fgpu_returned:
-    {}
-    @%fgpu_running bra $fgpu_returned;",
-            lenient_barrier("", false)
-        )
-    } else {
-        "bar.sync 0;".into()
     };
     format!(
         "
@@ -166,7 +146,7 @@ pub fn epilogue(is_lenient: bool, copies_asynchronously: bool) -> String {
     {LOAD_STATE}
     mov.u64 %fgpu_word, 0;
     @%fgpu_leader atom.global.add.u64 %fgpu_word, [%fgpu_state], 1;
-    {barrier}
+    bar.sync 0;
     cvt.u32.u64 %fgpu_ticket, %fgpu_word;
     ld.shared.u32 %fgpu_done, [fgpu_completed];
     add.u32 %fgpu_done, %fgpu_done, 1;

@@ -9,14 +9,12 @@ use super::flow::{Flow, results};
 use crate::Error;
 use crate::module::{Function, Instruction, Module};
 
-/// From here on, the threads of a warp may meet at a barrier from different instructions.
-const FIRST_WITH_UNALIGNED_BARRIERS: u32 = 70;
 const CLUSTERS: &str = "logical blocks form no clusters";
 /// The functions of the driver that never ask which block calls them.
 const HARMLESS_CALLEES: [&str; 4] = ["__assertfail", "vprintf", "malloc", "free"];
 
-/// The indices of the functions whose barriers must also serve threads that have returned.
-pub fn check(module: &Module) -> Result<BTreeSet<usize>, Error> {
+/// Refuses a module that might go wrong in persistent blocks.
+pub fn check(module: &Module) -> Result<(), Error> {
     for function in &module.functions {
         if ["nctapercluster", ".explicitcluster"]
             .iter()
@@ -34,38 +32,9 @@ pub fn check(module: &Module) -> Result<BTreeSet<usize>, Error> {
                 return Err(refuse(function, instruction, cause));
             }
         }
+        check_forks(module, function)?;
     }
-    let skips = module
-        .functions
-        .iter()
-        .map(|function| skipped_barrier(module, function));
-    let skips: Vec<Option<&Instruction>> = skips.collect::<Result<_, _>>()?;
-    let mut lenient = BTreeSet::new();
-    for (index, kernel) in module
-        .functions
-        .iter()
-        .enumerate()
-        .filter(|(_, f)| f.is_kernel)
-    {
-        let mut family = callees(module, &kernel.instructions);
-        family.insert(index);
-        let Some((place, skipped)) = family.iter().find_map(|&i| Some((i, skips[i]?))) else {
-            continue;
-        };
-        if module.architecture < FIRST_WITH_UNALIGNED_BARRIERS {
-            let cause = "some threads may return without reaching its barrier, which needs sm_70";
-            return Err(refuse(&module.functions[place], skipped, cause));
-        }
-        for function in family.iter().map(|&index| &module.functions[index]) {
-            let reduces = |other: &&Instruction| is_barrier(other) && other.has_modifier("red");
-            if let Some(reduction) = function.instructions.iter().find(reduces) {
-                let cause = "threads that return before a barrier would take part in its result";
-                return Err(refuse(function, reduction, cause));
-            }
-        }
-        lenient.append(&mut family);
-    }
-    Ok(lenient)
+    Ok(())
 }
 
 pub fn refuse(function: &Function, instruction: &Instruction, cause: &'static str) -> Error {
@@ -78,7 +47,7 @@ pub fn refuse(function: &Function, instruction: &Instruction, cause: &'static st
 }
 
 /// Whether it is a barrier of the block.
-pub fn is_barrier(instruction: &Instruction) -> bool {
+fn is_barrier(instruction: &Instruction) -> bool {
     matches!(instruction.operation(), "bar" | "barrier") && !instruction.has_modifier("warp")
 }
 
@@ -114,12 +83,9 @@ fn is_whole_barrier_0(barrier: &Instruction) -> bool {
     }
 }
 
-/// A barrier, or a call that leads to one, that only some threads may reach. Refuses a warp-wide
-/// instruction whose other lanes may return instead.
-fn skipped_barrier<'a>(
-    module: &Module,
-    function: &'a Function,
-) -> Result<Option<&'a Instruction>, Error> {
+/// Refuses a barrier that only some threads may reach, a warp-wide instruction whose other lanes
+/// may return instead, and a call that leads to either.
+fn check_forks(module: &Module, function: &Function) -> Result<(), Error> {
     let marks = |test: fn(&Instruction, &Function) -> bool| -> Vec<bool> {
         let passes = |callee: usize| {
             let callee = &module.functions[callee];
@@ -140,7 +106,6 @@ fn skipped_barrier<'a>(
         instruction
             .is_some_and(|instruction| is_barrier(instruction) && instruction.guard.is_none())
     };
-    let mut skipped = None;
     for fork in flow.forks(function) {
         for &node in &fork.apart {
             let instruction = &function.instructions[node];
@@ -153,11 +118,12 @@ fn skipped_barrier<'a>(
                 return Err(refuse(function, instruction, cause));
             }
             if barriers[node] {
-                skipped.get_or_insert(instruction);
+                let cause = "some threads may return without reaching its barrier";
+                return Err(refuse(function, instruction, cause));
             }
         }
     }
-    Ok(skipped)
+    Ok(())
 }
 
 fn awaits_other_lanes(instruction: &Instruction, function: &Function) -> bool {

@@ -8,28 +8,24 @@ mod launch;
 
 pub use launch::{PersistentLaunch, Proof};
 
-use self::hazards::{is_barrier, refuse};
+use self::hazards::refuse;
 use crate::Error;
 use crate::module::{Instruction, Module, size_of_type};
 
 pub(crate) fn run(module: &mut Module) -> Result<(), Error> {
-    let lenient = hazards::check(module)?;
+    hazards::check(module)?;
     let mut instructions = module
         .functions
         .iter()
         .flat_map(|function| &function.instructions);
     let copies_asynchronously = instructions.any(|instruction| instruction.operation() == "cp");
     module.header += code::VARIABLES;
-    for (index, function) in module.functions.iter_mut().enumerate() {
-        let is_lenient = lenient.contains(&index);
+    for function in &mut module.functions {
         for at in 0..function.instructions.len() {
             let instruction = &function.instructions[at];
             let guard = instruction.guard_prefix();
             function.instructions[at].text = if function.is_kernel && instruction.returns() {
                 format!("{guard}bra {};", code::BLOCK_END)
-            } else if is_lenient && is_barrier(instruction) {
-                let barrier = code::lenient_barrier(&guard, true);
-                format!("{{\n\t.reg .pred %fgpu_running;\n\t{barrier}\n\t}}")
             } else if instruction.tokens().any(is_about_the_grid) {
                 let cause = "the rewriter does not know this way to read the block's place";
                 read_logical(instruction).ok_or_else(|| refuse(function, instruction, cause))?
@@ -40,7 +36,7 @@ pub(crate) fn run(module: &mut Module) -> Result<(), Error> {
         if function.is_kernel {
             function.add_parameters(&code::PARAMETERS);
             function.prologue += &code::prologue();
-            function.epilogue += &code::epilogue(is_lenient, copies_asynchronously);
+            function.epilogue += &code::epilogue(copies_asynchronously);
         }
     }
     Ok(())
