@@ -66,6 +66,18 @@ impl XorHash {
         Self::new(masks.collect::<Span>().basis())
     }
 
+    /// This hash of an address's index under `first`, as one hash of the address.
+    #[must_use]
+    pub fn after(&self, first: &Self) -> Self {
+        let combine = |selector: &u64| {
+            let selected = (0..)
+                .zip(&first.masks)
+                .filter(|(bit, _)| selector >> bit & 1 == 1);
+            selected.fold(0, |sum, (_, mask)| sum ^ mask)
+        };
+        Self::new(self.masks.iter().map(combine).collect::<Vec<_>>())
+    }
+
     fn span(&self) -> Span {
         self.masks.iter().copied().collect()
     }

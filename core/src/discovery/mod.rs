@@ -1,5 +1,6 @@
 //! Learns a GPU's layout from timing alone.
 
+mod channels;
 mod fingerprints;
 mod gpcs;
 mod modules;

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Access, Modules, Palette, Probe, Sides, Trial, disturbed, fingerprints, gpcs, least_times,
-    median,
+    Access, Modules, Palette, Probe, Sides, Trial, channels, disturbed, fingerprints, gpcs,
+    least_times, median,
 };
 use crate::span::Span;
 use crate::{BackendError, CHUNK, Cycles, PAGE, XorHash};
@@ -125,13 +125,22 @@ fn colors_of_sides(
 ) -> Result<XorHash, BackendError> {
     let found = fingerprints::masks(probe, pages[0], side)?;
     let again = fingerprints::masks(probe, pages[1], side)?;
-    let colors = found.as_ref().unwrap_or(side);
-    if found != again || !colors.determines(side) {
+    if found != again {
         let masks = |hash: Option<XorHash>| format!("{:x?}", hash.unwrap_or_default().masks());
         return Err(disturbed(format_args!(
-            "two pages gave the color masks {} and {}, and the side mask is {:x?}",
+            "two pages gave the color masks {} and {}",
             masks(found),
-            masks(again),
+            masks(again)
+        )));
+    }
+    let colors = match found {
+        Some(found) => channels::keep_whole(probe, side, found)?,
+        None => side.clone(),
+    };
+    if !colors.determines(side) {
+        return Err(disturbed(format_args!(
+            "the color masks {:x?} do not explain the side mask {:x?}",
+            colors.masks(),
             side.masks()
         )));
     }

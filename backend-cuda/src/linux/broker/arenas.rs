@@ -36,16 +36,16 @@ impl Arenas {
         let selectors = all.filter(ignores_steps).map(|bits| bits as u64);
         let class = XorHash::new(selectors.collect::<Vec<_>>()).canonical();
 
-        let address_mask = |selector: &u64| {
-            let masks = layout.color_masks.masks().iter().enumerate();
-            let selected = masks.filter(|(bit, _)| selector >> bit & 1 == 1);
-            selected.fold(0, |sum, (_, &mask)| sum ^ mask as u32)
-        };
+        let address_masks = class.after(&layout.color_masks);
         let mut own_classes: Vec<_> = colors.iter().map(|own| class.index(own as u64)).collect();
         own_classes.sort_unstable();
         own_classes.dedup();
         Some(Self {
-            masks: class.masks().iter().map(address_mask).collect(),
+            masks: address_masks
+                .masks()
+                .iter()
+                .map(|&mask| mask as u32)
+                .collect(),
             pages: partition.pages,
             colors: colors.iter().map(|color| 1 << color).sum(),
             color_count: layout.color_count(),

@@ -23,7 +23,7 @@ const PAIRS_PER_BATCH: usize = 2048;
 const MOST_PAIRS: usize = 4 * LINES_PER_PAGE;
 
 /// Finds the pairs of lines that conflict.
-pub(super) struct RowConflicts {
+pub(in crate::discovery) struct RowConflicts {
     /// By how much a conflicting pair exceeds the slower of its lone misses, at least.
     margin: Cycles,
     /// The lone misses of pairs' first lines, which come back often.

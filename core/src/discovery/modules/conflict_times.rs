@@ -29,5 +29,39 @@ pub fn row_conflicts(probe: &mut dyn Probe, lines: usize) -> Result<Vec<Cycles>,
     for (index, time) in slow.into_iter().zip(again) {
         times[index] = time.min(times[index]);
     }
-    Ok(times)
+    let reload = Access::Reload {
+        line: secondaries.first().copied().unwrap_or_default(),
+        others: Vec::new(),
+    };
+    let hits = trials(std::iter::once(reload).take(lines));
+    match least_times(probe, &hits, FURTHER_TRIES)?.first() {
+        Some(&hit) => refuse_hits(times, hit),
+        None => Ok(times),
+    }
+}
+
+/// A card's flush only reads other lines, which not every L2 gives way to.
+fn refuse_hits(times: Vec<Cycles>, hit: Cycles) -> Result<Vec<Cycles>, BackendError> {
+    let usual = median(times.iter().copied());
+    let limit = hit + Cycles((usual - hit).0 / 4);
+    match times.iter().find(|&&time| time <= limit) {
+        Some(time) => Err(BackendError::Unsupported(format!(
+            "this chip's L2 keeps lines through a flush, so its row conflicts cannot be timed: a \
+             pair of misses took {} cycles, and a hit takes {}",
+            time.0, hit.0
+        ))),
+        None => Ok(times),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_miss_as_fast_as_a_hit_spoils_the_whole() {
+        let check = |first| refuse_hits([first, 544, 550].map(Cycles).into(), Cycles(276));
+        assert!(check(526).is_ok());
+        assert!(check(274).is_err());
+    }
 }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::LINE_BITS;
 use crate::span::Span;
 use crate::{BackendError, CHUNK, LINE_BYTES, PAGE, Probe, Seed, XorHash};
-use banks::RowConflicts;
+pub(super) use banks::RowConflicts;
 pub use conflict_times::row_conflicts;
 pub use contention::{SharedResource, shared_resources};
 use sets::EvictionSet;
