@@ -39,6 +39,9 @@ enum Command {
         /// The card to check
         #[arg(long, value_name = "UUID|INDEX")]
         gpu: Option<String>,
+        /// Also run tenants on the card, and check their confinement, colors and outputs
+        #[arg(long)]
+        self_test: bool,
     },
 }
 
@@ -54,7 +57,9 @@ pub fn main(workloads: &WorkloadRegistry) -> ExitCode {
         Command::Figures { dir } => figures::figures(&dir),
         Command::Probe(args) => probe::probe(&args, workloads),
         Command::List => list::list(workloads),
-        Command::Doctor { gpu } => doctor::doctor(gpu.as_deref()),
+        Command::Doctor { gpu, self_test } => {
+            doctor::doctor(gpu.as_deref(), self_test.then_some(workloads))
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -5,6 +5,7 @@ pub mod figures;
 pub mod list;
 pub mod probe;
 pub mod run;
+mod self_test;
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
