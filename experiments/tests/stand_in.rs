@@ -257,6 +257,7 @@ fn a_survey_is_kept_for_the_next_run_and_a_damaged_one_is_taken_again() {
 fn nothing_degrades_silently() {
     for (fault, mechanism, cause) in [
         ("MissesMps", "mps", "did not reach the MPS daemon"),
+        ("IsOld MissesMps", "mps", "did not reach the MPS daemon"),
         (
             "IgnoresPercentage",
             "mps-qos",
@@ -317,7 +318,7 @@ fn a_stuck_tenant_is_terminated_by_mps_before_it_is_killed() {
     machine.assert_fails(child, "tenant 1 did not answer within 3s", &[tenant]);
     assert_eq!(
         machine.events_of(tenant),
-        ["started", "working", "saturating", "terminated"]
+        ["joined MPS", "working", "saturating", "terminated"]
     );
 }
 

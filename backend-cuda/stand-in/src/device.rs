@@ -50,7 +50,7 @@ fn is_under_mps() -> bool {
 }
 
 export! {
-    fn cuInit(_: u32) { log("started") }
+    fn cuInit(_: u32) { log(if is_under_mps() { "joined MPS" } else { "started" }) }
     fn cuDriverGetVersion(version: &mut i32) {
         *version = if Fault::IsOld.is_on() { 12_000 } else { 13_000 }
     }

@@ -4,7 +4,7 @@
 //! Its card has eight SMs, two sides and four colors. Device memory is host memory and pages are `memfd`s. It
 //! knows the backend's own kernels and `va`, and follows the address translation in rewritten PTX.
 //!
-//! `STAND_IN_FAULT` names a [`Fault`]. Lines such as `1234 working` go to the file `STAND_IN_LOG`.
+//! `STAND_IN_FAULT` names one [`Fault`] or several. Lines such as `1234 working` go to the file `STAND_IN_LOG`.
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code, non_snake_case)]
 
@@ -59,7 +59,7 @@ pub enum Fault {
 
 impl Fault {
     fn is_on(self) -> bool {
-        std::env::var("STAND_IN_FAULT").is_ok_and(|name| name == format!("{self:?}"))
+        std::env::var("STAND_IN_FAULT").is_ok_and(|names| names.contains(&format!("{self:?}")))
     }
 }
 

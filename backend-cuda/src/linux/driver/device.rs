@@ -7,8 +7,8 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use fgpu_core::Bytes;
 use uuid::Uuid;
 
-use super::client_list::is_listed_as_mps_client;
 use super::{Context, Version, cu};
+use crate::linux::mps;
 
 const OLDEST_DRIVER: Version = Version(12, 0);
 const FIRST_THAT_TELLS_OF_MPS: Version = Version(12, 3);
@@ -113,7 +113,7 @@ impl Device {
         if driver_version()? < FIRST_THAT_TELLS_OF_MPS {
             // The daemon lists only processes that hold a context.
             let _context = Context::whole(self)?;
-            return is_listed_as_mps_client();
+            return mps::lists_this_process();
         }
         Ok(self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED)? != 0)
     }

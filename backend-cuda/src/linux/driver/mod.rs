@@ -5,7 +5,6 @@
 //! to be current on the calling thread.
 #![allow(unsafe_code)]
 
-mod client_list;
 mod context;
 mod device;
 mod memory;

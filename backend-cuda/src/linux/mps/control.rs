@@ -27,6 +27,39 @@ pub fn version() -> Result<String> {
     Ok(text.lines().next().unwrap_or_default().to_owned())
 }
 
+/// Whether the daemon that this process's environment leads to, if any, has it as a client.
+pub fn lists_this_process() -> Result<bool> {
+    if version().is_err() {
+        return Ok(false);
+    }
+    let answer = |request: &str| ask(Command::new(PROGRAM), request).map(Option::unwrap_or_default);
+    let own = std::process::id().to_string();
+    for server in answer("get_server_list")?.split_whitespace() {
+        let clients = answer(&format!("get_client_list {server}"))?;
+        if clients.split_whitespace().any(|listed| listed == own) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The control program's answer, or `None` if it refuses, as it does when no daemon runs.
+fn ask(mut command: Command, request: &str) -> Result<Option<String>> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut process = command.stderr(Stdio::null()).spawn().context(NOT_FOUND)?;
+    if let Some(mut input) = process.stdin.take() {
+        // A program that exits without reading shows that in its status.
+        _ = writeln!(input, "{request}");
+    }
+    if wait(&mut process, ANSWER_TIMEOUT).is_none() {
+        _ = process.kill().and_then(|()| process.wait());
+        bail!("MPS did not answer `{request}`");
+    }
+    let output = process.wait_with_output()?;
+    let answer = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+    Ok(output.status.success().then_some(answer))
+}
+
 #[derive(Clone)]
 pub struct Control {
     directory: PathBuf,
@@ -50,20 +83,7 @@ impl Control {
     }
 
     pub(super) fn ask(&self, request: &str) -> Result<String> {
-        let mut command = self.command();
-        command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut process = command.stderr(Stdio::null()).spawn().context(NOT_FOUND)?;
-        if let Some(mut input) = process.stdin.take() {
-            // A program that exits without reading shows that in its status.
-            _ = writeln!(input, "{request}");
-        }
-        if wait(&mut process, ANSWER_TIMEOUT).is_none() {
-            _ = process.kill().and_then(|()| process.wait());
-            bail!("MPS did not answer `{request}`");
-        }
-        let output = process.wait_with_output()?;
-        ensure!(output.status.success(), "MPS refused `{request}`");
-        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        ask(self.command(), request)?.with_context(|| format!("MPS refused `{request}`"))
     }
 
     /// Ends a client's work on the GPU. Only after this succeeds may the client be killed.

@@ -3,7 +3,7 @@
 mod control;
 mod keeper;
 
-pub use control::{Control, version};
+pub use control::{Control, lists_this_process, version};
 pub use keeper::keep;
 
 use std::path::PathBuf;
