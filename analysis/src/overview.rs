@@ -1,15 +1,17 @@
 //! What a run prints: isolation beside its price, runtimes where nothing interferes, and warnings.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use fgpu_core::BackendKind;
+use fgpu_core::{BackendKind, Mechanism};
 use statrs::statistics::Statistics;
 
 use crate::{CellRow, Setting, Tables, VariationRow, distinct};
 
 /// Discarding favors short jobs, so a cell that lost more than one job in this many is flagged.
 const TOLERATED_DISCARDS: usize = 10;
+/// So is one whose SMs differ from those under `mps-qos` by more than one in this many.
+const TOLERATED_SM_GAP: usize = 10;
 
 /// One setting, over all its workloads.
 #[derive(Clone, Debug, PartialEq)]
@@ -139,7 +141,7 @@ impl Overview<'_> {
     fn warn(
         self,
         f: &mut fmt::Formatter<'_>,
-        is_hit: fn(&CellRow) -> bool,
+        is_hit: impl Fn(&CellRow) -> bool,
         what: &str,
     ) -> fmt::Result {
         let all = self.0.cells.len();
@@ -178,6 +180,26 @@ impl fmt::Display for Overview<'_> {
             f,
             |row| row.backend == BackendKind::Cuda && row.throttled.is_none(),
             "the SM clock could not be read, so throttling would go unseen; `fgpu doctor` says why",
+        )?;
+        let is_qos = |row: &&CellRow| row.mechanism.as_str().starts_with(Mechanism::MpsQos.name());
+        let size = |row: &CellRow| {
+            (
+                row.device.clone(),
+                row.share.map(f64::to_bits),
+                row.partitions,
+            )
+        };
+        let qos = self.0.cells.iter().filter(is_qos);
+        let qos_sms: HashMap<_, _> = qos.map(|row| (size(row), row.sms)).collect();
+        self.warn(
+            f,
+            |row| {
+                let both = row.sms.zip(qos_sms.get(&size(row)).copied().flatten());
+                row.confinement.is_some()
+                    && both.is_some_and(|(own, qos)| own.abs_diff(qos) > qos / TOLERATED_SM_GAP)
+            },
+            "whole GPCs gave the tenant over a tenth more or fewer SMs than under mps-qos, which \
+             is part of its runtime; see `sms` in cells.csv",
         )?;
         self.warn(
             f,

@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -241,15 +241,17 @@ fn a_survey_is_kept_for_the_next_run_and_a_damaged_one_is_taken_again() {
     let mut files = fs::read_dir(machine.0.path().join("cache/fgpu")).unwrap();
     let file = files.next().unwrap().unwrap().path();
     let read = || fs::read_to_string(&file).unwrap();
-    let survey = read();
-    // No probe would give this latency, so it stays only if none is taken.
-    let marked = survey.replace("\"l2\":300", "\"l2\":1");
-    assert_ne!(marked, survey);
-    let impossible = survey.replace("\"sm_sides\":[0,", "\"sm_sides\":[");
-    for (before, after) in [(&*marked, &marked), ("{", &survey), (&impossible, &survey)] {
-        fs::write(&file, before).unwrap();
+    let (survey, inode) = (read(), || fs::metadata(&file).unwrap().ino());
+    let first = inode();
+    run();
+    assert_eq!(inode(), first, "the file was replaced");
+
+    let other_mask = survey.replace(&0x15_4000.to_string(), "4096");
+    assert_ne!(other_mask, survey);
+    for damaged in ["{", &other_mask] {
+        fs::write(&file, damaged).unwrap();
         run();
-        assert_eq!(&read(), after);
+        assert_eq!(read(), survey);
     }
 }
 

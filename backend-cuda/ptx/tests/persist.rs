@@ -114,6 +114,8 @@ fn warp_wide_instructions_must_not_wait_for_returned_lanes() {
     ] {
         assert!(persist("", &body).is_ok(), "{body}");
     }
+    let stale = format!("activemask.b32 %r4; {BY_THREAD} @%p1 ret; bar.warp.sync %r4;");
+    assert!(refusal("", &stale).contains("lanes of its warp that have returned"));
     for (callee, rest) in [("", SHUFFLE), (SHUFFLE, "call f, (y);")] {
         let message = refusal(callee, &format!("{BY_THREAD} @%p1 ret; {rest}"));
         assert!(

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use fgpu_core::Survey;
+use fgpu_core::{Seed, Survey};
 
 pub struct SurveyCache(Option<PathBuf>);
 
@@ -17,7 +17,8 @@ impl SurveyCache {
     }
 
     pub fn load(&self) -> Option<Survey> {
-        serde_json::from_slice(&fs::read(self.0.as_ref()?).ok()?).ok()
+        let (sum, survey) = serde_json::from_slice(&fs::read(self.0.as_ref()?).ok()?).ok()?;
+        (checksum(&survey) == sum).then_some(survey)
     }
 
     pub fn save(&self, survey: &Survey) {
@@ -32,10 +33,15 @@ impl SurveyCache {
             let folder = path.parent().unwrap_or(path);
             fs::create_dir_all(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&serde_json::to_vec(survey)?)?;
+            file.write_all(&serde_json::to_vec(&(checksum(survey), survey))?)?;
             file.persist(path)?;
             Ok(())
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+/// With a mask that has changed, tenants would compute correctly in the wrong colors.
+fn checksum(survey: &Survey) -> Seed {
+    Seed::default().derive(&format!("{survey:?}"))
 }

@@ -37,18 +37,26 @@ impl Monitor {
         Ok(self.nvml.sys_driver_version()?)
     }
 
-    /// Refuses a card on which others are at work. This process must have no context on it yet.
+    /// Refuses a card on which others are at work.
     pub fn check_idle(&self) -> Result<()> {
         let device = self.nvml.device_by_uuid(self.gpu_uuid.as_str())?;
-        // The load lags by up to a second, so alone it would blame a run that has just ended.
-        let others = device.running_compute_processes_count().unwrap_or(0);
-        let load = device.utilization_rates().map_or(0, |rates| rates.gpu);
-        ensure!(
-            others == 0 || load <= IDLE_LOAD,
-            "the GPU is busy: other programs ran kernels {load}% of the time, which would end up in \
-             every timing. Try again once it is idle; the simulator needs no GPU"
-        );
-        Ok(())
+        // The load lags by up to a second, so at first it may be that of a run that has ended.
+        let start = Instant::now();
+        loop {
+            match device.utilization_rates().map(|rates| rates.gpu) {
+                Ok(..=IDLE_LOAD) => return Ok(()),
+                Ok(load) => ensure!(
+                    start.elapsed() < RECOVERY_LIMIT,
+                    "the GPU is busy: other programs used it {load}% of the time, which would end \
+                     up in every timing. Try again once it is idle; the simulator needs no GPU"
+                ),
+                Err(error) => {
+                    eprintln!("warning: NVML cannot tell whether the GPU is idle: {error}");
+                    return Ok(());
+                }
+            }
+            std::thread::sleep(RECOVERY_POLL);
+        }
     }
 
     /// The clock comes back slowly after a power cap, and would charge one cell's load to the next.

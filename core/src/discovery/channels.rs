@@ -11,16 +11,16 @@ const CONFLICTS_PER_PAGE: usize = 4;
 
 /// The part of `colors` under which lines that conflict in a bank, and so share a channel, agree.
 ///
-/// All of it, if the slow pairs tell nothing: if they are few, or if they lie on different sides
+/// `None` if the slow pairs tell nothing: if they are few, or if they lie on different sides
 /// and so are no conflicts. The latter is what an H100 shows.
 pub(super) fn keep_whole(
     probe: &mut dyn Probe,
     side: &XorHash,
-    colors: XorHash,
-) -> Result<XorHash, BackendError> {
+    colors: &XorHash,
+) -> Result<Option<XorHash>, BackendError> {
     let pages = probe.allocate(1 + PAGES)?;
     let (anchor, pages) = (pages[0], &pages[1..]);
-    let labels = fingerprints::label(probe, &colors, anchor, pages, PAGE)?;
+    let labels = fingerprints::label(probe, colors, anchor, pages, PAGE)?;
     let mut conflicts = RowConflicts::calibrate(probe, anchor)?;
     let mut color_differences = Vec::new();
     for (&page, label) in pages.iter().zip(labels) {
@@ -31,6 +31,6 @@ pub(super) fn keep_whole(
         }
     }
     let color_bits = (1 << colors.masks().len()) - 1;
-    let kept = solve(&color_differences, color_bits).map(|kept| kept.after(&colors).canonical());
-    Ok(kept.filter(|kept| kept.determines(side)).unwrap_or(colors))
+    let kept = solve(&color_differences, color_bits).map(|kept| kept.after(colors).canonical());
+    Ok(kept.filter(|kept| kept.determines(side)))
 }

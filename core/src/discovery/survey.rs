@@ -20,6 +20,9 @@ pub struct Survey {
     pub sm_gpcs: Vec<usize>,
     /// The color hash within a page. On a chip with two sides, the last mask is the side's.
     pub color_masks: XorHash,
+    /// Whether row conflicts showed that two colors share no DRAM channel. If not, they are only
+    /// known to share no L2 slice.
+    pub channels_checked: bool,
     /// How to tell the sides, on a chip that has two.
     pub sides: Option<Sides>,
     /// What the paper's method found, on a chip that has one side and a linear hash.
@@ -53,6 +56,7 @@ impl Survey {
                     .as_ref()
                     .map(Modules::color_masks)
                     .unwrap_or_default(),
+                channels_checked: modules.is_some(),
                 sides: None,
                 modules,
                 latencies: Latencies::measure(probe, chunks(pages[0]), None)?,
@@ -63,10 +67,19 @@ impl Survey {
         let sm_sides: Vec<usize> = parities.iter().map(|own| own ^ parities[0]).collect();
         let side = sides.hash();
         let near = chunks(pages[0]).filter(|chunk| side.index(chunk - pages[0]) == parities[0]);
+        let by_slices = colors_of_slices(probe, &side, [pages[0], pages[1]])?;
+        let by_channels = match &by_slices {
+            Some(colors) => channels::keep_whole(probe, &side, colors)?,
+            None => None,
+        };
         Ok(Self {
             sm_gpcs: gpcs::find(probe, &sm_sides)?,
             sm_sides,
-            color_masks: colors_of_sides(probe, &side, [pages[0], pages[1]])?,
+            channels_checked: by_channels.is_some(),
+            color_masks: with_side_last(
+                by_channels.or(by_slices).as_ref().unwrap_or(&side),
+                &side,
+            )?,
             sides: Some(sides),
             modules: None,
             latencies: Latencies::measure(probe, near, Some(sides.gap()))?,
@@ -117,12 +130,12 @@ impl Survey {
     }
 }
 
-/// The masks that both pages show, with the side's last.
-fn colors_of_sides(
+/// The masks that the fingerprints of both pages show.
+fn colors_of_slices(
     probe: &mut dyn Probe,
     side: &XorHash,
     pages: [u64; 2],
-) -> Result<XorHash, BackendError> {
+) -> Result<Option<XorHash>, BackendError> {
     let found = fingerprints::masks(probe, pages[0], side)?;
     let again = fingerprints::masks(probe, pages[1], side)?;
     if found != again {
@@ -133,10 +146,10 @@ fn colors_of_sides(
             masks(again)
         )));
     }
-    let colors = match found {
-        Some(found) => channels::keep_whole(probe, side, found)?,
-        None => side.clone(),
-    };
+    Ok(found)
+}
+
+fn with_side_last(colors: &XorHash, side: &XorHash) -> Result<XorHash, BackendError> {
     if !colors.determines(side) {
         return Err(disturbed(format_args!(
             "the color masks {:x?} do not explain the side mask {:x?}",

@@ -16,8 +16,7 @@ use crate::error::{Error, Result};
 const WORKLOADS: [&str; 6] = ["mm", "sn", "va", "sp", "fwt", "cfd"];
 /// Each chunk that it writes is timed, so it is small.
 const AUDITED_ELEMENTS: u64 = 1 << 17;
-const REMEDY: &str =
-    "make sure that nothing else uses the card; `fgpu probe` then probes it afresh";
+const REMEDY: &str = "make sure that nothing else uses the card, and try again";
 
 /// Reports each finding as it is made.
 pub fn run(
@@ -36,8 +35,8 @@ pub fn run(
         });
         report(Finding { subject, outcome })
     };
-    let card = match CudaBackend::new(gpu, CudaOptions::default()) {
-        Ok(card) => card,
+    let card = match CudaBackend::probe_afresh(gpu, CudaOptions::default()) {
+        Ok((card, ..)) => card,
         Err(error) => return check("probe", Err(error.into())),
     };
     let layout = card.layout();
@@ -79,12 +78,17 @@ impl SelfTest<'_> {
         Ok(format!("{} are correct in {how}", WORKLOADS.join(", ")))
     }
 
-    /// A tenant that is not on its own SMs, or whose blocks do not each run once, fails its run.
+    /// A tenant's census sees where a green context's kernels run. Of persistent blocks it sees
+    /// only that their SMs are there, and their proof that each block ran once.
     fn confinement(&self, confinement: Option<Confinement>) -> Result<String> {
         let granted = self.run_finest(confinement)?;
         let sms: Vec<usize> = granted.partitions.iter().map(|own| own.sm_count).collect();
+        let evidence = match granted.confinement {
+            Some(Confinement::Persistent) => "every block ran once, with seats on",
+            _ => "kernels ran on",
+        };
         Ok(format!(
-            "kernels ran on {sms:?} SMs in {}",
+            "{evidence} {sms:?} SMs in {}",
             self.describe(&granted)
         ))
     }
@@ -107,7 +111,7 @@ impl SelfTest<'_> {
         let chunks: usize = written.iter().flatten().sum();
         let tenants = written.len();
         Ok(format!(
-            "all {chunks} chunks that {tenants} tenants wrote have their own colors"
+            "all {chunks} chunks that {tenants} tenants wrote have their own colors, by the probed masks"
         ))
     }
 

@@ -86,6 +86,14 @@ impl Sweep {
                 ("colored pages", "pages", "`sm-color`")
             } else if !self.budgets.is_empty() && !mechanism.confines_sms() {
                 ("SMs of its own to pace", "budgets", "`sm` or `sm-color`")
+            } else if self.shares.is_some()
+                && matches!(mechanism, Mechanism::TimeSlice | Mechanism::Mps)
+            {
+                (
+                    "way to weigh tenants",
+                    "shares",
+                    "`mps-qos`, `sm` or `sm-color`",
+                )
             } else {
                 continue;
             };

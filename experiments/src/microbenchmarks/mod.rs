@@ -32,6 +32,15 @@ pub fn prepare<'a>(manifest: &'a Manifest, devices: &'a [Device]) -> Result<Prep
                     ColorMatrix::new(manifest, device, [workload, interferer], &entry.span);
                 prepared.matrices.push(matrix?);
             }
+            Kind::Probed(kind) if device.layout.side_count() > 1 => {
+                let cause = format!(
+                    "cannot run {} on {}: the way to its far side would pass for a conflict; \
+                     `color-matrix` suits a chip with two sides",
+                    kind.name(),
+                    device.name
+                );
+                return Err(manifest.source.error(entry.span.clone(), cause));
+            }
             Kind::Probed(kind) => prepared.probes.push(ProbeCell {
                 device,
                 kind: *kind,

@@ -171,3 +171,21 @@ fn two_profiles_cannot_have_one_name() {
             .contains("two different profiles")
     );
 }
+
+#[test]
+fn what_would_give_a_misleading_table_is_refused() {
+    let sweep = "[[sweep]]\ndevice = 'gtx1080'\nworkloads = ['va']\ninterferers = []";
+    let probed = "[[microbenchmark]]\ndevice = 'h100'";
+    for (table, keys, cause) in [
+        (
+            sweep,
+            "shares = [9, 1]\nmechanisms = ['mps']",
+            "no way to weigh",
+        ),
+        (probed, "kind = 'row-conflicts'", "its far side"),
+        (probed, "kind = 'shared-resources'", "its far side"),
+    ] {
+        let message = Folder::with(format!("name = 'm'\n{table}\n{keys}")).refuses("run m.toml");
+        assert!(message.contains(cause), "{message}");
+    }
+}

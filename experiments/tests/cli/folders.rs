@@ -106,3 +106,23 @@ fn what_is_not_this_experiments_is_never_overwritten() {
     }
     assert_snapshot!(refusals.concat());
 }
+
+#[test]
+fn unlike_numbers_of_sms_in_one_comparison_get_a_warning() {
+    let is_flagged = |run: &str| {
+        let folder = Folder::with("");
+        let kept = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/results");
+        for file in ["run.json", "cells.csv", "variation.csv"] {
+            folder.write(file, std::fs::read(kept.join(run).join(file)).unwrap());
+        }
+        folder
+            .succeeds("figures .")
+            .stdout
+            .contains("than under mps-qos")
+    };
+    // 30 SMs against 32, and 12 against 16.
+    assert_eq!(
+        ["h100-quarters", "h100-eighths"].map(is_flagged),
+        [false, true]
+    );
+}

@@ -131,11 +131,24 @@ fn awaits_other_lanes(instruction: &Instruction, function: &Function) -> bool {
     if !synchronizes || is_barrier(instruction) {
         return false;
     }
-    // A mask from `activemask` names only lanes that are there.
+    // A mask from `activemask` names only lanes that are there, until the next branch.
     let mask = instruction.tokens().last();
-    let sets_mask = |other: &&Instruction| results(other).any(|result| Some(result) == mask);
-    let mut sources = function.instructions.iter().filter(sets_mask).peekable();
-    sources.peek().is_none() || sources.any(|source| source.operation() != "activemask")
+    let all = function.instructions.iter();
+    let at = all
+        .clone()
+        .position(|other| std::ptr::eq(other, instruction));
+    let mut after = instruction;
+    for before in all.take(at.unwrap_or(0)).rev() {
+        let branches = matches!(before.operation(), "bra" | "brx" | "call") || before.returns();
+        if branches || !after.labels.is_empty() {
+            break;
+        }
+        if results(before).any(|result| Some(result) == mask) {
+            return before.operation() != "activemask" || before.guard.is_some();
+        }
+        after = before;
+    }
+    true
 }
 
 /// The functions that these instructions may call, directly or not.

@@ -98,6 +98,13 @@ impl Display for Findings {
         let counted =
             |hash: &XorHash| format!("{}, by the masks {}", 1 << hash.masks().len(), hex(hash));
         row(f, "Colors", counted(&survey.color_masks))?;
+        if !survey.channels_checked {
+            row(
+                f,
+                "",
+                "by L2 slices alone; `fgpu run color-matrix` shows whether they interfere",
+            )?;
+        }
         if let Some(side_mask) = survey.color_masks.masks().last().filter(|_| gpcs.len() > 1) {
             row(f, "Side mask", format_args!("{side_mask:#x}"))?;
         }
