@@ -78,6 +78,13 @@ impl XorHash {
         Self::new(self.masks.iter().map(combine).collect::<Vec<_>>())
     }
 
+    /// The masks of this hash that complete `part`.
+    pub(crate) fn beyond(&self, part: &Self) -> Self {
+        let mut span = part.span();
+        let new = self.masks.iter().filter(|&&mask| span.insert(mask));
+        Self::new(new.copied().collect::<Vec<_>>())
+    }
+
     fn span(&self) -> Span {
         self.masks.iter().copied().collect()
     }

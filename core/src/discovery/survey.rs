@@ -6,7 +6,6 @@ use super::{
     Access, Modules, Palette, Probe, Sides, Trial, channels, disturbed, fingerprints, gpcs,
     least_times, median,
 };
-use crate::span::Span;
 use crate::{BackendError, CHUNK, Cycles, PAGE, XorHash};
 
 const LATENCY_TRIES: usize = 3;
@@ -97,25 +96,21 @@ impl Survey {
     /// What could not be found, and what works without it.
     pub fn caveat(&self) -> Option<String> {
         let uncolored = "time-slice, mps, mps-qos and sm work, but sm-color does not";
-        Some(
-            match (self.color_masks.masks().len(), self.sides, &self.modules) {
-                (0, _, None) => format!(
-                    "no linear hash of the address bits within a page explains this chip's row \
+        match (self.color_masks.masks().len(), self.sides, &self.modules) {
+            (0, _, None) => Some(format!(
+                "no linear hash of the address bits within a page explains this chip's row \
                  conflicts and evictions; {uncolored}"
-                ),
-                (0, _, Some(_)) => format!(
-                    "every {CHUNK} chunk of this chip spans all its memory modules, so it has one \
+            )),
+            (0, _, Some(_)) => Some(format!(
+                "every {CHUNK} chunk of this chip spans all its memory modules, so it has one \
                  color; {uncolored}"
-                ),
-                (1, Some(_), _) => {
-                    "within a side, latencies show no linear color hash, or are too \
-                                noisy to; sm-color works for halves, and the other mechanisms for \
-                                any share"
-                        .into()
-                }
-                _ => return None,
-            },
-        )
+            )),
+            (1, Some(_), _) => Some(String::from(
+                "within a side, latencies show no linear color hash, or are too noisy to; \
+                 sm-color works for halves, and the other mechanisms for any share",
+            )),
+            _ => None,
+        }
     }
 
     /// Names the colors after those of the page at `reference`, which must stay mapped there.
@@ -157,10 +152,9 @@ fn with_side_last(colors: &XorHash, side: &XorHash) -> Result<XorHash, BackendEr
             side.masks()
         )));
     }
-    let mut span: Span = side.masks().iter().copied().collect();
-    let within_sides = colors.masks().iter().filter(|&&mask| span.insert(mask));
-    let masks: Vec<u64> = within_sides.chain(side.masks()).copied().collect();
-    Ok(XorHash::new(masks))
+    Ok(XorHash::new(
+        [colors.beyond(side).masks(), side.masks()].concat(),
+    ))
 }
 
 impl Latencies {

@@ -10,6 +10,8 @@ mod self_test;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
+use fgpu_core::{Arrivals, Params, Seed, TenantSpec, WorkloadRegistry};
+
 use crate::error::{Error, Result};
 
 /// Writes results to standard output. A reader that has left, as `head` does, is no error.
@@ -20,4 +22,20 @@ fn print(text: impl Display) -> Result<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+/// A built-in workload that a command runs for its own ends, so that a fault is not the user's.
+fn own_tenant(
+    workloads: &WorkloadRegistry,
+    kind: &str,
+    params: &Params,
+    seed: Seed,
+    arrivals: Arrivals,
+) -> Result<TenantSpec> {
+    let spec = workloads.spec(kind, params, seed).map_err(Error::failed)?;
+    Ok(TenantSpec {
+        workload: workloads.build(&spec).map_err(Error::failed)?,
+        spec,
+        arrivals,
+    })
 }

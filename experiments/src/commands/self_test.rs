@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fgpu_core::{
     Arrivals, Backend, Confinement, Equal, Granted, Mechanism, Nanos, Params, Plan, Policy, Seed,
-    Sharing, TenantSpec, View, WorkloadRegistry,
+    Sharing, View, WorkloadRegistry,
 };
 use fgpu_cuda::{CudaBackend, CudaOptions, Finding, Problem};
 
+use super::own_tenant;
 use crate::cells::NoPredictions;
 use crate::error::{Error, Result};
 
@@ -135,13 +136,7 @@ impl SelfTest<'_> {
 
     /// Runs a workload in every partition at once, and checks the outputs.
     fn run(&self, plan: &Plan, kind: &str, params: &Params) -> Result<Granted> {
-        let spec = self.workloads.spec(kind, params, Seed(1));
-        let spec = spec.map_err(Error::failed)?;
-        let tenant = TenantSpec {
-            workload: self.workloads.build(&spec).map_err(Error::failed)?,
-            spec,
-            arrivals: Arrivals::Saturating,
-        };
+        let tenant = own_tenant(self.workloads, kind, params, Seed(1), Arrivals::Saturating)?;
         let mut run = self.card.open(self.mechanism, Seed(1))?;
         let granted = run.apply(&vec![tenant; plan.partitions().len()], plan)?;
         run.advance(Nanos::millis(20))?;

@@ -122,8 +122,8 @@ impl Modules {
         }
         let modules = sharing::modules([(&banks, &bank_hash), (&sets, &set_hash)], &telling)?;
         Ok(Some(Self {
-            bank_masks: beyond(&modules, &bank_hash),
-            set_masks: beyond(&modules, &set_hash),
+            bank_masks: bank_hash.beyond(&modules),
+            set_masks: set_hash.beyond(&modules),
             module_masks: modules,
             ways: evictions.ways() as u32,
         }))
@@ -162,13 +162,6 @@ fn solve_sets(
 
 fn in_page(lines: Vec<u64>) -> Vec<u64> {
     lines.into_iter().map(|line| line & LINE_BITS).collect()
-}
-
-/// The masks of `whole` that complete `part`.
-fn beyond(part: &XorHash, whole: &XorHash) -> XorHash {
-    let mut span: Span = part.masks().iter().copied().collect();
-    let new = whole.masks().iter().filter(|&&mask| span.insert(mask));
-    XorHash::new(new.copied().collect::<Vec<_>>())
 }
 
 fn scattered_pages(probe: &mut dyn Probe) -> Result<Vec<u64>, BackendError> {

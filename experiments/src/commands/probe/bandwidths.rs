@@ -9,6 +9,7 @@ use fgpu_core::{
 };
 
 use super::findings::row;
+use crate::commands::own_tenant;
 use crate::error::{Error, Result};
 
 /// A footprint of `read` is a whole number of these.
@@ -170,13 +171,13 @@ impl Meter<'_> {
             .into_iter()
             .map(|(name, value)| (name.into(), value.into()))
             .collect();
-        let spec =
-            (self.workloads.spec("read", &params, Seed::default())).map_err(Error::failed)?;
-        Ok(TenantSpec {
-            workload: self.workloads.build(&spec).map_err(Error::failed)?,
-            spec,
-            arrivals: Arrivals::BackToBack,
-        })
+        own_tenant(
+            self.workloads,
+            "read",
+            &params,
+            Seed::default(),
+            Arrivals::BackToBack,
+        )
     }
 }
 
