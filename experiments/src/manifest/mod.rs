@@ -42,6 +42,8 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "h100-budgets",
     "h100-overheads",
     "h100-launches",
+    "h100-unseen",
+    "calibration",
     "row-conflicts",
     "shared-resources",
     "color-matrix",
