@@ -36,6 +36,7 @@ fn measurement(samples: &[u64], neighbors: &[u64]) -> Measurement {
             confinement: None,
             coloring: None,
             submission: fgpu_core::Submission::Stream,
+            sampled: false,
             partitions: Vec::new(),
         },
         outputs: OutputCheck::Correct,

@@ -34,6 +34,7 @@ pub use probe::{Noise, SimulatedProbe};
 pub struct Simulator {
     profile: Profile,
     layout: Layout,
+    samples: bool,
 }
 
 impl Simulator {
@@ -42,6 +43,16 @@ impl Simulator {
         Self {
             layout: profile.layout(),
             profile,
+            samples: false,
+        }
+    }
+
+    /// The same GPU, which runs only a sample of repeated launches and steady phases.
+    #[must_use]
+    pub fn sampled(self) -> Self {
+        Self {
+            samples: true,
+            ..self
         }
     }
 
@@ -73,7 +84,11 @@ impl Backend for Simulator {
     }
 
     fn provenance(&self) -> BTreeMap<String, String> {
-        BTreeMap::from([("simulator".into(), env!("CARGO_PKG_VERSION").into())])
+        let detail = if self.samples { "sampled" } else { "exact" };
+        BTreeMap::from([
+            ("simulator".into(), env!("CARGO_PKG_VERSION").into()),
+            ("detail".into(), detail.into()),
+        ])
     }
 
     fn supports(

@@ -36,7 +36,9 @@ impl<'a> Simulation<'a> {
     }
 
     fn check(&self, tenants: &[TenantSpec], partitions: &[Partition]) -> Result<(), BackendError> {
-        let Simulator { profile, layout } = self.simulator;
+        let Simulator {
+            profile, layout, ..
+        } = self.simulator;
         if self.gpu.is_some() {
             return Err(BackendError::Failed("a run takes one plan".into()));
         }
@@ -115,6 +117,7 @@ impl Run for Simulation<'_> {
             confinement,
             coloring: mechanism.colors_memory().then_some(Coloring::Pages),
             submission: Submission::Stream,
+            sampled: false,
             partitions: grants,
         })
     }

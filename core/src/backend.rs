@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BackendKind, Bandwidth, ColorSet, Coloring, Confinement, Layout, Mechanism, Nanos, Partition,
-    Plan, Probe, Seed, SmSet, Submission, Workload, WorkloadSpec,
+    BackendKind, Bandwidth, Causes, ColorSet, Coloring, Confinement, Layout, Mechanism, Nanos,
+    Partition, Plan, Probe, Seed, SmSet, Submission, Workload, WorkloadSpec,
 };
 
 /// A GPU, real or simulated.
@@ -51,6 +51,12 @@ pub trait Run {
     /// since the last call.
     fn advance(&mut self, until: Nanos) -> Result<Observed, BackendError>;
 
+    /// For each tenant, what its requests met since the last call. Only a simulator can tell.
+    #[doc(hidden)]
+    fn explain(&mut self) -> Option<Vec<Causes>> {
+        None
+    }
+
     /// Stops the tenants and checks their outputs. A wrong output is an error.
     fn finish(self: Box<Self>) -> Result<OutputCheck, BackendError>;
 }
@@ -87,6 +93,10 @@ pub struct Granted {
     pub submission: Submission,
     /// One grant for each partition of the plan.
     pub partitions: Vec<Grant>,
+    /// Whether a simulator runs only a sample of the work. It then reports some of the jobs, with
+    /// gaps between them, and estimates their runtimes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sampled: bool,
 }
 
 /// What one partition got.

@@ -3,6 +3,7 @@
 //! This crate does no I/O and knows neither CUDA nor the simulator.
 
 mod backend;
+mod causes;
 mod discovery;
 mod hash;
 mod layout;
@@ -21,6 +22,8 @@ pub use backend::{
     Arrivals, Backend, BackendError, ClockReading, Grant, Granted, Interval, Observed, OutputCheck,
     Run, TenantActivity, TenantSpec,
 };
+#[doc(hidden)]
+pub use causes::{Causes, Resource};
 #[doc(hidden)]
 pub use discovery::*;
 pub use hash::XorHash;

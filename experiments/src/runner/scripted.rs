@@ -115,6 +115,7 @@ impl Run for ScriptedRun<'_> {
             confinement: None,
             coloring: None,
             submission: fgpu_core::Submission::Stream,
+            sampled: false,
             partitions: shares.iter().map(grant).collect(),
         })
     }

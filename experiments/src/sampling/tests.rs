@@ -43,6 +43,7 @@ fn measurement(sampler: Sampler) -> Measurement {
         confinement: None,
         coloring: None,
         submission: fgpu_core::Submission::Stream,
+        sampled: false,
         partitions: Vec::new(),
     };
     sampler.into_measurement(granted, OutputCheck::NotComputed)

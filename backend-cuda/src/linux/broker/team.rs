@@ -65,6 +65,7 @@ impl Team {
             confinement: self.members.first().and_then(|first| first.confinement),
             coloring: self.mechanism.colors_memory().then_some(Coloring::Rewrite),
             submission: site.submission,
+            sampled: false,
             partitions: self.grants.clone(),
         }
     }
