@@ -45,6 +45,8 @@ pub struct CellRow {
     pub budget_gb_per_s: Option<f64>,
     #[serde(default, deserialize_with = "finite_if_any")]
     pub least_kept_pct: Option<f64>,
+    #[serde(default)]
+    pub sampled: bool,
 }
 
 /// A row of `variation.csv`; `docs/results.md` defines the columns.
@@ -159,7 +161,8 @@ row!(
      throughput,discarded,outputs,min_sm_mhz,throttled,baseline_throttled",
     "share",
     "budget_gb_per_s",
-    "least_kept_pct"
+    "least_kept_pct",
+    "sampled"
 );
 row!(
     VariationRow,

@@ -90,6 +90,7 @@ fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<
         share: Some(round(*share, 4)),
         budget_gb_per_s: budget.map(Bandwidth::as_gb_per_s),
         least_kept_pct: least_kept.map(|kept| round(kept * 100.0, 2)),
+        sampled: cell.granted.sampled,
     })
 }
 

@@ -21,6 +21,13 @@ pub enum DeviceSpec {
     Card(Label),
 }
 
+/// How much of the work a simulator runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Sampled,
+    Exact,
+}
+
 impl DeviceSpec {
     /// Looks up a name, or a profile's path from `folder`. `refuse` says where `given` stands.
     pub fn resolve(
@@ -67,11 +74,15 @@ impl DeviceSpec {
         )))
     }
 
-    pub fn open(&self, gpu: Option<&str>, cuda: CudaOptions) -> Result<Device> {
+    pub fn open(&self, gpu: Option<&str>, cuda: CudaOptions, detail: Detail) -> Result<Device> {
         let (profile, backend): (_, Box<dyn Backend>) = match self {
             Self::Simulated(_, profile) => {
                 let profile = Profile::clone(profile);
-                (Some(profile.clone()), Box::new(Simulator::new(profile)))
+                let simulator = match detail {
+                    Detail::Sampled => Simulator::new(profile.clone()).sampled(),
+                    Detail::Exact => Simulator::new(profile.clone()),
+                };
+                (Some(profile), Box::new(simulator))
             }
             Self::Card(name) => {
                 note(format!("Probing the {name}"));

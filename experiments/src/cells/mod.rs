@@ -261,6 +261,7 @@ mod tests {
     use fgpu_core::BackendKind;
 
     use super::*;
+    use crate::device::Detail;
     use crate::manifest::{BUILT_IN, Overrides};
     use crate::microbenchmarks::prepare;
 
@@ -276,7 +277,7 @@ mod tests {
             let devices = manifest
                 .devices
                 .iter()
-                .map(|spec| spec.open(None, manifest.cuda).unwrap());
+                .map(|spec| spec.open(None, manifest.cuda, Detail::Exact).unwrap());
             let devices: Vec<Device> = devices.collect();
             let cells = Agenda::new(&manifest).unwrap().cells(&devices);
             let needs_a_card = text.contains("backend = \"cuda\"");

@@ -23,7 +23,11 @@ pub fn figures(path: &Path) -> Result<()> {
 
 /// Prints the overview and draws the figures.
 pub fn present(dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> {
-    print(format_args!("{header}\n\n{}", Overview(tables)))?;
+    print(format_args!("{header}\n"))?;
+    if header.sampled {
+        print("sampled: runtimes are estimated from part of the work; `--exact` simulates all\n")?;
+    }
+    print(format_args!("\n{}", Overview(tables)))?;
     if header.persistent_by_default {
         print(
             "\nnote: persistent blocks kept kernels on their SMs, as is the default for this device \

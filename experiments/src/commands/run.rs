@@ -9,6 +9,7 @@ use fgpu_core::{BackendKind, Confinement, WorkloadRegistry};
 
 use super::figures::present;
 use crate::cells::Agenda;
+use crate::device::Detail;
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::manifest::{Manifest, Overrides};
@@ -36,6 +37,9 @@ pub struct Args {
     /// How many cells to simulate at once [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     jobs: Option<u16>,
+    /// Simulate all of the work, instead of a sample of repeated launches and steady phases
+    #[arg(long)]
+    exact: bool,
 }
 
 pub fn run(args: &Args, workloads: &WorkloadRegistry) -> Result<()> {
@@ -52,6 +56,11 @@ pub fn run(args: &Args, workloads: &WorkloadRegistry) -> Result<()> {
         (_, Some(jobs)) => jobs.into(),
         (_, None) => available_parallelism().map_or(1, NonZero::get),
     };
+    let detail = match (manifest.backend, args.exact) {
+        (BackendKind::Cuda, true) => return Err(Error::input("--exact needs `--backend sim`")),
+        (_, true) => Detail::Exact,
+        (_, false) => Detail::Sampled,
+    };
     let dir = ResultDir::new(
         args.out
             .clone()
@@ -64,7 +73,7 @@ pub fn run(args: &Args, workloads: &WorkloadRegistry) -> Result<()> {
     specs().try_for_each(|device| device.check_presence(gpu))?;
     let build = Build::current()?;
     let devices = specs()
-        .map(|device| device.open(gpu, manifest.cuda))
+        .map(|device| device.open(gpu, manifest.cuda, detail))
         .collect::<Result<Vec<_>>>()?;
     let record = Record {
         header: Header::new(&manifest),
@@ -118,6 +127,7 @@ pub fn execute<'a>(
         result.granted.confinement == Some(Confinement::Persistent)
             && cell.plan.partitions()[0].confinement.is_none()
     });
+    record.header.sampled = (co_run.measured.iter()).any(|(_, result)| result.granted.sampled);
 
     let measured = co_run.measured.into_iter();
     let measured = measured

@@ -51,6 +51,9 @@ pub struct Header {
     /// Whether some cell ran with persistent blocks that the manifest did not ask for.
     #[serde(default)]
     pub persistent_by_default: bool,
+    /// Whether the simulator ran only a sample of some cell's work.
+    #[serde(default)]
+    pub sampled: bool,
 }
 
 /// A cell that gave no measurement.
@@ -71,6 +74,7 @@ impl Header {
             finished: false,
             failed: Vec::new(),
             persistent_by_default: false,
+            sampled: false,
         }
     }
 

@@ -77,6 +77,23 @@ fn persistent_blocks_that_nobody_asked_for_are_named() {
 }
 
 #[test]
+fn an_exact_run_reuses_no_sampled_cell_and_needs_the_simulator() {
+    let folder = Folder::with(TINY);
+    let detail = || {
+        let record: Value = serde_json::from_str(&folder.read("out/run.json")).unwrap();
+        record["hardware"][0]["provenance"]["detail"].clone()
+    };
+    folder.succeeds("run m.toml --out out");
+    assert_eq!(detail(), "sampled");
+    let exact = folder.succeeds("run m.toml --out out --exact");
+    assert_eq!(detail(), "exact");
+    assert!(exact.stderr.contains("0 reused, 6 to run"));
+    assert!(!exact.stdout.contains("sampled"));
+    let refusal = folder.refuses("run m.toml --exact --backend cuda");
+    assert!(refusal.contains("--exact needs `--backend sim`"));
+}
+
+#[test]
 fn the_record_holds_the_resolved_manifest() {
     let folder = Folder::with(TINY);
     folder.succeeds("run m.toml --out out");
