@@ -34,6 +34,11 @@ impl CudaBackend {
     pub fn written_chunks(&self) -> Result<Vec<Vec<usize>>, BackendError> {
         match *self {}
     }
+
+    #[doc(hidden)]
+    pub fn audit_sms(&self) -> Result<(), BackendError> {
+        match *self {}
+    }
 }
 
 impl Backend for CudaBackend {

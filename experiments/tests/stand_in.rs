@@ -30,6 +30,13 @@ impl Machine {
         machine
     }
 
+    /// Only `fgpu doctor` insists on NVML, so the other tests show that runs do without.
+    fn with_nvml() -> Self {
+        let machine = Self::new();
+        symlink("libcuda.so", machine.0.path().join("libnvidia-ml.so.1")).unwrap();
+        machine
+    }
+
     fn command(&self, fault: &str) -> Command {
         let root = self.0.path();
         let control = Path::new(env!("CARGO_MANIFEST_DIR")).join("../backend-cuda/stand-in");
@@ -374,4 +381,30 @@ fn doctor_describes_the_card() {
         "{report}"
     );
     assert!(report.contains("supports CUDA 13.0"), "{report}");
+}
+
+/// The stand-in cannot run most workloads, so the self-test as a whole always fails on it.
+#[test]
+fn the_self_test_sees_where_persistent_blocks_run() {
+    for (fault, finding) in [
+        (
+            "",
+            "ok       confinement  blocks ran on [2, 2, 2, 2] SMs in 4 partitions (sm-color, persistent)",
+        ),
+        (
+            "IgnoresSeats",
+            "problem  confinement  tenant 0 has 2 SMs, but its blocks ran on 8",
+        ),
+        (
+            "SharesSeats",
+            "problem  confinement  blocks of tenants 0 and 1 ran on the same SM",
+        ),
+    ] {
+        let machine = Machine::with_nvml();
+        let mut command = machine.command(fault);
+        let output = command.args(["doctor", "--self-test"]).output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(report.contains(finding), "{report}");
+        assert_eq!(machine.is_clean(&[]), Ok(()));
+    }
 }

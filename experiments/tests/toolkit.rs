@@ -94,7 +94,7 @@ fn every_workload_compiles_and_assembles() {
 #[test]
 #[ignore = "needs NVRTC 12 and ptxas; .ci/run installs them"]
 fn the_backends_own_kernels_compile_and_assemble() {
-    let kernels = ["fgpu_copy", "fgpu_fill"];
+    let kernels = ["fgpu_copy", "fgpu_fill", "fgpu_note_sms"];
     check("the backend", fgpu_cuda::OWN_KERNELS, &kernels);
     for architecture in ARCHITECTURES {
         let ptx = fgpu_cuda::compile(fgpu_cuda::PROBE_KERNELS, architecture).unwrap();

@@ -82,6 +82,13 @@ impl CudaBackend {
         self.broker()?.written_chunks().map_err(failed)
     }
 
+    /// Has each tenant of the last run, which had persistent blocks, note where its logical blocks
+    /// run. Fails unless each uses as many SMs as it was granted, and none of another's.
+    #[doc(hidden)]
+    pub fn audit_sms(&self) -> Result<(), BackendError> {
+        self.broker()?.audit_sms().map_err(failed)
+    }
+
     fn connect(
         device: Device,
         options: CudaOptions,

@@ -22,3 +22,13 @@ extern "C" __global__ void fgpu_fill(char* to, unsigned word, size_t bytes) {
         for (; at < bytes; at++) to[at] = (char)word;
     }
 }
+
+// Each block notes its SM, and lingers so that the next ones go to other SMs.
+extern "C" __global__ void fgpu_note_sms(unsigned* smids) {
+    unsigned smid;
+    asm volatile("mov.u32 %0, %%smid;" : "=r"(smid));
+    const unsigned start = clock();
+    while ((unsigned)clock() - start < 20000) {
+    }
+    if (threadIdx.x == 0) smids[blockIdx.x] = smid;
+}

@@ -22,6 +22,8 @@ pub enum Request {
     Poll,
     /// Drains the GPU and checks the outputs.
     Stop,
+    /// Between runs. The reply is the set of `%smid`s on which the blocks of a rewritten kernel ran.
+    NoteSms,
 }
 
 /// A partition, as its tenant must set it up.

@@ -86,6 +86,23 @@ fn add_vectors(module: Module, _: u32, args: &[u64]) {
     stream::queue_job(start.elapsed());
 }
 
+/// Only for persistent blocks, whose arguments end with their grid and the bitmap of their SMs.
+fn note_sms(module: Module, _: u32, args: &[u64]) {
+    let &[notes, .., blocks, _, mut own_sms, _, _, _] = args else {
+        unreachable!("persistent kernels have more parameters");
+    };
+    if Fault::IgnoresSeats.is_on() {
+        own_sms = (1 << device::current_sms().len()) - 1;
+    } else if Fault::SharesSeats.is_on() {
+        own_sms = (1 << own_sms.count_ones()) - 1;
+    }
+    let smids = (0..u64::BITS).filter(|smid| own_sms >> smid & 1 == 1);
+    let notes = module.chunks::<u32>(notes, 4 * blocks).flatten();
+    notes
+        .zip(smids.cycle())
+        .for_each(|(note, smid)| *note = smid);
+}
+
 /// Leaves the record that persistent blocks would, and says whether they found a seat.
 fn take_seats(physical_blocks: u32, args: &[u64]) -> bool {
     let &[state, x, y, z, blocks, seats, own_sms, ..] = args else {
@@ -121,6 +138,7 @@ export! {
         let (param_sizes, run): (&[usize], fn(_, _, &_)) = match unsafe { CStr::from_ptr(name) }.to_bytes() {
             b"fgpu_copy" => (&[8, 8, 8], copy),
             b"fgpu_fill" => (&[8, 4, 8], fill),
+            b"fgpu_note_sms" => (&[8], note_sms),
             b"fgpu_read_counters" => (&[8], |_, blocks, args| probe::read_counters(blocks, args[0])),
             b"fgpu_time" => (&[8, 8, 4], |_, _, args| probe::time(args[0])),
             b"fgpu_flush" => (&[8], |_, _, _| ()),

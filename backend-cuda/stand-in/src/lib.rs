@@ -1,5 +1,5 @@
-//! A stand-in for `libcuda.so` and `libnvrtc.so`, so that kills, stalls and a driver that does not
-//! keep its word can be tested without a GPU. It says nothing about performance.
+//! A stand-in for `libcuda.so`, `libnvrtc.so` and NVML, so that kills, stalls and a driver that does
+//! not keep its word can be tested without a GPU. It says nothing about performance.
 //!
 //! Its card has eight SMs, two sides and four colors. Device memory is host memory and pages are `memfd`s. It
 //! knows the backend's own kernels and `va`, and follows the address translation in rewritten PTX.
@@ -24,6 +24,7 @@ macro_rules! export {
 mod device;
 mod kernels;
 mod memory;
+mod nvml;
 mod nvrtc;
 mod probe;
 mod stream;
@@ -51,6 +52,10 @@ pub enum Fault {
     MissesBlocks,
     /// Persistent blocks do their work, but record no launch.
     LeavesNoProof,
+    /// Logical blocks run on all SMs.
+    IgnoresSeats,
+    /// Logical blocks run on as many SMs as they should, but on the card's first.
+    SharesSeats,
     /// `va` makes a bad access.
     BadAddress,
     /// Jobs get very slow once an MPS client queues them ahead, so that cell lasts until disturbed.

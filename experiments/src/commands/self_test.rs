@@ -80,18 +80,15 @@ impl SelfTest<'_> {
     }
 
     /// A tenant's census sees where a green context's kernels run. Of persistent blocks it sees
-    /// only that their SMs are there, and their proof that each block ran once.
+    /// only that their SMs are there, so those are audited.
     fn confinement(&self, confinement: Option<Confinement>) -> Result<String> {
         let granted = self.run_finest(confinement)?;
+        if granted.confinement == Some(Confinement::Persistent) {
+            self.card.audit_sms()?;
+        }
         let sms: Vec<usize> = granted.partitions.iter().map(|own| own.sm_count).collect();
-        let evidence = match granted.confinement {
-            Some(Confinement::Persistent) => "every block ran once, with seats on",
-            _ => "kernels ran on",
-        };
-        Ok(format!(
-            "{evidence} {sms:?} SMs in {}",
-            self.describe(&granted)
-        ))
+        let how = self.describe(&granted);
+        Ok(format!("blocks ran on {sms:?} SMs in {how}"))
     }
 
     fn colors(&self) -> Result<String> {

@@ -46,10 +46,3 @@ extern "C" __global__ void return_around_barrier(unsigned *words) {
     if (thread_number() % 5 == 0) return;
     words[block * threads() + thread_number()] += first;
 }
-
-extern "C" __global__ void note_sms(unsigned *words) {
-    unsigned sm;
-    asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
-    dawdle(4000);
-    words[block_number() * threads() + thread_number()] += sm;
-}

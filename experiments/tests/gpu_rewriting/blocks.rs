@@ -1,8 +1,5 @@
 //! A workload of one kernel of `blocks.cu`.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-
 use fgpu_core::{
     Arg, BufferId, Bytes, Dim3, Mismatch, Outputs, ParamError, Program, Role, Rounds, Seed, Step,
     Warp, WarpOps, Workload, WorkloadKind,
@@ -20,8 +17,6 @@ pub fn kind() -> WorkloadKind {
 #[derive(Default, Serialize, Deserialize)]
 struct Params {
     kernel: String,
-    /// Where `note_sms` has its SMs written, since only the tenant's process sees its output.
-    report: PathBuf,
 }
 
 struct Blocks {
@@ -77,11 +72,6 @@ impl Workload for Blocks {
     fn check(&self, outputs: &Outputs<'_>) -> Result<(), Mismatch> {
         let (words, _) = outputs.get(self.words)?.as_chunks();
         let words = words.iter().copied().map(u32::from_le_bytes);
-        if self.params.kernel == "note_sms" {
-            let sms = serde_json::to_string(&words.collect::<BTreeSet<_>>()).unwrap();
-            std::fs::write(&self.params.report, sms).unwrap();
-            return Ok(());
-        }
         match (0..).zip(words).find(|&(i, word)| word != self.expected(i)) {
             Some((i, word)) => Err(Mismatch(format!(
                 "word {i} is {word}, not {}",

@@ -5,7 +5,6 @@
 
 mod blocks;
 
-use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use fgpu_core::{
@@ -178,23 +177,11 @@ fn logical_blocks_run_once() {
     }
 }
 
-/// A plan holds no `%smid`, but each tenant must use as many as it has SMs, and none of the other's.
 fn blocks_stay_on_their_sms() {
     let card = card(Submission::Graph, None);
-    let directory = tempfile::tempdir().unwrap();
-    let reports = ["first", "second"].map(|name| directory.path().join(name));
-    let params = reports
-        .each_ref()
-        .map(|report| json!({ "kernel": "note_sms", "report": report }));
-    PERSISTENT.run(&card, "blocks", &params.each_ref());
-    let [first, second]: [BTreeSet<u32>; 2] =
-        reports.map(|report| serde_json::from_slice(&std::fs::read(report).unwrap()).unwrap());
-    assert!(first.is_disjoint(&second), "{first:?} and {second:?}");
-    for (seen, partition) in [first, second]
-        .iter()
-        .zip(PERSISTENT.plan(&card).partitions())
-    {
-        assert_eq!(seen.len(), partition.sms.len(), "{seen:?}");
+    for halves in [PERSISTENT, ALL_PASSES] {
+        halves.run_kernels(&card, &["count_blocks"]);
+        card.audit_sms().unwrap();
     }
 }
 

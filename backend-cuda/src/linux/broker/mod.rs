@@ -147,6 +147,14 @@ impl Broker {
         team.written_chunks(&self.site.card)
     }
 
+    /// After an error no tenant is left.
+    pub fn audit_sms(&mut self) -> Result<()> {
+        let mut team = self.team.take().context(NO_TENANTS)?;
+        team.audit_sms()?;
+        self.team = Some(team);
+        Ok(())
+    }
+
     fn recruit(&mut self, mechanism: Mechanism, plan: &Plan) -> Result<Team> {
         if let Some(stray) = self.site.stray.get() {
             bail!("nothing can be measured, since {stray}");

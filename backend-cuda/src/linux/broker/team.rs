@@ -2,7 +2,9 @@
 //!
 //! Every partition has a process, so an idle neighbor differs from a busy one only in its work.
 
-use anyhow::{Result, ensure};
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail, ensure};
 use fgpu_core::{
     Arrivals, Coloring, Grant, Granted, Mechanism, Nanos, Plan, TenantActivity, TenantSpec,
 };
@@ -121,6 +123,26 @@ impl Team {
             Ok(by_color)
         };
         self.members.iter().map(count).collect()
+    }
+
+    /// Asks in turn, so that no tenant's blocks keep another's from an SM.
+    pub fn audit_sms(&mut self) -> Result<()> {
+        let mut users = BTreeMap::new();
+        for (tenant, member) in self.members[..self.active].iter_mut().enumerate() {
+            member.send(&Request::NoteSms)?;
+            let smids: BTreeSet<u32> = member.reply()?;
+            let (used, granted) = (smids.len(), self.grants[tenant].sm_count);
+            ensure!(
+                used == granted,
+                "tenant {tenant} has {granted} SMs, but its blocks ran on {used}"
+            );
+            for smid in smids {
+                if let Some(other) = users.insert(smid, tenant) {
+                    bail!("blocks of tenants {other} and {tenant} ran on the same SM, {smid}");
+                }
+            }
+        }
+        Ok(())
     }
 
     fn replies<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {

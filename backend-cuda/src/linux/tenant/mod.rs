@@ -9,21 +9,22 @@ mod session;
 mod transfer;
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use fgpu_core::{Arrivals, Nanos, WorkloadRegistry, WorkloadSpec};
+use fgpu_core::{Arrivals, Bytes, Nanos, WorkloadRegistry, WorkloadSpec};
 
 use self::memory::Memory;
 use self::resident::Resident;
 use self::restraints::Restraints;
 use self::transfer::Transfer;
 use super::channel::Channel;
-use super::driver::{Context, Device, SmGroups, Stream};
-use super::job::Job;
+use super::driver::{Context, Device, Param, PinnedBuffer, SmGroups, Stream};
+use super::job::{Command, Job};
 use super::protocol::{Census, Fence, Reply, Request, Share};
 
 /// Serves until the broker hangs up. However this ends, the GPU is drained first.
@@ -39,6 +40,10 @@ pub fn serve(channel: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicB
             Ok((Request::Prepare { spec, ptx }, _)) => tenant.prepare(workloads, spec, &ptx)?,
             Ok((Request::Start { arrivals, origin }, _)) => {
                 tenant.run(channel, signaled, arrivals, origin)?;
+            }
+            Ok((Request::NoteSms, _)) => {
+                channel.send(&Reply::Ok(tenant.note_sms()?), &[])?;
+                continue;
             }
             Ok((request, _)) => bail!("{request:?} is out of turn"),
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
@@ -151,5 +156,24 @@ impl Tenant {
         let checked = resident.check(stream, transfer);
         // A download that missed blocks would explain a wrong output, and make a right one stale.
         restraints.verified_launches(stream).and(checked)
+    }
+
+    /// Unlike the census, this takes a workload's path, and so sees where logical blocks run.
+    fn note_sms(&self) -> Result<BTreeSet<u32>> {
+        /// Many more than a card holds at once.
+        const BLOCKS: u32 = 8192;
+        const THREADS: u32 = 256;
+        let (restraints, _) = self.tools.as_ref().context("nothing is prepared")?;
+        let module = self.memory.load(&self.share.own_ptx)?;
+        let mut notes = PinnedBuffer::new(&self.context, Bytes(4 * u64::from(BLOCKS)))?;
+        let command = restraints.for_setup(Command {
+            function: self.memory.kernel(&module, "fgpu_note_sms")?,
+            grid: BLOCKS.into(),
+            block: THREADS.into(),
+            params: vec![Param::DoubleWord(notes.address())],
+        })?;
+        restraints.prove(&self.stream, || command.queue(&self.stream).map(|()| 1))?;
+        let (smids, _) = notes.bytes(&self.stream)?.as_chunks();
+        Ok(smids.iter().copied().map(u32::from_le_bytes).collect())
     }
 }
