@@ -101,12 +101,16 @@ impl CellId {
 
 impl fmt::Display for CellId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {} ", self.setting, self.workload)?;
-        if self.interferer.is_idle() {
-            f.write_str("alone")
-        } else {
-            write!(f, "beside {}", self.interferer)
-        }
+        let pair = pair_in_words(&self.workload, &self.interferer);
+        write!(f, "{}, {pair}", self.setting)
+    }
+}
+
+pub(crate) fn pair_in_words(workload: &Label, interferer: &Label) -> String {
+    if interferer.is_idle() {
+        format!("{workload} alone")
+    } else {
+        format!("{workload} beside {interferer}")
     }
 }
 

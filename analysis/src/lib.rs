@@ -1,11 +1,14 @@
 //! Result tables and statistics. This crate never knows how a sample was made.
 
 mod cell;
+#[doc(hidden)]
+pub mod comparison;
 mod label;
 mod microbenchmarks;
 mod overview;
 mod rows;
 mod tables;
+mod text;
 
 pub use cell::{CellId, Listed, Measurement, NeighborWork, Setting};
 pub use label::{BadLabel, Label};

@@ -88,6 +88,13 @@ impl RowConflictRow {
     pub fn threshold(rows: &[Self]) -> f64 {
         CONFLICT * rows.iter().map(|row| row.cycles as f64).mean()
     }
+
+    /// How many of `rows` reach their threshold.
+    pub fn conflicts(rows: &[Self]) -> usize {
+        let threshold = Self::threshold(rows);
+        let slow = rows.iter().filter(|row| row.cycles as f64 >= threshold);
+        slow.count()
+    }
 }
 
 impl ColorPairRow {
@@ -156,13 +163,12 @@ impl fmt::Display for Microbenchmarks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for rows in self.row_conflicts_by_device() {
             let threshold = RowConflictRow::threshold(rows);
-            let slow = rows.iter().filter(|row| row.cycles as f64 >= threshold);
             writeln!(
                 f,
                 "{}, row conflicts: {} of {} pairs took {threshold:.0} cycles or more, which is \
                  {CONFLICT} x the mean",
                 rows[0].device,
-                slow.count(),
+                RowConflictRow::conflicts(rows),
                 rows.len()
             )?;
         }

@@ -6,6 +6,7 @@ use std::fmt;
 use fgpu_core::{BackendKind, Mechanism};
 use statrs::statistics::Statistics;
 
+use crate::text::{Column, aligned};
 use crate::{CellRow, Setting, Tables, VariationRow, distinct};
 
 /// Discarding favors short jobs, so a cell that lost more than one job in this many is flagged.
@@ -49,9 +50,6 @@ impl Tables {
 /// Displays the summary of each setting, what its columns mean, and reasons for doubt.
 #[derive(Clone, Copy, Debug)]
 pub struct Overview<'a>(pub &'a Tables);
-
-/// The two lines of its head, and whether it holds numbers.
-type Column = (&'static str, &'static str, bool);
 
 const COLUMNS: [Column; 9] = [
     ("", "device", false),
@@ -208,22 +206,4 @@ impl fmt::Display for Overview<'_> {
              the mean; give the interferer longer jobs",
         )
     }
-}
-
-/// A table with as many of each line's fields as there are `columns`.
-fn aligned<const N: usize>(columns: &[Column], body: Vec<[String; N]>) -> String {
-    let head = |part: fn(&Column) -> &str| columns.iter().map(|c| part(c).to_owned()).collect();
-    let mut lines: Vec<Vec<String>> = vec![head(|column| column.0), head(|column| column.1)];
-    lines.extend(body.into_iter().map(Vec::from));
-    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max();
-    let widths: Vec<usize> = (0..columns.len()).filter_map(width).collect();
-    let pad = |((text, column), &width): ((&String, &Column), &usize)| match column {
-        (_, _, true) => format!("{text:>width$}"),
-        (_, _, false) => format!("{text:<width$}"),
-    };
-    let join = |line: &Vec<String>| {
-        let fields: Vec<String> = line.iter().zip(columns).zip(&widths).map(pad).collect();
-        format!("{}\n", fields.join("  ").trim_end())
-    };
-    lines.iter().map(join).collect()
 }

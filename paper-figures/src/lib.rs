@@ -4,18 +4,25 @@ mod bars;
 mod budgets;
 mod canvas;
 mod color_matrix;
+mod comparison;
 mod figure;
 mod page;
 mod plot;
+mod published;
 mod row_conflicts;
 mod scale;
 mod shared_resources;
 
 use fgpu_analysis::Tables;
+use fgpu_analysis::comparison::Origin;
 use fgpu_core::BackendKind;
 
 use color_matrix::ColorMatrix;
+#[doc(hidden)]
+pub use comparison::{curves, scatter};
 pub use figure::{Figure, FigureError};
+#[doc(hidden)]
+pub use published::paper;
 use row_conflicts::RowConflicts;
 use shared_resources::SharedResources;
 
@@ -50,8 +57,5 @@ pub fn charts(tables: &Tables) -> Vec<Box<dyn Chart + '_>> {
 
 /// The word that tells a reader where numbers came from.
 pub fn origin(backend: BackendKind) -> &'static str {
-    match backend {
-        BackendKind::Sim => "simulated",
-        BackendKind::Cuda => "measured",
-    }
+    Origin::from(backend).name()
 }

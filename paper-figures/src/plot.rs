@@ -48,7 +48,7 @@ impl Series {
         points.iter().try_for_each(|&at| self.mark(canvas, at))
     }
 
-    fn mark(self, canvas: &Canvas<'_>, (x, y): Point) -> Drawn {
+    pub fn mark(self, canvas: &Canvas<'_>, (x, y): Point) -> Drawn {
         let corner = |&(dx, dy): &Point| (x + dx * MARKER / 10, y + dy * MARKER / 10);
         let corners = SHAPES[self.0 % SHAPES.len()].iter().map(corner);
         canvas.polygon(corners.collect(), self.color())
@@ -65,6 +65,7 @@ pub struct Plot<'a> {
     start: i32,
     left: i32,
     right: i32,
+    height: i32,
 }
 
 impl<'a> Plot<'a> {
@@ -74,6 +75,7 @@ impl<'a> Plot<'a> {
         Self {
             left: start + LINE + labels.max().unwrap_or(0) + 24,
             right: end - OVERHANG,
+            height: HEIGHT,
             start,
             x,
             y,
@@ -86,20 +88,29 @@ impl<'a> Plot<'a> {
         Self::between(MARGIN, end, x, y)
     }
 
+    /// The same plot, as wide and as tall as `side`.
+    pub fn square(self, side: i32) -> Self {
+        Self {
+            right: self.left + side,
+            height: side,
+            ..self
+        }
+    }
+
     /// The corners of the area inside its axes.
     pub fn corners(&self) -> [Point; 2] {
-        [(self.left, BODY_TOP), (self.right, BODY_TOP + HEIGHT)]
+        [(self.left, BODY_TOP), (self.right, BODY_TOP + self.height)]
     }
 
     /// The corner past its labels.
     pub fn end(&self) -> Point {
-        (self.right + OVERHANG, BODY_TOP + HEIGHT + 3 * LINE)
+        (self.right + OVERHANG, BODY_TOP + self.height + 3 * LINE)
     }
 
     pub fn point(&self, x: f64, y: f64) -> Point {
         (
             self.left + self.x.0.place(x, self.right - self.left),
-            BODY_TOP + HEIGHT - self.y.0.place(y, HEIGHT),
+            BODY_TOP + self.height - self.y.0.place(y, self.height),
         )
     }
 

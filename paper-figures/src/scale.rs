@@ -4,15 +4,14 @@ const MOST_INTERVALS: f64 = 8.0;
 
 #[derive(Clone, Debug)]
 pub struct Scale {
-    /// Evenly spaced and rising, each with its label; there are at least two.
+    /// About evenly spaced and rising, each with its label; there are at least two.
     pub ticks: Vec<(f64, String)>,
 }
 
 impl Scale {
     /// An axis that holds `values`, of which there is at least one, with ticks at whole numbers.
     pub fn holding(values: impl IntoIterator<Item = f64>) -> Self {
-        let widen = |(least, most): (f64, f64), value| (least.min(value), most.max(value));
-        let (least, most) = values.into_iter().fold((f64::MAX, f64::MIN), widen);
+        let (least, most) = extremes(values);
         let rough = ((most - least) / MOST_INTERVALS).max(1.0);
         let decade = 10f64.powf(rough.log10().floor());
         let steps = [1.0, 2.0, 5.0].map(|digit| digit * decade);
@@ -41,6 +40,31 @@ impl Scale {
         }
     }
 
+    /// An axis for the logarithms of `values`, which are positive; there is at least one.
+    pub fn of_logs(values: impl IntoIterator<Item = f64>) -> Self {
+        let (least, most) = extremes(values);
+        let decades = least.log10().floor() as i32 - 1..=most.log10().ceil() as i32 + 1;
+        let with = |digits: &[&str]| {
+            // Parsing gives the float that prints as it was written.
+            let round = |exponent| {
+                digits
+                    .iter()
+                    .map(move |digit| format!("{digit}e{exponent}"))
+            };
+            let all = decades.clone().flat_map(round);
+            let all: Vec<f64> = all.filter_map(|text| text.parse().ok()).collect();
+            let first = all.partition_point(|&tick| tick < least) - 1;
+            let last = all.partition_point(|&tick| tick <= most);
+            let tick = |value: &f64| (value.log10(), value.to_string());
+            Self {
+                ticks: all[first..=last].iter().map(tick).collect(),
+            }
+        };
+        let fine = [&["1", "1.5", "2", "3", "5", "7"][..], &["1", "2", "5"]].map(with);
+        let fits = |scale: &Self| scale.ticks.len() as f64 <= MOST_INTERVALS + 1.0;
+        fine.into_iter().find(fits).unwrap_or_else(|| with(&["1"]))
+    }
+
     pub fn ends(&self) -> (f64, f64) {
         (self.ticks[0].0, self.ticks[self.ticks.len() - 1].0)
     }
@@ -50,6 +74,11 @@ impl Scale {
         let (first, last) = self.ends();
         (((value - first) / (last - first)).clamp(0.0, 1.0) * f64::from(length)).round() as i32
     }
+}
+
+fn extremes(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
+    let widen = |(least, most): (f64, f64), value| (least.min(value), most.max(value));
+    values.into_iter().fold((f64::MAX, f64::MIN), widen)
 }
 
 #[cfg(test)]
@@ -69,5 +98,11 @@ mod tests {
         );
         assert_eq!(labels(&Scale::holding([7.0])), "7 8");
         assert_eq!(labels(&Scale::of_log_counts(768)), " 1 10 100 1000");
+        assert_eq!(labels(&Scale::of_logs([1.0])), "0.7 1 1.5");
+        assert_eq!(
+            labels(&Scale::of_logs([0.3, 30.0])),
+            "0.2 0.5 1 2 5 10 20 50"
+        );
+        assert_eq!(labels(&Scale::of_logs([0.3, 300.0])), "0.1 1 10 100 1000");
     }
 }

@@ -6,7 +6,7 @@ use crate::plot::{Legend, Plot, Series};
 use crate::scale::Scale;
 use crate::{Chart, Figure, FigureError, page};
 
-const NOTE: &str = "The other threads' lines against the primary's: S same, D different; C cache \
+pub const NOTE: &str = "The other threads' lines against the primary's: S same, D different; C cache \
                     set, B bank, all in its module. DM: a different module.";
 
 /// The rows of one device; there is at least one.

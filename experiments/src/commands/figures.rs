@@ -11,14 +11,7 @@ use crate::store::{Failure, Header, ResultDir};
 
 pub fn figures(path: &Path) -> Result<()> {
     let dir = ResultDir::new(path);
-    let header = dir.header()?;
-    if !header.finished {
-        return Err(Error::input(format!(
-            "the run in {} has not finished; `fgpu run` resumes it",
-            path.display()
-        )));
-    }
-    present(&dir, &header, &dir.tables()?)
+    present(&dir, &dir.finished_header()?, &dir.tables()?)
 }
 
 /// Prints the overview and draws the figures.

@@ -1,5 +1,6 @@
 //! One file for each subcommand.
 
+pub mod compare;
 pub mod doctor;
 pub mod figures;
 pub mod list;

@@ -1,10 +1,11 @@
 //! A result folder: `run.json`, the tables, the raw cells and the figures.
 
 mod cells;
+mod comparison;
 mod record;
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use fgpu_analysis::{
@@ -17,7 +18,8 @@ use fgpu_figures::Figure;
 use crate::error::{Error, Result};
 use crate::source::Source;
 pub use cells::CellStore;
-pub use record::{Build, Failure, Header, Record};
+pub use comparison::ComparisonDir;
+pub use record::{Build, Failure, Header, Inputs, Record};
 
 /// The version of `run.json` and of a cell's file.
 const FORMAT: u32 = 1;
@@ -104,6 +106,22 @@ impl ResultDir {
         Header::parse(&Source::read(&self.path.join(RECORD), MAX_FILE)?)
     }
 
+    /// Refuses a run whose tables are not yet its own.
+    pub fn finished_header(&self) -> Result<Header> {
+        let header = self.header()?;
+        if !header.finished {
+            return Err(Error::input(format!(
+                "the run in {} has not finished; `fgpu run` resumes it",
+                self.path.display()
+            )));
+        }
+        Ok(header)
+    }
+
+    pub fn inputs(&self) -> Result<Inputs> {
+        Inputs::parse(&Source::read(&self.path.join(RECORD), MAX_FILE)?)
+    }
+
     pub fn tables(&self) -> Result<Tables> {
         Ok(Tables {
             cells: self.table()?,
@@ -117,8 +135,7 @@ impl ResultDir {
     }
 
     fn table<R: Row>(&self) -> Result<Vec<R>> {
-        let source = Source::read(&self.path.join(R::FILE), MAX_FILE)?;
-        R::from_csv(&source.text).map_err(|cause| source.error(None, cause))
+        read_table(&self.path)
     }
 
     fn table_if_any<R: Row>(&self) -> Result<Vec<R>> {
@@ -135,12 +152,8 @@ impl ResultDir {
 
     /// With no rows, it removes an earlier run's table, which would pass for this one's.
     fn write_table_if_any<R: Row>(&self, rows: &[R]) -> Result<()> {
-        let path = self.path.join(R::FILE);
         match rows {
-            [] if path.exists() => {
-                fs::remove_file(&path).map_err(|cause| Error::unwritable(&path, cause))
-            }
-            [] => Ok(()),
+            [] => remove_if_any(&self.path.join(R::FILE)),
             _ => self.write_table(rows),
         }
     }
@@ -149,8 +162,7 @@ impl ResultDir {
     pub fn write_figure(&self, name: &str, figure: &Figure) -> Result<[PathBuf; 2]> {
         create_dir(&self.path.join(FIGURES))?;
         let paths = self.figure_paths(name);
-        write(&paths[0], figure.svg().map_err(Error::failed)?.as_bytes())?;
-        write(&paths[1], &figure.png().map_err(Error::failed)?)?;
+        write_figure(&paths, figure)?;
         Ok(paths)
     }
 
@@ -170,6 +182,23 @@ impl ResultDir {
     fn write_record(&self, record: &Record<'_>) -> Result<()> {
         let json = serde_json::to_string_pretty(record).map_err(Error::failed)?;
         write(&self.path.join(RECORD), (json + "\n").as_bytes())
+    }
+}
+
+fn read_table<R: Row>(folder: &Path) -> Result<Vec<R>> {
+    let source = Source::read(&folder.join(R::FILE), MAX_FILE)?;
+    R::from_csv(&source.text).map_err(|cause| source.error(None, cause))
+}
+
+fn write_figure([svg, png]: &[PathBuf; 2], figure: &Figure) -> Result<()> {
+    write(svg, figure.svg().map_err(Error::failed)?.as_bytes())?;
+    write(png, &figure.png().map_err(Error::failed)?)
+}
+
+fn remove_if_any(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::unwritable(path, cause)),
+        _ => Ok(()),
     }
 }
 

@@ -1,9 +1,11 @@
 //! `run.json`: what was run, on what, and by which build.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use fgpu_analysis::Label;
-use fgpu_core::{BackendKind, Seed};
+use fgpu_core::{BackendKind, Seed, WorkloadSpec};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -84,13 +86,12 @@ impl Header {
             format: u32,
         }
 
-        let refuse = |cause| source.error(None, format!("not a record of fgpu: {cause}"));
-        let Versioned { format } = serde_json::from_str(&source.text).map_err(refuse)?;
+        let Versioned { format } = parse(source)?;
         if format != FORMAT {
             let cause = format!("it has format {format}, and this fgpu reads format {FORMAT}");
             return Err(source.error(None, cause));
         }
-        serde_json::from_str(&source.text).map_err(refuse)
+        parse(source)
     }
 
     /// Whether this run is the experiment `old` again, perhaps edited or extended.
@@ -109,6 +110,44 @@ impl fmt::Display for Header {
         let how = fgpu_figures::origin(self.backend);
         write!(f, "{} ({how}, {})", self.name, devices.join(", "))
     }
+}
+
+/// The part of a recorded manifest that says whether two runs measured the same.
+#[derive(Deserialize)]
+pub struct Inputs {
+    #[serde(default, rename = "workload")]
+    pub workloads: BTreeMap<Label, WorkloadSpec>,
+    #[serde(default, rename = "microbenchmark")]
+    microbenchmarks: Vec<RecordedMicrobenchmark>,
+}
+
+#[derive(Deserialize)]
+struct RecordedMicrobenchmark {
+    device: Label,
+    #[serde(default)]
+    contiguous: bool,
+}
+
+impl Inputs {
+    pub(super) fn parse(source: &Source) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Recorded {
+            manifest: Inputs,
+        }
+
+        parse(source).map(|Recorded { manifest }| manifest)
+    }
+
+    /// The devices whose row conflicts were timed in contiguous memory.
+    pub fn contiguous(&self) -> Vec<Label> {
+        let entries = self.microbenchmarks.iter().filter(|entry| entry.contiguous);
+        entries.map(|entry| entry.device.clone()).collect()
+    }
+}
+
+fn parse<T: DeserializeOwned>(source: &Source) -> Result<T> {
+    let refuse = |cause| source.error(None, format!("not a record of fgpu: {cause}"));
+    serde_json::from_str(&source.text).map_err(refuse)
 }
 
 /// The executable that ran. Its hash covers kernels, models and a user's own workloads alike.

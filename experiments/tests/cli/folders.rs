@@ -7,7 +7,7 @@ use insta::assert_snapshot;
 use crate::{Folder, TINY};
 
 /// A run in format 1, which every later release must open.
-fn kept() -> Folder {
+pub fn kept() -> Folder {
     let folder = Folder::with(TINY);
     folder.write("out/run.json", include_str!("format-1/run.json"));
     folder.write("out/cells.csv", include_str!("format-1/cells.csv"));

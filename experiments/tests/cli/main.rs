@@ -1,6 +1,7 @@
 //! The `fgpu` command, as a user runs it.
 
 mod bad_input;
+mod compare;
 mod folders;
 mod microbenchmarks;
 mod runs;

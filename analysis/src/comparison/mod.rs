@@ -1,0 +1,302 @@
+//! How far a prediction lies from a reference; `docs/results.md` defines the measures.
+#![allow(missing_docs)]
+
+mod choice;
+mod curves;
+mod report;
+mod side;
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use statrs::statistics::Statistics;
+
+use crate::tables::round;
+use crate::{Label, Row, distinct};
+pub use choice::Choice;
+pub use curves::{CurveErrorRow, CurvePair};
+pub use side::{Conflicts, Curve, Key, Origin, Runtime, Side, Split, Variation};
+
+/// Why two sides cannot be compared.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Incomparable {
+    #[error("{0} with a time that is not positive, or not possible")]
+    Impossible(String),
+    #[error("{0} twice")]
+    Twice(String),
+    #[error(
+        "{0} and {1} have nothing in common: cells match by device, partitions, mechanism, \
+         workload and interferer, and row conflicts by `lines` if they are `contiguous`"
+    )]
+    Disjoint(String, String),
+}
+
+/// Something of a cell that is predicted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    AloneUs,
+    CoRunRatio,
+    NormalizedRuntime,
+}
+
+impl Measure {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AloneUs => "runtime alone",
+            Self::CoRunRatio => "co-run ratio",
+            Self::NormalizedRuntime => "normalized runtime",
+        }
+    }
+
+    fn of(self, cell: &Runtime) -> Option<f64> {
+        let is_idle = cell.key.interferer.is_idle();
+        match self {
+            Self::AloneUs => cell.mean_us.filter(|_| is_idle),
+            Self::CoRunRatio => (!is_idle).then_some(cell.ratio),
+            Self::NormalizedRuntime => Some(cell.normalized),
+        }
+    }
+}
+
+/// What both sides say of one thing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Both<T> {
+    pub predicted: T,
+    pub reference: T,
+}
+
+impl Both<f64> {
+    /// Positive if the prediction is too high.
+    pub fn error_pct(self) -> f64 {
+        if self.predicted == self.reference {
+            return 0.0;
+        }
+        (self.predicted / self.reference - 1.0) * 100.0
+    }
+}
+
+/// Some absolute errors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Errors {
+    pub mean_pct: f64,
+    pub max_pct: f64,
+}
+
+impl Errors {
+    fn of(values: impl Iterator<Item = Both<f64>>) -> Option<Self> {
+        let errors: Vec<f64> = values.map(|both| both.error_pct().abs()).collect();
+        Some(Self {
+            max_pct: errors.iter().copied().reduce(f64::max)?,
+            mean_pct: errors.mean(),
+        })
+    }
+}
+
+/// A row of `comparison.csv`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ErrorRow {
+    pub device: Label,
+    pub partitions: usize,
+    pub mechanism: Label,
+    pub workload: Label,
+    pub interferer: Label,
+    pub measure: Measure,
+    pub predicted: f64,
+    pub reference: f64,
+    pub error_pct: f64,
+    pub predicted_origin: Origin,
+    pub reference_origin: Origin,
+}
+
+impl Row for ErrorRow {
+    const FILE: &str = "comparison.csv";
+    const HEADER: &str = "device,partitions,mechanism,workload,interferer,measure,predicted,\
+                          reference,error_pct,predicted_origin,reference_origin";
+}
+
+/// All that two sides have in common. It displays as a report.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    pub prediction: Side,
+    pub reference: Side,
+    /// The two sides' only devices, if their names differ. All else has the prediction's name.
+    pub devices: Option<Both<Label>>,
+    pub cells: Vec<Both<Runtime>>,
+    pub variation: Vec<Both<Variation>>,
+    pub curves: Vec<CurvePair>,
+    pub conflicts: Vec<Both<Conflicts>>,
+}
+
+impl Comparison {
+    pub fn new(mut prediction: Side, mut reference: Side) -> Result<Self, Incomparable> {
+        prediction.check()?;
+        reference.check()?;
+        let devices = rename_device(&mut prediction, &mut reference);
+        let own: HashMap<&Key, &Runtime> = by_key(&prediction);
+        let theirs = by_key(&reference);
+        let cells = prediction.cells.iter().filter_map(|cell| {
+            Some(Both {
+                reference: Runtime::clone(theirs.get(&cell.key)?),
+                predicted: cell.clone(),
+            })
+        });
+        let variation = reference.variation.iter().filter_map(|published| {
+            Some(Both {
+                predicted: variation_like(published, &own)?,
+                reference: published.clone(),
+            })
+        });
+        let curves = prediction.curves.iter().filter_map(|curve| {
+            let mut others = reference.curves.iter();
+            others.find_map(|other| CurvePair::new(curve, other))
+        });
+        let conflicts = prediction.conflicts.iter().filter_map(|own| {
+            let is_alike = |it: &&Conflicts| (&it.device, it.lines) == (&own.device, own.lines);
+            Some(Both {
+                reference: reference.conflicts.iter().find(is_alike)?.clone(),
+                predicted: own.clone(),
+            })
+        });
+        let all = Self {
+            devices,
+            cells: cells.collect(),
+            variation: variation.collect(),
+            curves: curves.collect(),
+            conflicts: conflicts.collect(),
+            prediction,
+            reference,
+        };
+        if all.cells.len() + all.variation.len() + all.curves.len() + all.conflicts.len() == 0 {
+            let [prediction, reference] = [all.prediction, all.reference].map(|it| it.to_string());
+            return Err(Incomparable::Disjoint(prediction, reference));
+        }
+        Ok(all)
+    }
+
+    /// The workloads and interferers that both sides must mean the same by.
+    pub fn workloads(&self) -> Vec<&Label> {
+        let of_cells = self.keys().flat_map(|key| [&key.workload, &key.interferer]);
+        let published = self.variation.iter().map(|both| &both.reference);
+        let published = published.flat_map(|it| it.workloads.iter().chain(&it.interferers));
+        distinct(of_cells.chain(published).filter(|name| !name.is_idle()))
+    }
+
+    pub fn mechanisms(&self) -> Vec<&Label> {
+        distinct(self.keys().map(|key| &key.split.mechanism))
+    }
+
+    /// Those that both sides have for some cell.
+    pub fn measures(&self) -> Vec<Measure> {
+        use Measure::{AloneUs, CoRunRatio, NormalizedRuntime};
+        let all = [AloneUs, CoRunRatio, NormalizedRuntime].into_iter();
+        all.filter(|&it| self.values(it).next().is_some()).collect()
+    }
+
+    /// Each cell that has `measure` on both sides.
+    pub fn values(&self, measure: Measure) -> impl Iterator<Item = (&Key, Both<f64>)> {
+        self.cells.iter().filter_map(move |cell| {
+            let both = Both {
+                predicted: measure.of(&cell.predicted)?,
+                reference: measure.of(&cell.reference)?,
+            };
+            Some((&cell.predicted.key, both))
+        })
+    }
+
+    /// The errors in `measure` of the cells that `is_meant` picks.
+    pub fn errors(&self, measure: Measure, is_meant: impl Fn(&Split) -> bool) -> Option<Errors> {
+        let meant = self.values(measure).filter(|(key, _)| is_meant(&key.split));
+        Errors::of(meant.map(|(_, both)| both))
+    }
+
+    /// The mean errors that a limit holds for, each with its name: those of every mechanism in
+    /// every measure, of every curve, and of the number of row conflicts.
+    pub fn mean_errors(&self) -> Vec<(String, f64)> {
+        let mut all = Vec::new();
+        for measure in self.measures() {
+            for mechanism in self.mechanisms() {
+                let errors = self.errors(measure, |split| split.mechanism == *mechanism);
+                let name = format!("{} under {mechanism}", measure.name());
+                all.extend(errors.map(|errors| (name, errors.mean_pct)));
+            }
+        }
+        for curve in &self.curves {
+            let name = format!("{} on {}", curve.case, curve.device);
+            all.push((name, curve.errors.mean_pct));
+        }
+        for conflicts in &self.conflicts {
+            let counts = Both {
+                predicted: conflicts.predicted.count as f64,
+                reference: conflicts.reference.count as f64,
+            };
+            let name = format!("row conflicts on {}", conflicts.predicted.device);
+            all.push((name, counts.error_pct().abs()));
+        }
+        all
+    }
+
+    /// One for each measure of each cell.
+    pub fn rows(&self) -> Vec<ErrorRow> {
+        let rows = |measure| {
+            self.values(measure).map(move |(key, both)| ErrorRow {
+                device: key.split.device.clone(),
+                partitions: key.split.partitions,
+                mechanism: key.split.mechanism.clone(),
+                workload: key.workload.clone(),
+                interferer: key.interferer.clone(),
+                measure,
+                predicted: round(both.predicted, 4),
+                reference: round(both.reference, 4),
+                error_pct: round(both.error_pct(), 2),
+                predicted_origin: self.prediction.origin,
+                reference_origin: self.reference.origin,
+            })
+        };
+        self.measures().into_iter().flat_map(rows).collect()
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.cells.iter().map(|cell| &cell.predicted.key)
+    }
+}
+
+fn by_key(side: &Side) -> HashMap<&Key, &Runtime> {
+    side.cells.iter().map(|cell| (&cell.key, cell)).collect()
+}
+
+/// Gives the reference's device the name of the prediction's, if each has one and they differ.
+fn rename_device(prediction: &mut Side, reference: &mut Side) -> Option<Both<Label>> {
+    let only_device = |side: &mut Side| {
+        let names = distinct(side.devices_mut().map(|name| name.clone()));
+        <[Label; 1]>::try_from(names).ok()
+    };
+    let ([own], [theirs]) = (only_device(prediction)?, only_device(reference)?);
+    reference.devices_mut().for_each(|it| it.clone_from(&own));
+    (own != theirs).then_some(Both {
+        predicted: own,
+        reference: theirs,
+    })
+}
+
+/// The variation of `cells` over the same pairs as `published`, if they have them all.
+fn variation_like(published: &Variation, cells: &HashMap<&Key, &Runtime>) -> Option<Variation> {
+    let of_workload = |workload: &Label| {
+        let mut interferers = published.interferers.iter();
+        interferers.try_fold(f64::MIN, |worst, interferer| {
+            let key = Key {
+                split: published.split.clone(),
+                workload: workload.clone(),
+                interferer: interferer.clone(),
+            };
+            Some(worst.max((cells.get(&key)?.ratio - 1.0) * 100.0))
+        })
+    };
+    let variations = published.workloads.iter().map(of_workload);
+    let variations: Vec<f64> = variations.collect::<Option<_>>()?;
+    Some(Variation {
+        max_pct: variations.iter().copied().reduce(f64::max)?,
+        mean_pct: variations.mean(),
+        ..published.clone()
+    })
+}

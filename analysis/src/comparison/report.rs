@@ -1,0 +1,216 @@
+//! What `fgpu compare` prints.
+
+use std::fmt;
+
+use super::choice::CLEAR;
+use super::{Both, Choice, Comparison, CurvePair, Measure, Split, Variation};
+use crate::distinct;
+use crate::text::{Column, aligned};
+
+/// How many cells are named for each measure.
+const WORST: usize = 3;
+
+const SPLIT: [Column; 3] = [
+    ("", "device", false),
+    ("", "partitions", true),
+    ("", "mechanism", false),
+];
+
+const LEGEND: &str = "\
+Each error is |predicted / reference - 1|. The co-run ratio is a runtime beside an interferer / that
+beside idle neighbors.";
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} against {}", self.prediction, self.reference)?;
+        if let Some(devices) = &self.devices {
+            writeln!(
+                f,
+                "note: the devices differ, and {} is taken to predict {}",
+                devices.predicted, devices.reference
+            )?;
+        }
+        self.write_matches(f)?;
+        if !self.cells.is_empty() {
+            writeln!(f, "\n{}\n{LEGEND}", self.error_table())?;
+            write!(f, "\n{}", self.worst_table())?;
+            writeln!(f, "\n{}", choice_in_words(self.choice()))?;
+        }
+        if !self.variation.is_empty() {
+            write!(f, "\n{}", self.variation_table())?;
+        }
+        if !self.curves.is_empty() {
+            write!(f, "\n{}", self.curve_table())?;
+        }
+        let [own, theirs] = self.origins();
+        for both in &self.conflicts {
+            let (predicted, reference) = (&both.predicted, &both.reference);
+            writeln!(
+                f,
+                "\n{}, row conflicts among {} contiguous lines: {} {own}, {} {theirs}",
+                predicted.device, predicted.lines, predicted.count, reference.count
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Comparison {
+    /// A word for each side, which differs from the other's.
+    fn origins(&self) -> [&'static str; 2] {
+        match [self.prediction.origin, self.reference.origin] {
+            [own, theirs] if own == theirs => ["prediction", "reference"],
+            origins => origins.map(super::Origin::name),
+        }
+    }
+
+    fn write_matches(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let matched = self.cells.len();
+        if !self.prediction.cells.is_empty() {
+            writeln!(
+                f,
+                "{matched} cells match; {} of the prediction's and {} of the reference's have no \
+                 partner",
+                self.prediction.cells.len() - matched,
+                self.reference.cells.len() - matched
+            )?;
+        }
+        let cells = self.cells.iter();
+        let unlike = cells.filter(|cell| cell.predicted.confinement != cell.reference.confinement);
+        match unlike.count() {
+            0 => Ok(()),
+            unlike => writeln!(f, "warning: in {unlike} of them the confinement differs"),
+        }
+    }
+
+    fn error_table(&self) -> String {
+        let measures = self.measures();
+        let mut columns = SPLIT.to_vec();
+        columns.push(("", "cells", true));
+        for measure in &measures {
+            columns.extend([(measure.name(), "mean", true), ("", "max", true)]);
+        }
+        let line = |names: [String; 3], is_meant: &dyn Fn(&Split) -> bool| {
+            let mut line = names.to_vec();
+            let cells = self.keys().filter(|key| is_meant(&key.split));
+            line.push(cells.count().to_string());
+            for &measure in &measures {
+                let errors = self.errors(measure, is_meant);
+                let fields = errors.map(|errors| [errors.mean_pct, errors.max_pct].map(percent));
+                line.extend(fields.unwrap_or_default());
+            }
+            line
+        };
+        let mut body = Vec::new();
+        for split in distinct(self.keys().map(|key| &key.split)) {
+            body.push(line(names(split), &|other| other == split));
+        }
+        for mechanism in self.mechanisms() {
+            let names = ["all", "all", mechanism.as_str()].map(String::from);
+            body.push(line(names, &|split| split.mechanism == *mechanism));
+        }
+        body.push(line(["all"; 3].map(String::from), &|_| true));
+        aligned(&columns, body)
+    }
+
+    fn worst_table(&self) -> String {
+        let [own, theirs] = self.origins();
+        let columns = [
+            ("worst", "in", false),
+            ("", "cell", false),
+            ("", own, true),
+            ("", theirs, true),
+            ("", "error", true),
+        ];
+        let lines = |measure: Measure| {
+            let mut cells: Vec<_> = self.values(measure).collect();
+            cells.sort_by(|(_, a), (_, b)| b.error_pct().abs().total_cmp(&a.error_pct().abs()));
+            let value = move |value| match measure {
+                Measure::AloneUs => format!("{value:.1} us"),
+                _ => format!("{value:.3}"),
+            };
+            cells.into_iter().take(WORST).map(move |(key, both)| {
+                [
+                    measure.name().to_owned(),
+                    key.to_string(),
+                    value(both.predicted),
+                    value(both.reference),
+                    format!("{:+.1}%", both.error_pct()),
+                ]
+            })
+        };
+        let body = self.measures().into_iter().flat_map(lines);
+        aligned(&columns, body.collect())
+    }
+
+    fn variation_table(&self) -> String {
+        let [own, theirs] = self.origins();
+        let mut columns = SPLIT.to_vec();
+        for head in ["mean variation", "max variation"] {
+            columns.extend([(head, own, true), ("", theirs, true)]);
+        }
+        let line = |both: &Both<Variation>| {
+            let (own, theirs) = (&both.predicted, &both.reference);
+            let values = [own.mean_pct, theirs.mean_pct, own.max_pct, theirs.max_pct];
+            Vec::from_iter(names(&own.split).into_iter().chain(values.map(percent)))
+        };
+        aligned(&columns, self.variation.iter().map(line).collect())
+    }
+
+    fn curve_table(&self) -> String {
+        let [own, theirs] = self.origins();
+        let columns = [
+            ("", "device", false),
+            ("", "case", false),
+            ("", "points", true),
+            ("error", "mean", true),
+            ("", "max", true),
+            ("threads at the knee", own, true),
+            ("", theirs, true),
+        ];
+        let knee = |threads: Option<usize>| threads.map_or("none".into(), |it| it.to_string());
+        let line = |curve: &CurvePair| {
+            [
+                curve.device.to_string(),
+                curve.case.to_string(),
+                curve.points.len().to_string(),
+                percent(curve.errors.mean_pct),
+                percent(curve.errors.max_pct),
+                knee(curve.knees().predicted),
+                knee(curve.knees().reference),
+            ]
+        };
+        aligned(&columns, self.curves.iter().map(line).collect())
+    }
+}
+
+fn choice_in_words(choice: Option<Choice>) -> String {
+    let clear = format!("best by {:.0}% in the reference", (CLEAR - 1.0) * 100.0);
+    let Some(Choice {
+        pairs,
+        agreed,
+        constant: (constant, wins),
+    }) = choice
+    else {
+        return format!("choice of mechanism: no pair has one that is {clear}");
+    };
+    let score = |count| format!("{count} ({})", percent(count as f64 / pairs as f64 * 100.0));
+    format!(
+        "choice of mechanism: {pairs} pairs have one that is {clear}\n  \
+         the prediction picks it in {}\n  the best constant guess, {constant}, in {}",
+        score(agreed),
+        score(wins)
+    )
+}
+
+fn names(split: &Split) -> [String; 3] {
+    [
+        split.device.to_string(),
+        split.partitions.to_string(),
+        split.mechanism.to_string(),
+    ]
+}
+
+fn percent(value: f64) -> String {
+    format!("{value:.1}%")
+}

@@ -1,0 +1,143 @@
+//! `fgpu compare`: the error of one run against another, or against the paper.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use fgpu_analysis::Label;
+use fgpu_analysis::comparison::{Comparison, Side};
+use fgpu_core::{Params, Seed, WorkloadRegistry, WorkloadSpec};
+use serde_json::Value;
+
+use super::print;
+use crate::error::{Error, Result};
+use crate::progress::note;
+use crate::store::{ComparisonDir, ResultDir};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of the run that predicts
+    #[arg(value_name = "DIR")]
+    prediction: PathBuf,
+    /// The folder of the run that is taken to be right, or `paper` for the published numbers
+    #[arg(value_name = "DIR|paper")]
+    reference: PathBuf,
+    /// The folder for the table and the plot [default: comparison-NAME in the first folder]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Fail if a mechanism's mean error in any measure, or a microbenchmark's, is above this
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    max_error: Option<f64>,
+}
+
+fn percentage(text: &str) -> std::result::Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    let number = number.filter(|number| (0.0..f64::INFINITY).contains(number));
+    number.ok_or("expected a percentage of 0 or more, such as 15")
+}
+
+/// A workload's kind and parameters, by its name in tables.
+type Workloads = BTreeMap<Label, Params>;
+
+pub fn compare(args: &Args, registry: &WorkloadRegistry) -> Result<()> {
+    let (prediction, own) = read_run(&args.prediction, registry)?;
+    // A folder of that name is `./paper` or `paper/`, which a `Path` would take for the same.
+    let (reference, theirs) = if args.reference.as_os_str() == "paper" {
+        paper()
+    } else {
+        read_run(&args.reference, registry)?
+    };
+    let comparison = Comparison::new(prediction, reference).map_err(Error::input)?;
+    check_workloads(&comparison, [&own, &theirs])?;
+    let default = || (args.prediction).join(format!("comparison-{}", comparison.reference.name));
+    let out = args.out.clone().unwrap_or_else(default);
+    let dir = ComparisonDir::claim(out.clone())?;
+
+    print(&comparison)?;
+    dir.save(&comparison)?;
+    note(format!("The comparison is in {}", out.display()));
+    (args.max_error).map_or(Ok(()), |limit| check_errors(&comparison, limit))
+}
+
+fn read_run(path: &Path, registry: &WorkloadRegistry) -> Result<(Side, Workloads)> {
+    let dir = ResultDir::new(path);
+    let (header, inputs) = (dir.finished_header()?, dir.inputs()?);
+    if !header.failed.is_empty() {
+        let (failed, path) = (header.failed.len(), path.display());
+        note(format!(
+            "warning: {failed} of the cells in {path} failed, and are left out"
+        ));
+    }
+    let side = Side::of_run(
+        header.name,
+        header.backend,
+        &dir.tables()?,
+        &inputs.contiguous(),
+    );
+    // A parameter that was added since the run has the default that the run had in effect.
+    let complete = |(name, spec): (Label, WorkloadSpec)| {
+        let completed = registry.spec(&spec.kind, &spec.params, spec.seed);
+        (name, keys(completed.unwrap_or(spec)))
+    };
+    Ok((side, inputs.workloads.into_iter().map(complete).collect()))
+}
+
+/// The built-in workloads' defaults are the paper's sizes.
+fn paper() -> (Side, Workloads) {
+    let registry = crate::workloads();
+    let defaults = registry.kinds().iter().filter_map(|kind| {
+        let spec = registry.spec(kind.name(), &Params::new(), Seed(0)).ok()?;
+        Some((spec.kind.parse().ok()?, keys(spec)))
+    });
+    (fgpu_figures::paper(), defaults.collect())
+}
+
+/// The keys of a workload's table in a manifest. The seed of its inputs may differ between runs.
+fn keys(mut spec: WorkloadSpec) -> Params {
+    spec.params.insert("kind".into(), spec.kind.into());
+    spec.params
+}
+
+fn check_workloads(comparison: &Comparison, sides: [&Workloads; 2]) -> Result<()> {
+    let mut differences = Vec::new();
+    for name in comparison.workloads() {
+        let [Some(own), Some(theirs)] = sides.map(|side| side.get(name)) else {
+            differences.push(format!("\n  {name} is missing from a run.json"));
+            continue;
+        };
+        for key in fgpu_analysis::distinct(own.keys().chain(theirs.keys())) {
+            let [own, theirs] = [own, theirs].map(|params| params.get(key));
+            if own != theirs {
+                let [own, theirs] =
+                    [own, theirs].map(|it| it.map_or("none".into(), Value::to_string));
+                differences.push(format!("\n  {name} has `{key}` {own} against {theirs}"));
+            }
+        }
+    }
+    if differences.is_empty() {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "{} and {} ran other workloads under the same names:{}",
+        comparison.prediction,
+        comparison.reference,
+        differences.concat()
+    )))
+}
+
+fn check_errors(comparison: &Comparison, limit: f64) -> Result<()> {
+    let errors = comparison.mean_errors();
+    if errors.is_empty() {
+        return Err(Error::input(
+            "--max-error has nothing to judge, since only variations match",
+        ));
+    }
+    let over = errors.iter().filter(|&&(_, error)| error > limit);
+    let over = Vec::from_iter(over.map(|(name, error)| format!("\n  {name}: {error:.2}%")));
+    if over.is_empty() {
+        return Ok(());
+    }
+    Err(Error::failed(format!(
+        "the mean error is above {limit}% in{}",
+        over.concat()
+    )))
+}

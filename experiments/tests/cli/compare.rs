@@ -1,0 +1,157 @@
+//! `fgpu compare`, on tables whose errors can be worked out by hand.
+
+use fgpu_analysis::comparison::{CurveErrorRow, ErrorRow};
+use fgpu_analysis::{CellRow, Row, SharedResourceRow, VariationRow};
+use insta::assert_snapshot;
+use serde_json::json;
+
+use crate::Folder;
+
+/// A mechanism and a workload, with the microseconds beside idle neighbors, `mm` and `va`.
+type Times<'a> = [(&'a str, &'a str, [f64; 3])];
+
+/// `sm-color` is clearly best for `mm` beside `va`, and `sm` for `va` beside either.
+const MEASURED: &Times<'_> = &[
+    ("sm", "mm", [100.0, 120.0, 200.0]),
+    ("sm", "va", [40.0, 50.0, 50.0]),
+    ("sm-color", "mm", [125.0, 125.0, 125.0]),
+    ("sm-color", "va", [55.0, 55.0, 66.0]),
+];
+
+const SIMULATED: &Times<'_> = &[
+    ("sm", "mm", [110.0, 132.0, 165.0]),
+    ("sm", "va", [40.0, 50.0, 70.0]),
+    ("sm-color", "mm", [125.0, 125.0, 125.0]),
+    ("sm-color", "va", [55.0, 55.0, 66.0]),
+    ("mps-qos", "mm", [100.0, 100.0, 100.0]),
+];
+
+impl Folder {
+    /// A finished run of the paper's workloads in halves, whose baselines all take 50 µs.
+    fn keep(&self, name: &str, backend: &str, device: &str, times: &Times<'_>) {
+        let spec = |kind| json!({ "kind": kind, "params": {}, "seed": name.len() });
+        let record = json!({
+            "format": 1, "name": name, "backend": backend, "devices": [device], "seed": 1,
+            "finished": true, "failed": [],
+            "manifest": { "workload": { "mm": spec("mm"), "va": spec("va") } },
+        });
+        let mut cells = format!("{}\n", CellRow::HEADER);
+        for (mechanism, workload, times) in times {
+            for (interferer, us) in ["idle", "mm", "va"].into_iter().zip(times) {
+                let (normalized, slowdown) = (us / 100.0, (us / times[0] - 1.0) * 100.0);
+                cells += &format!(
+                    "{backend},{device},2,{mechanism},{workload},{interferer},1,{us},{us},{us},\
+                     {us},50,{normalized},{slowdown},persistent,,stream,,,1,0,correct,,,,,,,false\n"
+                );
+            }
+        }
+        self.write(&format!("{name}/run.json"), record.to_string());
+        self.write(&format!("{name}/cells.csv"), cells);
+        self.write(&format!("{name}/variation.csv"), VariationRow::HEADER);
+    }
+
+    fn edit(&self, name: &str, from: &str, to: &str) {
+        assert!(self.read(name).contains(from));
+        self.write(name, self.read(name).replacen(from, to, 1));
+    }
+}
+
+fn two_runs() -> Folder {
+    let folder = Folder::with("");
+    folder.keep("model", "sim", "v100", SIMULATED);
+    folder.keep("card", "cuda", "tesla", MEASURED);
+    folder
+}
+
+#[test]
+fn errors_and_choices_are_those_of_the_tables() {
+    let folder = two_runs();
+    assert_snapshot!(folder.succeeds("compare model card").stdout);
+    assert_eq!(
+        folder.list("model/comparison-card"),
+        ["comparison.csv", "comparison.png", "comparison.svg"]
+    );
+    let table = folder.read("model/comparison-card/comparison.csv");
+    assert_eq!(ErrorRow::from_csv(&table).unwrap().len(), 4 + 8 + 12);
+    assert!(table.contains("\nv100,2,sm,mm,va,co_run_ratio,1.5,2.0,-25.0,simulated,measured\n"));
+}
+
+#[test]
+fn a_limit_holds_for_each_mechanism_and_measure() {
+    let folder = two_runs();
+    // Over both mechanisms the ratio's error is half of that under `sm`.
+    folder.succeeds("compare model card --max-error 16.3");
+    let output = folder.fgpu("compare model card --max-error 16.2%");
+    let cause = "error: the mean error is above 16.2% in\n  co-run ratio under sm: 16.25%\n";
+    assert_eq!(output.status, Some(1));
+    assert!(output.stderr.ends_with(cause), "{}", output.stderr);
+    folder.succeeds("compare card card --max-error 0");
+}
+
+#[test]
+fn the_paper_has_ratios_normalized_runtimes_and_curves() {
+    let folder = Folder::with("");
+    folder.keep("model", "sim", "gtx1080", &SIMULATED[..1]);
+    let point = |(threads, cycles)| format!("\nsim,gtx1080,SCSB,{threads},{cycles}");
+    let points = [(1, 448), (2, 675)].map(point).concat();
+    let table = format!("{}{points}", SharedResourceRow::HEADER);
+    folder.write("model/shared-resources.csv", table);
+    assert_snapshot!(folder.succeeds("compare model paper --out out").stdout);
+    let rows = CurveErrorRow::from_csv(&folder.read("out/comparison-curves.csv")).unwrap();
+    assert_eq!(
+        Vec::from_iter(rows.iter().map(|row| row.error_pct)),
+        [0.0, 50.0]
+    );
+
+    // Nothing of an earlier comparison stays.
+    std::fs::remove_file(folder.path("model/shared-resources.csv")).unwrap();
+    folder.succeeds("compare model paper --out out");
+    assert_eq!(folder.list("out").len(), 3);
+}
+
+#[test]
+fn a_run_in_format_1_matches_itself() {
+    let folder = crate::folders::kept();
+    let output = folder.succeeds("compare out out --max-error 0");
+    assert!(output.stdout.contains("\n27 cells match; 0 of"));
+}
+
+#[test]
+fn refusals() {
+    let edited = |name: &str, from: &str, to: &str, reference: &str| {
+        let folder = two_runs();
+        folder.edit(name, from, to);
+        let refusal = folder.refuses(&format!("compare model {reference}"));
+        assert_eq!(folder.list("model").len(), 3);
+        refusal
+    };
+    let (record, cells) = ("model/run.json", "model/cells.csv");
+    let mut refusals = vec![
+        edited(record, "{}", r#"{"rows":64}"#, "card"),
+        edited(record, "{}", r#"{"rows":64}"#, "paper"),
+        edited(record, r#""mm":"#, r#""other":"#, "card"),
+        edited(record, "true", "false", "card"),
+        edited(cells, ",110,", ",0,", "card"),
+        edited(cells, ",110,", ",NaN,", "card"),
+        edited(cells, "sm,mm,va", "sm,mm,mm", "card"),
+    ];
+    let folder = two_runs();
+    folder.write("mine/comparison.png", "mine");
+    folder.write("yours/comparison.csv", "a,b\n1,2\n");
+    for args in [
+        "card paper",
+        "model card --out mine",
+        "model card --out yours",
+        "model card --out m.toml",
+        "model card --max-error nan",
+    ] {
+        refusals.push(folder.refuses(&format!("compare {args}")));
+    }
+    assert_eq!(folder.read("mine/comparison.png"), "mine");
+    assert!(
+        folder
+            .refuses("compare model nowhere")
+            .contains("cannot read")
+    );
+    assert_snapshot!(refusals.concat());
+}
