@@ -110,4 +110,13 @@ impl Backend for Simulator {
     fn probe(&self, seed: Seed) -> Result<Box<dyn Probe + '_>, BackendError> {
         Ok(Box::new(self.noisy_probe(seed, Noise::NONE)?))
     }
+
+    fn contiguous_probe(
+        &self,
+        seed: Seed,
+        first: u32,
+    ) -> Result<Box<dyn Probe + '_>, BackendError> {
+        let probe = self.noisy_probe(seed, Noise::NONE)?;
+        Ok(Box::new(probe.contiguous_from(first)))
+    }
 }

@@ -38,6 +38,19 @@ pub trait Backend: Sync {
             "this backend times no single accesses".into(),
         ))
     }
+
+    /// Like [`Self::probe`], with pages that follow each other from the physical page `first` on.
+    /// Only a simulator can place them.
+    #[doc(hidden)]
+    fn contiguous_probe(
+        &self,
+        _seed: Seed,
+        _first: u32,
+    ) -> Result<Box<dyn Probe + '_>, BackendError> {
+        Err(BackendError::Unsupported(
+            "this backend cannot choose physical addresses".into(),
+        ))
+    }
 }
 
 /// Tenants running together. Dropping it stops them safely.

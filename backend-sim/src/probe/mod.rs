@@ -54,6 +54,14 @@ impl SimulatedProbe {
         }
     }
 
+    /// Hands out the physical pages in their order, from `first` on.
+    pub(crate) fn contiguous_from(self, first: u32) -> Self {
+        Self {
+            pages: (first..self.pages.len() as u32).collect(),
+            ..self
+        }
+    }
+
     /// The profile's color of a line, if it is mapped.
     pub fn true_color(&self, address: u64) -> Option<usize> {
         let physical = u64::from(self.line(address).ok()?) * LINE_BYTES;

@@ -3,7 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use fgpu_analysis::Label;
-use fgpu_core::find_name;
+use fgpu_core::{BackendKind, find_name};
 use serde::Serialize;
 use toml::Spanned;
 
@@ -44,8 +44,15 @@ pub enum Kind {
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Probed {
-    RowConflicts { lines: usize },
-    SharedResources { threads: usize },
+    RowConflicts {
+        lines: usize,
+        /// Whether the lines follow each other in physical memory too.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        contiguous: bool,
+    },
+    SharedResources {
+        threads: usize,
+    },
 }
 
 const ROW_CONFLICTS: &str = "row-conflicts";
@@ -75,6 +82,7 @@ impl Microbenchmark {
         source: &Source,
         written: &syntax::Microbenchmark,
         device: Label,
+        backend: BackendKind,
         workloads: &mut Workloads<'_>,
     ) -> Result<Self> {
         let span = written.kind.span();
@@ -89,6 +97,7 @@ impl Microbenchmark {
         let kind = match name {
             ROW_CONFLICTS => Kind::Probed(Probed::RowConflicts {
                 lines: count(source, written.lines.as_ref(), LINES)?.unwrap_or(DEFAULT_LINES),
+                contiguous: contiguous(source, written.contiguous.as_ref(), backend)?,
             }),
             SHARED_RESOURCES => Kind::Probed(Probed::SharedResources {
                 threads: count(source, written.threads.as_ref(), THREADS)?
@@ -128,6 +137,10 @@ fn check_keys(source: &Source, written: &syntax::Microbenchmark, kind: &str) -> 
     let keys = [
         (written.lines.as_ref().map(Spanned::span), ROW_CONFLICTS),
         (
+            written.contiguous.as_ref().map(Spanned::span),
+            ROW_CONFLICTS,
+        ),
+        (
             written.threads.as_ref().map(Spanned::span),
             SHARED_RESOURCES,
         ),
@@ -142,6 +155,20 @@ fn check_keys(source: &Source, written: &syntax::Microbenchmark, kind: &str) -> 
             Err(source.error(span, format!("this key is for `{owner}`, not for `{kind}`")))
         }
         None => Ok(()),
+    }
+}
+
+fn contiguous(
+    source: &Source,
+    given: Option<&Spanned<bool>>,
+    backend: BackendKind,
+) -> Result<bool> {
+    match given.filter(|given| *given.get_ref()) {
+        Some(asked) if backend == BackendKind::Cuda => {
+            let cause = "`contiguous` needs the simulator, since a card's driver places the pages";
+            Err(source.error(asked.span(), cause))
+        }
+        asked => Ok(asked.is_some()),
     }
 }
 

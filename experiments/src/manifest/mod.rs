@@ -35,6 +35,7 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "paper",
     "paper-gtx1080",
     "paper-v100",
+    "paper-row-conflicts",
     "h100-halves",
     "h100-quarters",
     "h100-eighths",
@@ -157,7 +158,7 @@ impl Manifest {
         let mut microbenchmarks = Vec::new();
         for entry in &written.microbenchmark {
             let device = device(&entry.device)?;
-            let entry = Microbenchmark::resolve(&source, entry, device, &mut workloads)?;
+            let entry = Microbenchmark::resolve(&source, entry, device, backend, &mut workloads)?;
             entry.add_to(&mut microbenchmarks, &source)?;
         }
         if devices.is_empty() {

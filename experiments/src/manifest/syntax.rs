@@ -55,6 +55,7 @@ pub struct Microbenchmark {
     pub kind: Spanned<String>,
     pub device: Spanned<String>,
     pub lines: Option<Spanned<usize>>,
+    pub contiguous: Option<Spanned<bool>>,
     pub threads: Option<Spanned<usize>>,
     pub workload: Option<Spanned<String>>,
     pub interferer: Option<Spanned<String>>,

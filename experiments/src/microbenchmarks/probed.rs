@@ -14,6 +14,9 @@ use crate::manifest::Probed;
 use crate::runner::{CellName, Measurable};
 use crate::sampling::Rules;
 
+/// Where contiguous lines begin: at the physical address 0x200000, as in the paper.
+const FIRST_PAGE: u32 = 1;
+
 pub struct ProbeCell<'a> {
     pub device: &'a Device,
     pub kind: Probed,
@@ -78,12 +81,18 @@ impl Measurable for ProbeCell<'_> {
     }
 
     fn measure(&self, _: &Rules, stop: &AtomicBool) -> Result<Option<Timings>, BackendError> {
-        let probe = &mut Stoppable {
-            probe: self.device.backend.probe(self.seed)?,
-            stop,
-        };
+        let backend = &self.device.backend;
+        let probe = match self.kind {
+            Probed::RowConflicts {
+                contiguous: true, ..
+            } => backend.contiguous_probe(self.seed, FIRST_PAGE),
+            _ => backend.probe(self.seed),
+        }?;
+        let probe = &mut Stoppable { probe, stop };
         Ok(Some(match self.kind {
-            Probed::RowConflicts { lines } => Timings::RowConflicts(row_conflicts(probe, lines)?),
+            Probed::RowConflicts { lines, .. } => {
+                Timings::RowConflicts(row_conflicts(probe, lines)?)
+            }
             Probed::SharedResources { threads } => {
                 // A tenth of a cycle reads back from a file exactly as it was written.
                 let tenths = |cycles: &f64| (cycles * 10.0).round() / 10.0;
@@ -97,7 +106,9 @@ impl Measurable for ProbeCell<'_> {
 
     fn is_whole(&self, timings: &Timings, _: &Rules) -> bool {
         match (self.kind, timings) {
-            (Probed::RowConflicts { lines }, Timings::RowConflicts(times)) => times.len() == lines,
+            (Probed::RowConflicts { lines, .. }, Timings::RowConflicts(times)) => {
+                times.len() == lines
+            }
             (Probed::SharedResources { threads }, Timings::SharedResources(cases)) => {
                 !cases.is_empty() && cases.iter().all(|(_, times)| times.len() == threads)
             }

@@ -49,11 +49,6 @@ impl Folder {
         self.write(&format!("{name}/cells.csv"), cells);
         self.write(&format!("{name}/variation.csv"), VariationRow::HEADER);
     }
-
-    fn edit(&self, name: &str, from: &str, to: &str) {
-        assert!(self.read(name).contains(from));
-        self.write(name, self.read(name).replacen(from, to, 1));
-    }
 }
 
 fn two_runs() -> Folder {

@@ -61,6 +61,11 @@ impl Folder {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    fn edit(&self, name: &str, from: &str, to: &str) {
+        assert!(self.read(name).contains(from));
+        self.write(name, self.read(name).replacen(from, to, 1));
+    }
+
     fn list(&self, name: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(name)).unwrap();
         let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());

@@ -50,6 +50,29 @@ fn a_few_pairs_of_lines_conflict() {
 }
 
 #[test]
+fn the_papers_addresses_give_its_768_conflicts_and_need_the_simulator() {
+    let folder = Folder::with("");
+    folder.succeeds("run paper-row-conflicts --out out");
+    let report = folder.succeeds("compare out paper --max-error 0").stdout;
+    let line = "among 100000 contiguous lines: 768 simulated, 768 published\n";
+    assert!(report.ends_with(line), "{report}");
+
+    // The same number of scattered lines is another experiment.
+    folder.edit(
+        "out/run.json",
+        r#""contiguous": true"#,
+        r#""contiguous": false"#,
+    );
+    assert!(
+        folder
+            .refuses("compare out paper")
+            .contains("nothing in common")
+    );
+    let refusal = folder.refuses("run paper-row-conflicts --backend cuda");
+    assert!(refusal.contains("`contiguous` needs the simulator"));
+}
+
+#[test]
 fn a_shared_bank_slows_a_thread_and_another_module_does_not() {
     let manifest = ROW_CONFLICTS.replace("row-conflicts", "shared-resources");
     let folder = Folder::with(manifest.replace("lines = 3000", "threads = 12"));
