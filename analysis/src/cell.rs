@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fgpu_core::{BackendKind, ClockReading, Granted, Mechanism, Nanos, OutputCheck};
+use fgpu_core::{BackendKind, Causes, ClockReading, Granted, Mechanism, Nanos, OutputCheck};
 use serde::{Deserialize, Serialize};
 
 use crate::Label;
@@ -139,6 +139,9 @@ pub struct Measurement {
     pub outputs: OutputCheck,
     /// The lowest SM clock after the warm-up, and whether it was ever held down.
     pub clock: Option<ClockReading>,
+    /// What the measured tenant's requests met from the first sample on, if the backend can tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub causes: Option<Causes>,
 }
 
 impl Measurement {

@@ -1,5 +1,6 @@
 //! Result tables and statistics. This crate never knows how a sample was made.
 
+mod causes;
 mod cell;
 #[doc(hidden)]
 pub mod comparison;
@@ -10,6 +11,7 @@ mod rows;
 mod tables;
 mod text;
 
+pub use causes::CauseRow;
 pub use cell::{CellId, Listed, Measurement, NeighborWork, Setting};
 pub use label::{BadLabel, Label};
 pub use microbenchmarks::{ColorPairRow, Microbenchmarks, RowConflictRow, SharedResourceRow};

@@ -158,6 +158,7 @@ impl fmt::Display for Overview<'_> {
         if !body.is_empty() {
             parts.push(self.variation_table(body));
         }
+        parts.extend(self.0.explanation());
         if !lone.is_empty() {
             parts.push(aligned(&LONE_COLUMNS, lone));
         }

@@ -1,11 +1,11 @@
-//! From raw measurements to the two tables.
+//! From raw measurements to tables.
 
 use std::collections::HashMap;
 
 use fgpu_core::{Bandwidth, ColorSet};
 use statrs::statistics::{Data, Max, OrderStatistics, Statistics};
 
-use crate::{CellId, CellRow, Listed, Measurement, Microbenchmarks, VariationRow};
+use crate::{CauseRow, CellId, CellRow, Listed, Measurement, Microbenchmarks, VariationRow};
 
 /// All that is kept of a run besides its raw samples.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +14,8 @@ pub struct Tables {
     pub cells: Vec<CellRow>,
     /// One row for each workload in each setting.
     pub variation: Vec<VariationRow>,
+    /// One row for each cell whose backend told why it took as long.
+    pub causes: Vec<CauseRow>,
     /// The tables of other kinds of cells.
     pub microbenchmarks: Microbenchmarks,
 }
@@ -34,6 +36,11 @@ impl Tables {
             }
             tables.cells.extend(rows);
         }
+        let causes = listed.iter().filter_map(|Listed { id, .. }| {
+            let causes = measured.get(&id.measured_as())?.causes.as_ref()?;
+            Some(CauseRow::new(id, causes))
+        });
+        tables.causes.extend(causes);
         tables
     }
 }

@@ -41,6 +41,7 @@ fn measurement(samples: &[u64], neighbors: &[u64]) -> Measurement {
         },
         outputs: OutputCheck::Correct,
         clock: None,
+        causes: None,
     }
 }
 

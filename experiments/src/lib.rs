@@ -22,6 +22,7 @@ mod runner;
 mod sampling;
 mod source;
 mod store;
+mod timeline;
 
 pub use cli::main;
 pub use fgpu_workloads::registry as workloads;

@@ -40,6 +40,9 @@ pub struct Args {
     /// Simulate all of the work, instead of a sample of repeated launches and steady phases
     #[arg(long)]
     exact: bool,
+    /// Save a timeline of each simulated cell, which Perfetto opens; implies --exact
+    #[arg(long)]
+    timeline: bool,
 }
 
 pub fn run(args: &Args, workloads: &WorkloadRegistry) -> Result<()> {
@@ -56,16 +59,20 @@ pub fn run(args: &Args, workloads: &WorkloadRegistry) -> Result<()> {
         (_, Some(jobs)) => jobs.into(),
         (_, None) => available_parallelism().map_or(1, NonZero::get),
     };
-    let detail = match (manifest.backend, args.exact) {
-        (BackendKind::Cuda, true) => return Err(Error::input("--exact needs `--backend sim`")),
-        (_, true) => Detail::Exact,
-        (_, false) => Detail::Sampled,
+    let exact_by = (args.timeline.then_some("--timeline")).or(args.exact.then_some("--exact"));
+    let detail = match exact_by {
+        Some(option) if manifest.backend == BackendKind::Cuda => {
+            return Err(Error::input(format!("{option} needs `--backend sim`")));
+        }
+        Some(_) => Detail::Exact,
+        None => Detail::Sampled,
     };
     let dir = ResultDir::new(
         args.out
             .clone()
             .unwrap_or_else(|| default_out(&manifest, overrides)),
-    );
+    )
+    .with_timelines(args.timeline);
     dir.check_free_for(&Header::new(&manifest))?;
 
     let stop = interrupt::flag()?;

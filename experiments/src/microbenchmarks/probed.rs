@@ -13,6 +13,7 @@ use crate::device::Device;
 use crate::manifest::Probed;
 use crate::runner::{CellName, Measurable};
 use crate::sampling::Rules;
+use crate::timeline::Timeline;
 
 /// Where contiguous lines begin: at the physical address 0x200000, as in the paper.
 const FIRST_PAGE: u32 = 1;
@@ -80,7 +81,12 @@ impl Measurable for ProbeCell<'_> {
         json!({ "microbenchmark": self.kind, "seed": self.seed })
     }
 
-    fn measure(&self, _: &Rules, stop: &AtomicBool) -> Result<Option<Timings>, BackendError> {
+    fn measure(
+        &self,
+        _: &Rules,
+        stop: &AtomicBool,
+        _: Option<&mut Timeline>,
+    ) -> Result<Option<Timings>, BackendError> {
         let backend = &self.device.backend;
         let probe = match self.kind {
             Probed::RowConflicts {

@@ -3,16 +3,19 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fgpu_analysis::Measurement;
-use fgpu_core::{BackendError, Nanos};
+use fgpu_core::{BackendError, Interval, Nanos};
 use serde_json::{Value, json};
 
 use super::{CellName, Measurable};
 use crate::cells::Cell;
 use crate::device::Device;
 use crate::sampling::{Rules, Sampler};
+use crate::timeline::Timeline;
 
 impl Measurable for Cell<'_> {
     type Result = Measurement;
+
+    const HAS_TIMELINE: bool = true;
 
     fn name(&self) -> CellName {
         CellName::CoRun(self.id.clone())
@@ -41,12 +44,17 @@ impl Measurable for Cell<'_> {
         &self,
         rules: &Rules,
         stop: &AtomicBool,
+        mut timeline: Option<&mut Timeline>,
     ) -> Result<Option<Measurement>, BackendError> {
         let Rules { step, limit, .. } = *rules;
         let tenants = self.tenants();
         let mut run = self.device.backend.open(self.mechanism, self.seed)?;
         let granted = run.apply(&tenants, &self.plan)?;
         let mut sampler = Sampler::new(*rules, self.mechanism, tenants.len());
+        if let Some(timeline) = &mut timeline {
+            timeline.add_tenant(&self.id.workload);
+            (1..tenants.len()).for_each(|_| timeline.add_tenant(&self.id.interferer));
+        }
         let mut now = Nanos(0);
         while !sampler.has_enough() {
             if stop.load(Ordering::Relaxed) {
@@ -60,8 +68,16 @@ impl Measurable for Cell<'_> {
                 )));
             }
             let observed = run.advance(now + step)?;
-            now = observed.now.max(now + step);
+            let causes = run.explain().unwrap_or_default();
+            let end = observed.now.max(now + step);
+            if let Some(timeline) = &mut timeline {
+                timeline.observe(Interval { start: now, end }, &observed, &causes);
+            }
             sampler.observe(observed);
+            if let Some(own) = causes.into_iter().next() {
+                sampler.explain(end, own);
+            }
+            now = end;
         }
         let outputs = run.finish()?;
         Ok(Some(sampler.into_measurement(granted, outputs)))

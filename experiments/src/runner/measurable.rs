@@ -10,11 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::Device;
 use crate::sampling::Rules;
+use crate::timeline::Timeline;
 
 /// A unit of running, saving and resuming.
 pub trait Measurable: Sync {
     /// What its file keeps.
     type Result: Serialize + DeserializeOwned + Send;
+
+    /// Whether [`Self::measure`] has tenants to put on a timeline.
+    const HAS_TIMELINE: bool = false;
 
     fn name(&self) -> CellName;
 
@@ -28,6 +32,7 @@ pub trait Measurable: Sync {
         &self,
         rules: &Rules,
         stop: &AtomicBool,
+        timeline: Option<&mut Timeline>,
     ) -> Result<Option<Self::Result>, BackendError>;
 
     /// Whether a result from a file has all that [`Self::measure`] would give.

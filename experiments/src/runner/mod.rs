@@ -10,6 +10,7 @@ use std::thread;
 use crate::error::{Error, Result};
 use crate::sampling::Rules;
 use crate::store::{CellStore, Failure};
+use crate::timeline::Timeline;
 pub use measurable::{CellName, Measurable};
 
 /// A cell's result, or why it has none.
@@ -97,11 +98,12 @@ impl Runner<'_> {
         let next = || queue.lock().ok()?.next();
         let work = || -> Result<()> {
             while let Some((cell, slot)) = next() {
-                let Some(ended) = self.run_one(cell) else {
+                let mut timeline = self.store.keeps_timeline::<C>().then(Timeline::default);
+                let Some(ended) = self.run_one(cell, timeline.as_mut()) else {
                     break;
                 };
                 if let Ok(result) = &ended {
-                    let saved = self.store.save(cell, result);
+                    let saved = self.store.save(cell, result, timeline.as_ref());
                     saved.inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
                 }
                 let words = ended.as_ref().map(C::describe).map_err(String::clone);
@@ -122,11 +124,15 @@ impl Runner<'_> {
     }
 
     /// `None` if the run was stopped first.
-    fn run_one<C: Measurable>(&self, cell: &C) -> Option<Ended<C::Result>> {
+    fn run_one<C: Measurable>(
+        &self,
+        cell: &C,
+        timeline: Option<&mut Timeline>,
+    ) -> Option<Ended<C::Result>> {
         if self.is_stopped() {
             return None;
         }
-        match cell.measure(&self.rules, self.control.stop) {
+        match cell.measure(&self.rules, self.control.stop, timeline) {
             Ok(result) => result.map(Ok),
             // A batch system signals the tenants too, so this failure says nothing about the cell.
             Err(_) if self.is_stopped() => None,

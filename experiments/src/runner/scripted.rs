@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use fgpu_core::{
-    Arrivals, Backend, BackendError, BackendKind, ClockReading, Grant, Granted, Interval, Layout,
-    Mechanism, Nanos, Observed, OutputCheck, Partition, Plan, Profile, Run, Seed, TenantActivity,
-    TenantSpec,
+    Arrivals, Backend, BackendError, BackendKind, Causes, ClockReading, Grant, Granted, Interval,
+    Layout, Mechanism, Nanos, Observed, OutputCheck, Partition, Plan, Profile, Resource, Run, Seed,
+    TenantActivity, TenantSpec,
 };
 
 /// What a test decides about the backend, and learns from it.
@@ -20,6 +20,8 @@ pub struct Script {
     pub silent: Option<&'static str>,
     /// Sets `stop` in the middle of the run with this number.
     pub stop_in_run: Option<usize>,
+    /// Whether runs tell what their requests met.
+    pub explains: bool,
     pub stop: AtomicBool,
     /// Each run as `mechanism/partitions: tenants`.
     pub log: Mutex<Vec<String>>,
@@ -71,6 +73,8 @@ impl Backend for Scripted {
             mechanism,
             tenants: Vec::new(),
             now: 0,
+            disturbed: Vec::new(),
+            explained: 0,
         }))
     }
 }
@@ -81,6 +85,10 @@ struct ScriptedRun<'a> {
     /// With the nanoseconds of a job.
     tenants: Vec<(TenantSpec, u64)>,
     now: u64,
+    /// For each tenant, whether a `va` slows it down.
+    disturbed: Vec<bool>,
+    /// Up to when causes were told.
+    explained: u64,
 }
 
 impl Run for ScriptedRun<'_> {
@@ -96,11 +104,8 @@ impl Run for ScriptedRun<'_> {
                 other != own && is_greedy && !shared.is_empty()
             };
             let alone = if kinds[own] == "mm" { 100_000 } else { 40_000 };
-            let factor = if (0..tenants.len()).any(disturbs) {
-                2
-            } else {
-                1
-            };
+            self.disturbed.push((0..tenants.len()).any(disturbs));
+            let factor = if self.disturbed[own] { 2 } else { 1 };
             let job = alone * shares.len() as u64 * factor;
             let pause = shares[own].budget.map_or(0, |_| job / 4);
             self.tenants.push((tenant.clone(), job + pause));
@@ -125,18 +130,11 @@ impl Run for ScriptedRun<'_> {
             self.script.stop.store(true, Ordering::Relaxed);
         }
         let from = std::mem::replace(&mut self.now, until.0);
-        let interval = |start, end| Interval {
-            start: Nanos(start),
-            end: Nanos(end),
-        };
         let activity = |(tenant, job): &(TenantSpec, u64)| {
             let is_busy = tenant.arrivals == Arrivals::Saturating
                 && self.script.silent != Some(&tenant.spec.kind);
-            let completed = from / job..until.0 / job;
             TenantActivity {
-                jobs: completed
-                    .map(|n| interval(n * job, (n + 1) * job))
-                    .collect(),
+                jobs: completed(*job, from, until.0).collect(),
                 busy: is_busy
                     .then(|| interval(from, until.0))
                     .into_iter()
@@ -153,6 +151,34 @@ impl Run for ScriptedRun<'_> {
         })
     }
 
+    /// A tenant asks for a line every 10 ns, four times in five to load it. Its first job never hits.
+    fn explain(&mut self) -> Option<Vec<Causes>> {
+        let from = std::mem::replace(&mut self.explained, self.now);
+        let requests = (self.now - from) / 10;
+        let causes = |((tenant, job), &is_disturbed): (&(TenantSpec, u64), _)| {
+            let (hits, foreign, l2, dram) = match is_disturbed {
+                true => (requests / 5, requests / 4, 20, 300),
+                false => (requests * 3 / 5, 0, 10, 100),
+            };
+            let queued = [(Resource::L2, l2), (Resource::Dram, dram)];
+            let kernels = completed(*job, from, self.now);
+            Causes {
+                requests,
+                sectors: 4 * requests,
+                loads: requests * 4 / 5,
+                l2_hits: if from < *job { 0 } else { hits },
+                evicted_by: vec![requests / 10, foreign],
+                dram_accesses: requests / 2,
+                row_conflicts: foreign,
+                tlb_misses: requests / 100,
+                queued: queued.map(|(at, ns)| (at, Nanos(ns * requests))).into(),
+                kernels: kernels.map(|it| (tenant.spec.kind.clone(), it)).collect(),
+            }
+        };
+        let tenants = self.tenants.iter().zip(&self.disturbed);
+        self.script.explains.then(|| tenants.map(causes).collect())
+    }
+
     fn finish(self: Box<Self>) -> Result<OutputCheck, BackendError> {
         let mut kinds = self
             .tenants
@@ -165,4 +191,16 @@ impl Run for ScriptedRun<'_> {
             None => Ok(OutputCheck::Correct),
         }
     }
+}
+
+fn interval(start: u64, end: u64) -> Interval {
+    Interval {
+        start: Nanos(start),
+        end: Nanos(end),
+    }
+}
+
+/// The jobs of one length, back to back from zero on, that end after `from` and by `until`.
+fn completed(job: u64, from: u64, until: u64) -> impl Iterator<Item = Interval> {
+    (from / job..until / job).map(move |n| interval(n * job, (n + 1) * job))
 }

@@ -1,5 +1,6 @@
 //! Whole runs, from a manifest's text to a result folder, on the scripted backend.
 
+mod causes;
 mod variants;
 
 use std::fs;
@@ -44,6 +45,7 @@ struct Experiment {
     script: Script,
     build: &'static str,
     jobs: usize,
+    timelines: bool,
 }
 
 impl Default for Experiment {
@@ -53,6 +55,7 @@ impl Default for Experiment {
             script: Script::default(),
             build: "first",
             jobs: 1,
+            timelines: false,
         }
     }
 }
@@ -98,7 +101,7 @@ impl Experiment {
             cell_files: Vec::new(),
         };
         let agenda = Agenda::new(&manifest).unwrap();
-        let dir = ResultDir::new(dir.path());
+        let dir = ResultDir::new(dir.path()).with_timelines(self.timelines);
         let control = Control {
             jobs: self.jobs,
             stop: &script.stop,

@@ -1,5 +1,6 @@
 //! Which jobs are samples, and when a cell has enough of them.
 
+mod causes;
 mod rules;
 mod sampler;
 

@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 
 use fgpu_analysis::{Measurement, NeighborWork};
 use fgpu_core::{
-    ClockReading, Granted, Interval, Mechanism, Nanos, Observed, OutputCheck, TenantActivity,
+    Causes, ClockReading, Granted, Interval, Mechanism, Nanos, Observed, OutputCheck,
+    TenantActivity,
 };
 
 use super::Rules;
+use super::causes::CauseTally;
 
 /// Samples cover an interferer's phases once they span this much of its job. A whole job would
 /// cost a further sample whenever two equal tenants differ by a hair.
@@ -26,6 +28,7 @@ pub struct Sampler {
     discarded: usize,
     neighbors: Vec<Neighbor>,
     clock: Option<ClockReading>,
+    causes: CauseTally,
 }
 
 impl Sampler {
@@ -44,6 +47,7 @@ impl Sampler {
             discarded: 0,
             neighbors: vec![Neighbor::default(); tenants - 1],
             clock: None,
+            causes: CauseTally::default(),
         }
     }
 
@@ -68,6 +72,12 @@ impl Sampler {
                 .flatten()
                 .reduce(worst);
         }
+    }
+
+    /// Adds what the measured tenant met in the step just observed, which lasted `until`.
+    pub fn explain(&mut self, until: Nanos, causes: Causes) {
+        let start = self.window.map(|window| window.start);
+        self.causes.observe(until, causes, start);
     }
 
     fn decide(&mut self) {
@@ -131,6 +141,7 @@ impl Sampler {
             granted,
             outputs,
             clock: self.clock,
+            causes: self.causes.total(),
         }
     }
 }

@@ -11,9 +11,12 @@ use super::{Build, FORMAT, Record, write};
 use crate::error::{Error, Result};
 use crate::runner::{CellName, Measurable};
 use crate::sampling::Rules;
+use crate::timeline::Timeline;
 
 pub struct CellStore {
     folder: PathBuf,
+    /// The folder of timelines, if the run wants them. Each has the name of its cell's file.
+    timelines: Option<PathBuf>,
     build: Build,
     rules: Rules,
 }
@@ -27,24 +30,39 @@ struct CellFile<M> {
 }
 
 impl CellStore {
-    pub(super) fn new(folder: PathBuf, record: &Record<'_>) -> Self {
+    pub(super) fn new(folder: PathBuf, timelines: Option<PathBuf>, record: &Record<'_>) -> Self {
         Self {
             folder,
+            timelines,
             build: record.build.clone(),
             rules: record.manifest.sampling,
         }
     }
 
-    /// What an earlier run measured from the same inputs. A damaged file counts as none.
+    pub fn keeps_timeline<C: Measurable>(&self) -> bool {
+        C::HAS_TIMELINE && self.timelines.is_some()
+    }
+
+    /// What an earlier run measured from the same inputs. A damaged file counts as none, and so
+    /// does one that lacks a timeline that is wanted.
     pub fn load<C: Measurable>(&self, cell: &C) -> Option<C::Result> {
         let key = self.key(cell);
-        let json = fs::read(self.folder.join(file_name(&cell.name(), &key))).ok()?;
+        let name = file_name(&cell.name(), &key);
+        if self.keeps_timeline::<C>() && !self.timelines.as_ref()?.join(&name).is_file() {
+            return None;
+        }
+        let json = fs::read(self.folder.join(name)).ok()?;
         let file: CellFile<C::Result> = serde_json::from_slice(&json).ok()?;
         (file.key == key && cell.is_whole(&file.measurement, &self.rules))
             .then_some(file.measurement)
     }
 
-    pub fn save<C: Measurable>(&self, cell: &C, measurement: &C::Result) -> Result<()> {
+    pub fn save<C: Measurable>(
+        &self,
+        cell: &C,
+        measurement: &C::Result,
+        timeline: Option<&Timeline>,
+    ) -> Result<()> {
         let file = CellFile {
             format: FORMAT,
             key: self.key(cell),
@@ -52,7 +70,11 @@ impl CellStore {
             measurement,
         };
         let json = serde_json::to_vec(&file).map_err(Error::failed)?;
-        write(&self.folder.join(file_name(&file.cell, &file.key)), &json)
+        let name = file_name(&file.cell, &file.key);
+        if let Some((folder, timeline)) = self.timelines.as_ref().zip(timeline) {
+            write(&folder.join(&name), timeline.to_json().as_bytes())?;
+        }
+        write(&self.folder.join(name), &json)
     }
 
     /// The name of a cell's file.

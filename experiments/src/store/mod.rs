@@ -9,8 +9,8 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use fgpu_analysis::{
-    CellRow, ColorPairRow, Microbenchmarks, Row, RowConflictRow, SharedResourceRow, Tables,
-    VariationRow,
+    CauseRow, CellRow, ColorPairRow, Microbenchmarks, Row, RowConflictRow, SharedResourceRow,
+    Tables, VariationRow,
 };
 use fgpu_core::Bytes;
 use fgpu_figures::Figure;
@@ -28,9 +28,12 @@ const MAX_FILE: Bytes = Bytes::mib(256);
 const RECORD: &str = "run.json";
 const CELLS: &str = "cells";
 const FIGURES: &str = "figures";
-const OUR_NAMES: [&str; 7] = [
+const TIMELINES: &str = "timelines";
+const OUR_NAMES: [&str; 9] = [
     CELLS,
     FIGURES,
+    TIMELINES,
+    CauseRow::FILE,
     CellRow::FILE,
     VariationRow::FILE,
     RowConflictRow::FILE,
@@ -40,11 +43,20 @@ const OUR_NAMES: [&str; 7] = [
 
 pub struct ResultDir {
     path: PathBuf,
+    timelines: bool,
 }
 
 impl ResultDir {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into() }
+        Self {
+            path: path.into(),
+            timelines: false,
+        }
+    }
+
+    /// Says whether a run into this folder saves a timeline with each cell.
+    pub fn with_timelines(self, timelines: bool) -> Self {
+        Self { timelines, ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -86,7 +98,9 @@ impl ResultDir {
         }
         let cells = self.path.join(CELLS);
         create_dir(&cells)?;
-        Ok(CellStore::new(cells, record))
+        let timelines = self.timelines.then(|| self.path.join(TIMELINES));
+        timelines.as_deref().map_or(Ok(()), create_dir)?;
+        Ok(CellStore::new(cells, timelines, record))
     }
 
     /// Replaces the tables. Meanwhile `run.json` says unfinished, so that no crash mixes two runs.
@@ -95,6 +109,7 @@ impl ResultDir {
         self.write_record(record)?;
         self.write_table(&tables.cells)?;
         self.write_table(&tables.variation)?;
+        self.write_table_if_any(&tables.causes)?;
         self.write_table_if_any(&tables.microbenchmarks.row_conflicts)?;
         self.write_table_if_any(&tables.microbenchmarks.shared_resources)?;
         self.write_table_if_any(&tables.microbenchmarks.color_matrix)?;
@@ -126,6 +141,7 @@ impl ResultDir {
         Ok(Tables {
             cells: self.table()?,
             variation: self.table()?,
+            causes: self.table_if_any()?,
             microbenchmarks: Microbenchmarks {
                 row_conflicts: self.table_if_any()?,
                 shared_resources: self.table_if_any()?,

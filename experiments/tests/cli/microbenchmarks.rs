@@ -120,10 +120,9 @@ fn they_resume_are_redrawn_and_leave_with_their_entry() {
 
     folder.write("m.toml", TINY);
     folder.succeeds("run m.toml --out out");
-    assert_eq!(
-        folder.list("out"),
-        ["cells", "cells.csv", "figures", "run.json", "variation.csv"]
-    );
+    for table in [RowConflictRow::FILE, ColorPairRow::FILE] {
+        assert!(!folder.path("out").join(table).exists(), "{table}");
+    }
     assert_eq!(folder.list("out/figures").len(), 2);
 }
 

@@ -94,6 +94,25 @@ fn an_exact_run_reuses_no_sampled_cell_and_needs_the_simulator() {
 }
 
 #[test]
+fn timelines_are_exact_and_need_the_simulator() {
+    let folder = Folder::with(TINY);
+    folder.succeeds("run m.toml --out out --exact");
+    folder.succeeds("run m.toml --out out --timeline");
+    assert_eq!(folder.list("out/timelines"), folder.list("out/cells"));
+    for name in folder.list("out/timelines") {
+        let trace: Value =
+            serde_json::from_str(&folder.read(&format!("out/timelines/{name}"))).unwrap();
+        let events = trace["traceEvents"].as_array().unwrap();
+        assert!(
+            events.iter().any(|event| event["name"] == "job 2"),
+            "{name}"
+        );
+    }
+    let refusal = folder.refuses("run m.toml --timeline --backend cuda");
+    assert!(refusal.contains("--timeline needs `--backend sim`"));
+}
+
+#[test]
 fn the_record_holds_the_resolved_manifest() {
     let folder = Folder::with(TINY);
     folder.succeeds("run m.toml --out out");
