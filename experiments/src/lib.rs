@@ -23,6 +23,7 @@ mod sampling;
 mod source;
 mod store;
 mod timeline;
+mod validated;
 
 pub use cli::main;
 pub use fgpu_workloads::registry as workloads;

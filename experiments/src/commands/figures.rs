@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fgpu_analysis::{Overview, Tables};
+use fgpu_analysis::{Overview, Setting, Tables};
 
 use super::print;
 use crate::error::{Error, Result};
@@ -27,6 +27,7 @@ pub fn present(dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> 
              and driver\n",
         )?;
     }
+    warn_of_unvalidated(&header.unvalidated)?;
     if !header.failed.is_empty() {
         print("\nwarning: the table lacks each workload that depends on these failed cells\n")?;
     }
@@ -37,6 +38,21 @@ pub fn present(dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> 
         let figure = chart.draw(header.failed.len()).map_err(Error::failed)?;
         let [svg, png] = dir.write_figure(&chart.name(), &figure)?;
         note(format!("Drew {} and {}", svg.display(), png.display()));
+    }
+    Ok(())
+}
+
+fn warn_of_unvalidated(settings: &[Setting]) -> Result<()> {
+    if !settings.is_empty() {
+        print(
+            "\nwarning: the simulator was never validated in these settings, so its error is \
+             unknown; see docs/accuracy.md\n",
+        )?;
+    }
+    for alike in settings.chunk_by(|a, b| (&a.device, a.partitions) == (&b.device, b.partitions)) {
+        let mechanisms = Vec::from_iter(alike.iter().map(|it| it.mechanism.as_str())).join(", ");
+        let (device, partitions) = (&alike[0].device, alike[0].partitions);
+        print(format_args!("  {device}/{partitions}: {mechanisms}\n"))?;
     }
     Ok(())
 }

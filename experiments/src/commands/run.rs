@@ -17,6 +17,7 @@ use crate::microbenchmarks::{ColorMatrix, Prepared, prepare};
 use crate::progress::{Progress, note};
 use crate::runner::{Control, Runner};
 use crate::store::{Build, Header, Record, ResultDir};
+use crate::validated::unvalidated;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -141,6 +142,7 @@ pub fn execute<'a>(
         .map(|(cell, result)| (cell.id.clone(), result))
         .collect();
     let mut tables = Tables::derive(&agenda.listed(), &measured);
+    record.header.unvalidated = unvalidated(&tables.cells, record.hardware);
     for matrix in &matrices {
         tables
             .microbenchmarks

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use fgpu_analysis::Label;
+use fgpu_analysis::{Label, Setting};
 use fgpu_core::{BackendKind, Seed, WorkloadSpec};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,9 @@ pub struct Header {
     /// Whether the simulator ran only a sample of some cell's work.
     #[serde(default)]
     pub sampled: bool,
+    /// The simulated settings that were never compared with a card.
+    #[serde(default)]
+    pub unvalidated: Vec<Setting>,
 }
 
 /// A cell that gave no measurement.
@@ -77,6 +80,7 @@ impl Header {
             failed: Vec::new(),
             persistent_by_default: false,
             sampled: false,
+            unvalidated: Vec::new(),
         }
     }
 

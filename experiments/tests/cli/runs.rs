@@ -113,6 +113,53 @@ fn timelines_are_exact_and_need_the_simulator() {
 }
 
 #[test]
+fn settings_that_were_never_validated_are_named_and_kept() {
+    let sweep = |device: &str, partitions: u32, rest: &str| {
+        format!(
+            "\n[[sweep]]\ndevice = \"{device}\"\npartitions = [{partitions}]\n\
+             workloads = [\"va\"]\ninterferers = [\"va\"]\nmechanisms = {rest}"
+        )
+    };
+    let warning = |manifest: &str, options: &str| {
+        let folder = Folder::with(manifest);
+        let profile = include_str!("../../../core/profiles/gtx1080.toml");
+        folder.write("same.toml", profile);
+        folder.write(
+            "slow.toml",
+            profile.replace("launch_ns = ", "launch_ns = 1"),
+        );
+        let printed = folder
+            .succeeds(&format!("run m.toml --out out {options}"))
+            .stdout;
+        assert_eq!(folder.succeeds("figures out").stdout, printed);
+        let (_, settings) = printed.split_once("see docs/accuracy.md\n")?;
+        Some(settings.to_owned())
+    };
+    assert_eq!(warning(TINY, "--device same.toml"), None);
+    let both = "  gtx1080/2: sm, sm-color\n";
+    assert_eq!(warning(TINY, "--device slow.toml").unwrap(), both);
+    let persistent = TINY.replace("[2]", "[2]\nconfinement = \"persistent\"");
+    assert_eq!(
+        warning(&persistent, "--device h100").unwrap(),
+        both.replace("gtx1080", "h100")
+    );
+
+    let sweeps = [
+        sweep("gtx1080", 4, r#"["sm"]"#),
+        sweep(
+            "v100",
+            4,
+            "[\"mps\", \"mps-qos\", \"sm\"]\nconfinement = \"persistent\"",
+        ),
+        sweep("v100", 4, "[\"sm\"]\nbudgets = [\"9 GB/s\"]"),
+    ];
+    assert_eq!(
+        warning(&format!("{TINY}{}", sweeps.concat()), "").unwrap(),
+        "  gtx1080/4: sm\n  v100/4: mps, sm-9GBps\n"
+    );
+}
+
+#[test]
 fn the_record_holds_the_resolved_manifest() {
     let folder = Folder::with(TINY);
     folder.succeeds("run m.toml --out out");
