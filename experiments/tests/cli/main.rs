@@ -3,6 +3,7 @@
 mod bad_input;
 mod compare;
 mod folders;
+mod jobs;
 mod microbenchmarks;
 mod runs;
 #[cfg(target_os = "linux")]
