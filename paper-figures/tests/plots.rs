@@ -16,7 +16,7 @@ fn budgeted(interferers: &[&str], budgets: &[u32]) -> Tables {
     let line = |mechanism: &str, interferer: &str, slowdown: usize, paced: &str| {
         format!(
             "cuda,card,4,{mechanism},chase,{interferer},1,1,1,1,1,1,1,{slowdown},,,graph,,,1,0,\
-             correct,,,,0.25,{paced}"
+             correct,,,,0.25,{paced},false"
         )
     };
     let mut lines = vec![line("sm", "idle", 0, ",")];
