@@ -8,6 +8,7 @@ use fgpu_core::{
 use crate::grid::{Grid, Room, accesses, describe};
 
 const MAX_WARPS_PER_BLOCK: u64 = 32;
+const MAX_BUFFERS: usize = u16::MAX as usize;
 const PREVIEW_ROUNDS: u32 = 8;
 const MIN_BUDGET: Bandwidth = Bandwidth::gb_per_s(1);
 
@@ -62,6 +63,9 @@ pub(crate) fn check_tenant(
             "`{name}` needs {footprint} of memory, and its partition of {} holds {limit}",
             profile.name
         ));
+    }
+    if program.buffers.len() > MAX_BUFFERS {
+        return Err(format!("`{name}` has over {MAX_BUFFERS} buffers"));
     }
     if program.steps.is_empty() {
         return Err(format!("a job of `{name}` has no steps"));

@@ -1,4 +1,6 @@
-//! The tags of a sectored, set-associative cache with LRU replacement, for the L1 and the L2.
+//! The tags of an L2 slice: sectored and set-associative, with LRU replacement.
+
+use prefetch_index::prefetch_index;
 
 use crate::engine::{NONE, Pool};
 
@@ -12,6 +14,16 @@ pub(crate) type Line = u32;
 pub(crate) type Slot = u32;
 
 const NO_LINE: Line = Line::MAX;
+/// The entries in one of the host's cache lines.
+const AHEAD: usize = 64 / size_of::<Entry>();
+/// Marks are compared this many at a time.
+const MARKS: usize = 24;
+
+/// Never zero, which stands for no line.
+#[inline]
+fn mark(line: Line) -> u16 {
+    (line.wrapping_mul(0x9E37_79B9) >> 16) as u16 | 1
+}
 
 /// The number of `sectors`.
 #[inline]
@@ -23,14 +35,25 @@ pub(crate) fn count(sectors: Sectors) -> u32 {
 /// The state of a slot.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
+    line: Line,
     pub valid: Sectors,
     pub dirty: Sectors,
     /// Sectors on their way from the next level. They pin the line.
     pub pending: Sectors,
+    /// The tenant that brought the line in.
+    owner: u8,
     /// A set's ways form a ring in the order of use, so a replacement just turns the ring.
     older: u8,
     newer: u8,
     waiters: u32,
+}
+
+/// A line that had to make room.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Evicted {
+    pub line: Line,
+    pub dirty: Sectors,
+    pub owner: u8,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +66,9 @@ struct Waiter<W> {
 /// `W` names a reader that waits for pending sectors.
 pub(crate) struct Cache<W> {
     ways: usize,
-    lines: Vec<Line>,
+    /// A short hash of each way's line, so that a miss reads little of the host's memory.
+    marks: Vec<[u16; MARKS]>,
+    marks_per_set: usize,
     entries: Vec<Entry>,
     oldest: Vec<u8>,
     waiters: Pool<Waiter<W>>,
@@ -52,24 +77,23 @@ pub(crate) struct Cache<W> {
 impl<W: Copy> Cache<W> {
     pub fn new(sets: usize, ways: usize) -> Self {
         let ring = (0..ways).map(|way| Entry {
+            line: NO_LINE,
             valid: 0,
             dirty: 0,
             pending: 0,
+            owner: 0,
             older: ((way + ways - 1) % ways) as u8,
             newer: ((way + 1) % ways) as u8,
             waiters: NONE,
         });
         Self {
             ways,
-            lines: vec![NO_LINE; sets * ways],
+            marks: vec![[0; MARKS]; sets * ways.div_ceil(MARKS)],
+            marks_per_set: ways.div_ceil(MARKS),
             entries: ring.collect::<Vec<_>>().repeat(sets),
             oldest: vec![0; sets],
             waiters: Pool::default(),
         }
-    }
-
-    pub fn sets(&self) -> usize {
-        self.oldest.len()
     }
 
     #[inline]
@@ -77,20 +101,41 @@ impl<W: Copy> Cache<W> {
         &mut self.entries[slot as usize]
     }
 
-    /// The slot that holds `line`, which becomes its set's most recently used.
-    #[inline]
-    pub fn find(&mut self, set: usize, line: Line) -> Option<Slot> {
-        let lines = &self.lines[set * self.ways..][..self.ways];
-        // Most lookups miss, and `contains` is vectorized where `position` is not.
-        if !lines.contains(&line) {
+    /// The slot that holds `line`.
+    #[inline(always)]
+    pub fn peek(&self, set: usize, line: Line) -> Option<Slot> {
+        let (marks, own) = (
+            &self.marks[set * self.marks_per_set..][..self.marks_per_set],
+            mark(line),
+        );
+        // Most lookups miss, and a fold is vectorized where a search is not.
+        let has_own = |some: &[u16; MARKS]| some.iter().fold(false, |any, &m| any | (m == own));
+        if !marks.iter().any(has_own) {
             return None;
         }
-        let way = lines.iter().position(|&held| held == line)?;
-        Some(self.touch(set, way as u8))
+        let holds =
+            |(way, &m): (usize, &u16)| m == own && self.entries[set * self.ways + way].line == line;
+        let way = marks.as_flattened().iter().enumerate().position(holds)?;
+        Some((set * self.ways + way) as Slot)
+    }
+
+    /// The slot that holds `line`, which becomes its set's most recently used.
+    #[inline(always)]
+    pub fn find(&mut self, set: usize, line: Line) -> Option<Slot> {
+        let slot = self.peek(set, line)?;
+        self.touch(set, slot);
+        Some(slot)
+    }
+
+    /// Whether a set has a slot besides `slot` that is not pinned.
+    #[inline]
+    pub fn has_spare(&self, set: usize, slot: Slot) -> bool {
+        let mut slots = set * self.ways..(set + 1) * self.ways;
+        slots.any(|other| other != slot as usize && self.entries[other].pending == 0)
     }
 
     /// The least recently used slot that is not pinned.
-    #[inline]
+    #[inline(always)]
     pub fn victim(&self, set: usize) -> Option<Slot> {
         let mut way = self.oldest[set];
         for _ in 0..self.ways {
@@ -103,28 +148,37 @@ impl<W: Copy> Cache<W> {
         None
     }
 
-    /// Gives a [`Self::victim`] to `line`. Returns the line that was there, with its dirty sectors.
-    #[inline]
-    pub fn replace(&mut self, set: usize, slot: Slot, line: Line) -> (Line, Sectors) {
-        self.touch(set, (slot as usize - set * self.ways) as u8);
-        let entry = self.entry(slot);
-        entry.valid = 0;
-        let dirty = std::mem::take(&mut entry.dirty);
-        (
-            std::mem::replace(&mut self.lines[slot as usize], line),
-            dirty,
-        )
+    /// Gives a [`Self::victim`] to a line of `owner`.
+    #[inline(always)]
+    pub fn replace(&mut self, set: usize, slot: Slot, line: Line, owner: u8) -> Option<Evicted> {
+        self.touch(set, slot);
+        let way = slot as usize - set * self.ways;
+        // A stream takes the ways in turn, and the host has long forgotten the next ones.
+        let later = if way + AHEAD < self.ways {
+            way + AHEAD
+        } else {
+            0
+        };
+        prefetch_index(&self.entries, set * self.ways + later);
+        self.marks.as_flattened_mut()[set * self.marks_per_set * MARKS + way] = mark(line);
+        let entry = &mut self.entries[slot as usize];
+        let evicted = Evicted {
+            line: std::mem::replace(&mut entry.line, line),
+            dirty: std::mem::take(&mut entry.dirty),
+            owner: std::mem::replace(&mut entry.owner, owner),
+        };
+        (std::mem::take(&mut entry.valid) != 0).then_some(evicted)
     }
 
     /// Has [`Self::fill`] report `who` once `sectors` are all valid.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self, slot: Slot, sectors: Sectors, who: W) {
         let next = self.entry(slot).waiters;
         self.entry(slot).waiters = self.waiters.insert(Waiter { who, sectors, next });
     }
 
     /// Makes pending `sectors` valid, and reports the readers that now have all they asked for.
-    #[inline]
+    #[inline(always)]
     pub fn fill(&mut self, slot: Slot, sectors: Sectors, mut served: impl FnMut(W)) {
         let entry = &mut self.entries[slot as usize];
         entry.pending &= !sectors;
@@ -142,15 +196,19 @@ impl<W: Copy> Cache<W> {
         }
     }
 
-    /// Forgets the data of all lines that are not pinned. Only for a cache that is never dirty.
-    pub fn invalidate(&mut self) {
-        for entry in self.entries.iter_mut().filter(|entry| entry.pending == 0) {
-            entry.valid = 0;
+    /// Hides those lines of `owner` from lookups that are not pinned. They keep their places.
+    pub fn forget(&mut self, owner: u8) {
+        let marks = (self.marks.as_flattened_mut()).chunks_mut(self.marks_per_set * MARKS);
+        for (marks, entries) in marks.zip(self.entries.chunks(self.ways)) {
+            for (mark, entry) in marks.iter_mut().zip(entries) {
+                *mark *= u16::from(entry.owner != owner || entry.pending != 0);
+            }
         }
     }
 
-    #[inline]
-    fn touch(&mut self, set: usize, way: u8) -> Slot {
+    #[inline(always)]
+    fn touch(&mut self, set: usize, slot: Slot) {
+        let way = (slot as usize - set * self.ways) as u8;
         let ring = &mut self.entries[set * self.ways..][..self.ways];
         let oldest = self.oldest[set];
         let Entry { older, newer, .. } = ring[usize::from(way)];
@@ -164,7 +222,6 @@ impl<W: Copy> Cache<W> {
             ring[usize::from(way)].older = newest;
             ring[usize::from(way)].newer = oldest;
         }
-        (set * self.ways + usize::from(way)) as Slot
     }
 }
 
@@ -176,7 +233,7 @@ mod tests {
 
     fn install(cache: &mut Cache<char>, line: Line) -> Slot {
         let slot = cache.victim(0).unwrap();
-        cache.replace(0, slot, line);
+        cache.replace(0, slot, line, 0);
         slot
     }
 
@@ -224,7 +281,6 @@ mod tests {
         let mut served = String::new();
         cache.fill(slot, 0b01, |who| served.push(who));
         assert_eq!(served, "a");
-        cache.invalidate();
         cache.fill(slot, 0b10, |who| served.push(who));
         assert_eq!(served, "ab");
     }

@@ -1,11 +1,15 @@
 //! The block scheduler: it decides which SM gets which kernel's next block.
 //!
-//! It deals blocks to the SMs in rotation, to each that has room. An SM is kept for the oldest
-//! kernel that could still use it, so a younger one gets only what is left over.
+//! It deals blocks to the GPCs in rotation, and within each to its TPCs, wherever there is room.
+//! An SM is kept for the oldest kernel that could still use it, so a younger one gets only what is
+//! left over.
 
-use fgpu_core::{Grant, SmProfile};
+use fgpu_core::{Grant, Profile};
 
 use crate::grid::{Grid, Room};
+
+/// Successive SMs form a TPC, on the chips whose TPCs matter.
+const SMS_PER_TPC: usize = 2;
 
 /// A block and the SM that it starts on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,9 +41,11 @@ struct Client {
 }
 
 impl Client {
-    fn wants(&self, sm: usize) -> bool {
+    /// It joins another tenant on an SM only if it may occupy more than are `empty`.
+    fn wants(&self, sm: usize, is_empty: bool, empty: usize) -> bool {
         let here = self.by_sm[sm];
-        !self.is_paused && here.is_allowed && (here.blocks > 0 || self.credits > 0)
+        let spare = if is_empty { 0 } else { empty };
+        !self.is_paused && here.is_allowed && (here.blocks > 0 || self.credits > spare)
     }
 
     fn room_taken(&self, sm: usize) -> Room {
@@ -52,10 +58,32 @@ impl Client {
     }
 }
 
+/// A ring through the GPCs and their ports in turn, which meets one SM of every TPC before the
+/// other of any.
+fn successors(profile: &Profile) -> Vec<usize> {
+    let sm_gpcs = profile.layout().sm_gpcs;
+    let sharers = (profile.crossbar.port.as_ref()).map_or(1, |port| usize::from(port.sms));
+    let mut order: Vec<usize> = (0..sm_gpcs.len()).collect();
+    order.sort_by_key(|&sm| {
+        let in_gpc = sm - sm_gpcs.partition_point(|&gpc| gpc < sm_gpcs[sm]);
+        (in_gpc % SMS_PER_TPC, in_gpc % sharers, in_gpc)
+    });
+    let mut successors = vec![0; order.len()];
+    for (place, &sm) in order.iter().enumerate() {
+        successors[sm] = order[(place + 1) % order.len()];
+    }
+    successors
+}
+
 pub(crate) struct Distributor {
     capacity: Room,
     sm_count: usize,
+    /// By SM, the one that is dealt to next.
+    successors: Vec<usize>,
     clients: Vec<Client>,
+    /// By SM, how many tenants have blocks there, and how many SMs have none.
+    occupants: Vec<u8>,
+    empty: usize,
     /// The tenants that have blocks to place, the oldest kernel first.
     queue: Vec<usize>,
     cursor: usize,
@@ -64,7 +92,9 @@ pub(crate) struct Distributor {
 }
 
 impl Distributor {
-    pub fn new(sm: &SmProfile, sm_count: usize, grants: &[Grant]) -> Self {
+    pub fn new(profile: &Profile, grants: &[Grant]) -> Self {
+        let successors = successors(profile);
+        let sm_count = successors.len();
         let client = |grant: &Grant| {
             let presence = |sm| Presence {
                 is_allowed: grant.sms.as_ref().is_none_or(|sms| sms.contains(sm)),
@@ -79,9 +109,12 @@ impl Distributor {
             }
         };
         Self {
-            capacity: Room::of_sm(sm),
+            capacity: Room::of_sm(&profile.sm),
+            successors,
             sm_count,
             clients: grants.iter().map(client).collect(),
+            occupants: vec![0; sm_count],
+            empty: sm_count,
             queue: Vec::new(),
             cursor: 0,
             candidates: 0,
@@ -94,7 +127,7 @@ impl Distributor {
         (client.grid, client.placed) = (grid, 0);
         client.by_sm.iter_mut().for_each(|sm| sm.was_used = false);
         self.queue.push(tenant);
-        self.candidates = self.sm_count;
+        (self.cursor, self.candidates) = (0, self.sm_count);
     }
 
     /// Frees the room of one of a tenant's blocks.
@@ -103,6 +136,8 @@ impl Distributor {
         client.by_sm[sm].blocks -= 1;
         let leaves = client.by_sm[sm].blocks == 0;
         client.credits += usize::from(leaves);
+        self.occupants[sm] -= u8::from(leaves);
+        self.empty += usize::from(self.occupants[sm] == 0);
         // No block had a place before, so only this SM can take one, unless a credit came back.
         self.candidates = if leaves || self.candidates > 0 {
             self.sm_count
@@ -121,7 +156,7 @@ impl Distributor {
     pub fn place(&mut self) -> Option<Placement> {
         while self.candidates > 0 && !self.queue.is_empty() {
             let sm = self.cursor;
-            self.cursor = (sm + 1) % self.sm_count;
+            self.cursor = self.successors[sm];
             self.candidates -= 1;
             if let Some(tenant) = self.taker(sm) {
                 return Some(self.assign(tenant, sm));
@@ -134,7 +169,8 @@ impl Distributor {
     /// The tenant whose block can start on `sm` now.
     fn taker(&self, sm: usize) -> Option<usize> {
         let mut waiting = self.queue.iter().copied();
-        let tenant = waiting.find(|&tenant| self.clients[tenant].wants(sm))?;
+        let tenant = waiting
+            .find(|&tenant| self.clients[tenant].wants(sm, self.occupants[sm] == 0, self.empty))?;
         let taken = self.clients.iter().map(|client| client.room_taken(sm));
         let needed = taken.fold(self.clients[tenant].grid.block, |sum, room| sum + room);
         needed
@@ -156,6 +192,8 @@ impl Distributor {
         let arrives = here.blocks == 0;
         here.blocks += 1;
         client.credits -= usize::from(arrives);
+        self.empty -= usize::from(self.occupants[sm] == 0);
+        self.occupants[sm] += u8::from(arrives);
         client.placed += 1;
         let is_last = client.placed == client.grid.blocks;
         if is_last {

@@ -1,16 +1,18 @@
 //! The whole chip with its tenants, and the loop that hands each event to its component.
 
-use fgpu_core::{BackendError, Cycles, Grant, Mechanism, Profile};
+use fgpu_core::{BackendError, Causes, Cycles, Grant, Mechanism, Profile, WarpOps};
 
 use crate::distributor::Distributor;
 use crate::engine::{Clock, Event, Events};
-use crate::memory::{Memory, Purpose};
+use crate::memory::{Memory, Origin, Purpose};
 use crate::sm::{Context, Sm};
 use crate::tenant::Tenant;
 use crate::turns::Turns;
 
 pub(crate) struct Gpu {
     sms: Vec<Sm>,
+    /// By tenant, the SM from whose place in the crossbar its launches read.
+    launch_sms: Vec<u16>,
     distributor: Distributor,
     turns: Option<Turns>,
     context: Context,
@@ -22,12 +24,14 @@ impl Gpu {
         profile: &Profile,
         clock: Clock,
         mechanism: Mechanism,
-        tenants: Vec<Tenant>,
+        mut tenants: Vec<Tenant>,
         grants: &[Grant],
     ) -> Self {
         let sm_count = profile.layout().sm_count();
         let mut events = Events::new();
-        tenants.iter().for_each(|tenant| tenant.submit(&mut events));
+        tenants
+            .iter_mut()
+            .for_each(|tenant| tenant.submit(&mut events));
         let mut sms: Vec<Sm> = (0..sm_count as u16)
             .map(|id| Sm::new(id, profile))
             .collect();
@@ -37,14 +41,24 @@ impl Gpu {
                 own.iter().for_each(|sm| sms[sm].pace(bytes_per_cycle));
             }
         }
+        let first_sm = |grant: &Grant| {
+            grant
+                .sms
+                .iter()
+                .flat_map(|sms| sms.iter())
+                .next()
+                .unwrap_or(0) as u16
+        };
         Self {
             sms,
-            distributor: Distributor::new(&profile.sm, sm_count, &grants[..tenants.len()]),
+            launch_sms: grants.iter().map(first_sm).collect(),
+            distributor: Distributor::new(profile, &grants[..tenants.len()]),
             turns: (!mechanism.uses_mps()).then(|| Turns::new(&profile.host, clock, tenants.len())),
             context: Context {
                 events,
-                memory: Memory::new(profile, clock),
+                memory: Memory::new(profile, clock, tenants.len()),
                 tenants,
+                round: WarpOps::default(),
                 fault: None,
             },
         }
@@ -52,6 +66,24 @@ impl Gpu {
 
     pub fn tenants(&mut self) -> &mut [Tenant] {
         &mut self.context.tenants
+    }
+
+    /// What each tenant's requests have met since the last call.
+    pub fn explain(&mut self, clock: Clock) -> Vec<Causes> {
+        let Context {
+            memory, tenants, ..
+        } = &mut self.context;
+        let tallies = memory.tallies.iter_mut().map(|tally| tally.take(clock));
+        let explain = |(causes, tenant): (Causes, &mut Tenant)| {
+            let kernels = std::mem::take(&mut tenant.kernels).into_iter();
+            Causes {
+                kernels: kernels
+                    .map(|(step, time)| (tenant.name_of(step), time))
+                    .collect(),
+                ..causes
+            }
+        };
+        tallies.zip(tenants).map(explain).collect()
     }
 
     /// Handles all events up to and including the cycle `until`.
@@ -68,48 +100,73 @@ impl Gpu {
     fn handle(&mut self, event: Event) {
         let context = &mut self.context;
         match event {
-            Event::Launch { tenant } => {
-                let tenant = usize::from(tenant);
-                self.distributor
-                    .launch(tenant, context.tenants[tenant].begin_step());
-                self.take_turns(|turns, events| turns.set_work(tenant, true, events));
-                self.place_blocks();
-            }
+            Event::Launch { tenant }
+            | Event::Reply(Origin {
+                purpose: Purpose::Launch,
+                tenant,
+                ..
+            }) => self.launch(tenant),
             Event::JobSeen { tenant } => {
                 context.tenants[usize::from(tenant)].see_job(&mut context.events);
             }
             Event::Turn => self.take_turns(Turns::tick),
-            Event::BlockDone { sm, tenant } => {
-                self.distributor.retire(tenant.into(), sm.into());
-                self.place_blocks();
-                self.finish_one(tenant.into());
-            }
+            Event::BlockDone { sm, tenant } => self.retire(tenant.into(), sm.into()),
+            Event::Stored { tenant } => self.end_kernel(tenant.into()),
+            Event::Release { sm, block } => self.sms[usize::from(sm)].release(block, context),
             Event::Warp { sm, warp } => self.sms[usize::from(sm)].run_warp(warp, context),
             Event::LoadStore { sm } => self.sms[usize::from(sm)].wake_load_store(context),
-            Event::Slice { slice } => context.memory.run_slice(slice, &mut context.events),
-            Event::Channel { channel } => context.memory.run_channel(channel, &mut context.events),
-            Event::Fill(fetch) => context.memory.fill(fetch, &mut context.events),
-            Event::Reply(origin) => {
-                self.sms[usize::from(origin.sm)].receive(origin, context);
-                if let Purpose::Store { tenant } = origin.purpose {
-                    self.finish_one(tenant.into());
+            Event::Inlet { inlet } => {
+                context.memory.unblock(inlet, &mut context.events);
+                while let Some(sm) = context.memory.next_sender(inlet) {
+                    self.sms[usize::from(sm)].wake_load_store(context);
                 }
             }
+            Event::Slice { slice } => context.memory.resume_slice(slice, &mut context.events),
+            Event::Channel { channel } => context.memory.run_channel(channel, &mut context.events),
+            Event::Crossed(origin) => context.memory.take_from_link(origin, &mut context.events),
+            Event::Reply(origin) => self.sms[usize::from(origin.sender)].receive(origin, context),
         }
+    }
+
+    /// Reads the next of a launch's commands, or starts its kernel after the last.
+    fn launch(&mut self, id: u8) {
+        let (index, context) = (usize::from(id), &mut self.context);
+        let tenant = &mut context.tenants[index];
+        if let Some(line) = tenant.next_command() {
+            let origin = Origin {
+                purpose: Purpose::Launch,
+                sender: self.launch_sms[index],
+                ticket: 0,
+                delay: 0,
+                sectors: 0b1,
+                tenant: id,
+            };
+            return (context.memory).send_launch_read(line, origin, &mut context.events);
+        }
+        (self.distributor).launch(index, tenant.begin_kernel(context.events.now()));
+        self.take_turns(|turns, events| turns.set_work(index, true, events));
+        self.place_blocks();
     }
 
     fn place_blocks(&mut self) {
         while let Some(placement) = self.distributor.place() {
-            self.sms[placement.sm].start_block(placement, &mut self.context.events);
+            self.sms[placement.sm].start_block(placement, &mut self.context);
         }
     }
 
-    /// Counts off a block or a store. A kernel ends with the last of them.
-    #[inline]
-    fn finish_one(&mut self, index: usize) {
+    /// Counts off a block. A kernel ends with the last of its blocks and stores.
+    fn retire(&mut self, index: usize, sm: usize) {
+        self.distributor.retire(index, sm);
+        self.place_blocks();
         let tenant = &mut self.context.tenants[index];
         tenant.unfinished -= 1;
-        if tenant.unfinished == 0 && !tenant.end_step(&mut self.context.events) {
+        if tenant.unfinished == 0 && !self.context.memory.await_stores(index) {
+            self.end_kernel(index);
+        }
+    }
+
+    fn end_kernel(&mut self, index: usize) {
+        if !self.context.tenants[index].end_kernel(&mut self.context.events) {
             self.take_turns(|turns, events| turns.set_work(index, false, events));
         }
     }

@@ -44,6 +44,12 @@ impl Room {
         }
     }
 
+    /// How many such blocks `limit` holds.
+    pub fn fits_in(self, limit: Self) -> u64 {
+        let fits = |count: &u64| (self * *count).excess_over(limit).is_none();
+        (1..=limit.blocks).take_while(fits).count() as u64
+    }
+
     /// The first resource of which this is more than `limit`, with both amounts.
     pub fn excess_over(self, limit: Self) -> Option<(&'static str, u64, u64)> {
         let resources = [
@@ -136,6 +142,15 @@ pub(crate) fn accesses(
     }
     ops.store(to, offset, bytes);
     Rounds::Done
+}
+
+/// A step in timelines.
+pub(crate) fn name<'a>(program: &'a Program, step: &Step) -> &'a str {
+    match step {
+        Step::Launch(launch) => &program.kernels[launch.kernel.index()].name,
+        Step::Copy { .. } => "copy",
+        Step::Fill { .. } => "fill",
+    }
 }
 
 /// A step in messages.

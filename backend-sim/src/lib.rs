@@ -15,6 +15,8 @@ mod pages;
 mod persistent;
 mod probe;
 mod run;
+mod sampling;
+mod script;
 mod sm;
 mod tenant;
 mod turns;

@@ -6,15 +6,32 @@ use rand::seq::SliceRandom;
 use crate::cache::Line;
 
 const LINES_PER_CHUNK: u32 = (CHUNK.0 / LINE_BYTES) as u32;
+const COMMAND_LINES: usize = 64;
 const CHUNKS_PER_PAGE: u32 = (PAGE.0 / CHUNK.0) as u32;
 
 /// Where the chunks of one buffer lie.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PageTable {
     chunks: Vec<u32>,
+    /// No two buffers of a run have a virtual page in common.
+    first_page: u64,
+    page_shift: u32,
+}
+
+/// All memory that a tenant's jobs touch.
+pub(crate) struct AddressSpace {
+    pub buffers: Vec<PageTable>,
+    /// The lines that launches read in turn. They are the driver's, and have no color.
+    pub commands: Vec<Line>,
 }
 
 impl PageTable {
+    /// The virtual page of a line of the buffer.
+    #[inline]
+    pub fn page_of(&self, line: u32) -> u64 {
+        self.first_page + u64::from(line >> self.page_shift)
+    }
+
     /// The physical line behind a line of the buffer.
     #[inline]
     pub fn translate(&self, line: u32) -> Option<Line> {
@@ -39,18 +56,41 @@ struct Page {
 pub(crate) struct Allocator<'a> {
     layout: &'a Layout,
     pages: Vec<Page>,
+    virtual_pages: u64,
 }
 
 impl<'a> Allocator<'a> {
     pub fn new(layout: &'a Layout, seed: Seed) -> Self {
         let numbers = scattered(layout, seed).into_iter();
         let pages = numbers.map(|number| Page { number, taken: 0 }).collect();
-        Self { layout, pages }
+        Self {
+            layout,
+            pages,
+            virtual_pages: 0,
+        }
+    }
+
+    /// Lines in different chunks of a page, and so in all colors.
+    pub fn commands(&mut self) -> Option<Vec<Line>> {
+        let page = self.allocate(PAGE, &self.layout.all_colors(), PAGE)?;
+        let line = |(nth, chunk)| chunk * LINES_PER_CHUNK + nth % LINES_PER_CHUNK;
+        Some(
+            (0..)
+                .zip(page.chunks)
+                .map(line)
+                .take(COMMAND_LINES)
+                .collect(),
+        )
     }
 
     /// Maps a buffer to chunks of `colors`, in address order within each page. With all colors
-    /// it gets whole pages, as from an ordinary driver.
-    pub fn allocate(&mut self, size: Bytes, colors: &ColorSet) -> Option<PageTable> {
+    /// it gets whole pages, as from an ordinary driver. The TLB sees pages of `page_size`.
+    pub fn allocate(
+        &mut self,
+        size: Bytes,
+        colors: &ColorSet,
+        page_size: Bytes,
+    ) -> Option<PageTable> {
         let wanted = size.0.div_ceil(CHUNK.0) as usize;
         let colors = colors.iter().fold(0, |bits, color| bits | 1_u64 << color);
         let color_of = |chunk: u32| self.layout.color_masks.index(u64::from(chunk) * CHUNK.0);
@@ -68,7 +108,13 @@ impl<'a> Allocator<'a> {
             chunks.extend(own);
         }
         chunks.truncate(wanted);
-        Some(PageTable { chunks })
+        let first_page = self.virtual_pages;
+        self.virtual_pages += size.0.div_ceil(page_size.0);
+        Some(PageTable {
+            chunks,
+            first_page,
+            page_shift: (page_size.0 / LINE_BYTES).ilog2(),
+        })
     }
 }
 
@@ -93,7 +139,7 @@ mod tests {
         let mut all = BTreeSet::new();
         for colors in ["0-3", "4-7", "0-3", "2,5", "6"] {
             let colors: ColorSet = colors.parse().unwrap();
-            let table = allocator.allocate(Bytes::mib(3), &colors).unwrap();
+            let table = allocator.allocate(Bytes::mib(3), &colors, PAGE).unwrap();
             assert_eq!(table.chunks.len(), 768);
             assert!(table.chunks.iter().all(|chunk| all.insert(*chunk)));
             let color_of = |line| {
@@ -111,7 +157,7 @@ mod tests {
         let layout = small_v100();
         let chunks = |seed| {
             let table =
-                Allocator::new(&layout, seed).allocate(Bytes::mib(16), &layout.all_colors());
+                Allocator::new(&layout, seed).allocate(Bytes::mib(16), &layout.all_colors(), PAGE);
             table.unwrap().chunks
         };
         for page in chunks(Seed(1)).chunks(CHUNKS_PER_PAGE as usize) {
@@ -128,7 +174,7 @@ mod tests {
         let mut allocator = Allocator::new(&layout, Seed(1));
         let mut fits = |size, color| {
             allocator
-                .allocate(size, &ColorSet::from_iter([color]))
+                .allocate(size, &ColorSet::from_iter([color]), PAGE)
                 .is_some()
         };
         assert!(fits(Bytes::mib(8), 0));

@@ -1,24 +1,16 @@
-//! What the paper's persistent blocks cost.
-//!
-//! A resident block takes each logical block's index from a counter in memory, and the host waits
-//! for each kernel before it launches the next.
+//! The loop of the paper's persistent blocks: a resident block takes each logical block's index
+//! from a counter in memory.
 
 use std::sync::Arc;
 
 use fgpu_core::{
-    BufferId, Bytes, Cycles, Mismatch, Outputs, Profile, Program, Role, Rounds, TenantSpec, Warp,
-    WarpOps, Workload,
+    BufferId, Bytes, Mismatch, Outputs, Program, Role, Rounds, TenantSpec, Unit, Warp, WarpOps,
+    Workload,
 };
 
 const COUNTER: Bytes = Bytes(4);
-
-/// The device as persistent blocks find it: no block waits to be placed, and no launch is queued.
-pub(crate) fn costs(profile: &Profile) -> Profile {
-    let mut profile = profile.clone();
-    profile.sm.block_latency = Cycles(0);
-    profile.host.kernel_gap_ns = profile.host.completion_ns + profile.host.launch_ns;
-    profile
-}
+/// What each warp runs to read the index and to test it.
+const LOOP_INSTRUCTIONS: u32 = 8;
 
 /// `tenant` with the loop around each of its kernels.
 pub(crate) fn wrap(tenant: &TenantSpec) -> TenantSpec {
@@ -58,6 +50,7 @@ impl Workload for Looped {
                 ops.wait();
             }
             ops.barrier();
+            ops.compute(Unit::Alu, LOOP_INSTRUCTIONS);
         }
         self.body.accesses(warp, round, ops)
     }

@@ -1,15 +1,16 @@
 //! One run: a plan becomes grants and page tables, and the chip runs for as long as it is asked to.
 
 use fgpu_core::{
-    Backend, BackendError, Coloring, Confinement, Grant, Granted, HostProfile, Interval, Mechanism,
-    Nanos, Observed, OutputCheck, Partition, Plan, Run, Seed, Sharing, Submission, TenantSpec,
+    Backend, BackendError, Causes, Coloring, Confinement, Cycles, Grant, Granted, Interval,
+    Mechanism, Nanos, Observed, OutputCheck, PAGE, Partition, Plan, Run, Seed, Sharing, TenantSpec,
 };
 
 use crate::admission::check_partition_count;
 use crate::engine::Clock;
 use crate::gpu::Gpu;
-use crate::pages::Allocator;
-use crate::tenant::Tenant;
+use crate::pages::{AddressSpace, Allocator};
+use crate::sampling::Cast;
+use crate::tenant::{Host, Tenant, Timing};
 use crate::{Simulator, persistent};
 
 pub(crate) struct Simulation<'a> {
@@ -18,6 +19,8 @@ pub(crate) struct Simulation<'a> {
     mechanism: Mechanism,
     seed: Seed,
     gpu: Option<Gpu>,
+    /// How many times faster the run's clock goes than the simulation's.
+    speedup: f64,
     now: Nanos,
 }
 
@@ -31,6 +34,7 @@ impl<'a> Simulation<'a> {
             mechanism,
             seed,
             gpu: None,
+            speedup: 1.0,
             now: Nanos(0),
         }
     }
@@ -71,29 +75,46 @@ impl<'a> Simulation<'a> {
     }
 
     /// Gives each tenant its memory.
-    fn load(
+    fn allocate(
         &self,
         tenants: &[TenantSpec],
         grants: &[Grant],
-        host: &HostProfile,
-    ) -> Result<Vec<Tenant>, BackendError> {
-        let layout = &self.simulator.layout;
+    ) -> Result<Vec<AddressSpace>, BackendError> {
+        let Simulator {
+            profile, layout, ..
+        } = self.simulator;
         let mut allocator = Allocator::new(layout, self.seed.derive("pages"));
-        let load = |(id, (tenant, grant)): (u16, (&TenantSpec, &Grant))| {
+        let small_pages = profile
+            .tlb
+            .as_ref()
+            .filter(|_| self.mechanism.colors_memory());
+        let page_size = small_pages.map_or(PAGE, |tlb| tlb.colored_page_size);
+        let allocate = |(tenant, grant): (&TenantSpec, &Grant)| {
             let colors = grant.colors.clone().unwrap_or_else(|| layout.all_colors());
-            let buffers = tenant.workload.program().buffers.iter();
-            let tables = buffers.map(|buffer| {
-                allocator.allocate(buffer.size, &colors).ok_or_else(|| {
-                    BackendError::Unsupported(format!(
-                        "{} has too few free pages in colors {colors} for `{}` of `{}`",
-                        layout.name, buffer.name, tenant.spec.kind
-                    ))
-                })
+            let no_room = |what: &str| {
+                BackendError::Unsupported(format!(
+                    "{} has too few free pages in colors {colors} for {what} of `{}`",
+                    layout.name, tenant.spec.kind
+                ))
+            };
+            let commands = allocator
+                .commands()
+                .ok_or_else(|| no_room("the launches"))?;
+            let buffers = tenant.workload.program().buffers.iter().map(|buffer| {
+                let table = allocator.allocate(buffer.size, &colors, page_size);
+                table.ok_or_else(|| no_room(&format!("`{}`", buffer.name)))
             });
-            let tables = tables.collect::<Result<_, _>>()?;
-            Ok(Tenant::new(id, tenant, tables, host, self.clock))
+            let buffers = buffers.collect::<Result<_, _>>()?;
+            Ok(AddressSpace { buffers, commands })
         };
-        (0..).zip(tenants.iter().zip(grants)).map(load).collect()
+        tenants.iter().zip(grants).map(allocate).collect()
+    }
+
+    /// Where tenants take turns at the SMs, the lengths of their kernels decide who waits, so no
+    /// shorter ones can stand for them.
+    fn may_sample(&self, tenants: usize) -> bool {
+        let take_turns = matches!(self.mechanism, Mechanism::TimeSlice | Mechanism::Mps);
+        self.simulator.samples && !(take_turns && tenants > 1)
     }
 }
 
@@ -104,20 +125,35 @@ impl Run for Simulation<'_> {
         let (profile, mechanism) = (&self.simulator.profile, self.mechanism);
         let asked = plan.partitions()[0].confinement;
         let confinement = (mechanism.confines_sms()).then(|| asked.unwrap_or(profile.confinement));
-        let (profile, tenants) = match confinement {
-            Some(Confinement::Persistent) => (
-                persistent::costs(profile),
-                tenants.iter().map(persistent::wrap).collect(),
-            ),
-            Some(Confinement::Green) | None => (profile.clone(), tenants.to_vec()),
+        let (mut profile, mut tenants) = (profile.clone(), tenants.to_vec());
+        if confinement == Some(Confinement::Persistent) {
+            // The blocks are resident already.
+            profile.sm.block_latency = Cycles(0);
+            tenants = tenants.iter().map(persistent::wrap).collect();
+        }
+        let memories = self.allocate(&tenants, &grants)?;
+        let sampled = self.may_sample(tenants.len());
+        let Cast { scripts, speedup } = if sampled {
+            Cast::sampled(&profile, &tenants, &grants)
+        } else {
+            Cast::exact(&tenants)
         };
-        let tenants = self.load(&tenants, &grants, &profile.host)?;
+        let timing = Timing {
+            clock: self.clock,
+            speedup,
+            host: Host::new(&profile.host, confinement, self.clock),
+        };
+        let parts = (0..).zip(&tenants).zip(memories.into_iter().zip(scripts));
+        let tenants = parts
+            .map(|((id, spec), (memory, scripts))| Tenant::new(id, spec, memory, scripts, timing))
+            .collect();
+        self.speedup = speedup.unwrap_or(1.0);
         self.gpu = Some(Gpu::new(&profile, self.clock, mechanism, tenants, &grants));
         Ok(Granted {
             confinement,
             coloring: mechanism.colors_memory().then_some(Coloring::Pages),
-            submission: Submission::Stream,
-            sampled: false,
+            submission: profile.host.submission,
+            sampled,
             partitions: grants,
         })
     }
@@ -129,13 +165,23 @@ impl Run for Simulation<'_> {
             start: self.now,
             end: until.max(self.now),
         };
-        gpu.run(self.clock.cycles(span.end))?;
+        gpu.run(Cycles(
+            (self.clock.cycles(span.end).0 as f64 / self.speedup) as u64,
+        ))?;
         self.now = span.end;
         Ok(Observed {
             now: self.now,
             tenants: gpu.tenants().iter_mut().map(|t| t.report(span)).collect(),
             clock: None,
         })
+    }
+
+    fn speedup(&self) -> f64 {
+        self.speedup
+    }
+
+    fn explain(&mut self) -> Option<Vec<Causes>> {
+        Some(self.gpu.as_mut()?.explain(self.clock))
     }
 
     fn finish(self: Box<Self>) -> Result<OutputCheck, BackendError> {

@@ -64,6 +64,12 @@ pub trait Run {
     /// since the last call.
     fn advance(&mut self, until: Nanos) -> Result<Observed, BackendError>;
 
+    /// How many times faster the run's clock goes than what is simulated, if it is sampled.
+    #[doc(hidden)]
+    fn speedup(&self) -> f64 {
+        1.0
+    }
+
     /// For each tenant, what its requests met since the last call. Only a simulator can tell.
     #[doc(hidden)]
     fn explain(&mut self) -> Option<Vec<Causes>> {

@@ -36,8 +36,8 @@ pub use policy::ColorPair;
 pub use policy::{Equal, Infeasible, Policy, Predictor, SharedColors, View, Weighted};
 #[doc(hidden)]
 pub use profile::{
-    CrossbarProfile, DramProfile, DramTiming, HostProfile, L1Profile, L2Profile, LinkProfile,
-    SmProfile,
+    CrossbarProfile, DramProfile, DramRefresh, DramTiming, HostProfile, L1Profile, L2Profile,
+    LinkProfile, PortProfile, SmProfile, TlbProfile,
 };
 pub use profile::{Profile, ProfileError};
 pub use seed::Seed;

@@ -93,11 +93,13 @@ fn a_chip_with_one_side_gets_a_profile_that_runs() {
 #[test]
 fn a_chip_with_two_sides_gets_its_gpcs_and_its_link() {
     let (folder, hidden) = (tempdir().unwrap(), Profile::built_in("h100").unwrap());
-    let (found, report) = probed(folder.path(), &hidden);
+    let (mut found, report) = probed(folder.path(), &hidden);
+    // Nothing tells which side is the first.
+    found.gpcs.sort();
     assert_eq!(found.gpcs, hidden.gpcs);
     assert!(report.contains("0xb3000"), "{report}");
     let link = found.crossbar.link.unwrap();
-    assert!(link.latency.0.abs_diff(200) < 20, "{link:?}");
+    assert!(link.latency.0.abs_diff(193) < 20, "{link:?}");
     assert!((500.0..=560.0).contains(&link.bytes_per_cycle), "{link:?}");
 }
 

@@ -41,6 +41,12 @@ impl<T> Pool<T> {
         slot
     }
 
+    /// Has the host fetch the start of a slot that will soon be used.
+    #[inline]
+    pub fn prefetch(&self, slot: u32) {
+        prefetch_index::prefetch_index(&self.slots, slot as usize);
+    }
+
     #[inline]
     pub fn release(&mut self, slot: u32) {
         self.free.push(slot);

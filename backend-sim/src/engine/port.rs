@@ -30,6 +30,19 @@ impl Port {
         Cycles(self.busy_until / TICKS_PER_CYCLE)
     }
 
+    /// Keeps it from starting anything before `end`.
+    #[inline]
+    pub fn pause_until(&mut self, end: Cycles) {
+        self.busy_until = self.busy_until.max(end.0 * TICKS_PER_CYCLE);
+    }
+
+    /// Like [`Self::reserve`], for items that go at the rate of `other`.
+    #[inline]
+    pub fn reserve_as(&mut self, other: &Self, now: Cycles, items: u32) {
+        self.pause_until(now);
+        self.busy_until += u64::from(items) * other.ticks_per_item;
+    }
+
     /// Queues `items` behind earlier ones, and returns the cycle in which they start.
     #[inline]
     pub fn reserve(&mut self, now: Cycles, items: u32) -> Cycles {

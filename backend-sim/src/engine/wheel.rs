@@ -4,27 +4,16 @@ use std::collections::BTreeMap;
 
 use fgpu_core::Cycles;
 
-use super::{NONE, Pool};
-
 const SPAN: usize = 1 << 12;
-
-#[derive(Clone, Copy)]
-struct Node<E> {
-    event: E,
-    next: u32,
-}
-
-#[derive(Clone, Copy)]
-struct List {
-    head: u32,
-    tail: u32,
-}
 
 /// Gives events in the order of their cycles, and within a cycle in the order of scheduling.
 pub(crate) struct Wheel<E> {
     now: Cycles,
-    nodes: Pool<Node<E>>,
-    lists: Box<[List; SPAN]>,
+    lists: Box<[Vec<E>; SPAN]>,
+    /// How many events of this cycle's list have been taken.
+    taken: usize,
+    /// Emptied lists, which are still in the host's cache.
+    spare: Vec<Vec<E>>,
     /// A bit for each list that holds events.
     occupied: [u64; SPAN / 64],
     /// Events beyond the wheel, by cycle and serial number.
@@ -34,14 +23,11 @@ pub(crate) struct Wheel<E> {
 
 impl<E: Copy> Wheel<E> {
     pub fn new() -> Self {
-        let empty = List {
-            head: NONE,
-            tail: NONE,
-        };
         Self {
             now: Cycles(0),
-            nodes: Pool::default(),
-            lists: Box::new([empty; SPAN]),
+            lists: Box::new([const { Vec::new() }; SPAN]),
+            taken: 0,
+            spare: Vec::new(),
             occupied: [0; SPAN / 64],
             distant: BTreeMap::new(),
             serial: 0,
@@ -54,7 +40,7 @@ impl<E: Copy> Wheel<E> {
         self.now
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn schedule(&mut self, at: Cycles, event: E) {
         debug_assert!(at >= self.now, "an event was scheduled in the past");
         if self.is_near(at) {
@@ -64,21 +50,19 @@ impl<E: Copy> Wheel<E> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn schedule_after(&mut self, delay: Cycles, event: E) {
         self.schedule(self.now + delay, event);
     }
 
     /// Takes the next event, unless it comes after `until`.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, until: Cycles) -> Option<E> {
-        if self.lists[slot(self.now)].head == NONE {
+        if self.taken == self.lists[slot(self.now)].len() {
             self.turn(until)?;
         }
-        let list = &mut self.lists[slot(self.now)];
-        let Node { event, next } = self.nodes[list.head];
-        self.nodes.release(list.head);
-        list.head = next;
+        let event = self.lists[slot(self.now)][self.taken];
+        self.taken += 1;
         Some(event)
     }
 
@@ -87,18 +71,15 @@ impl<E: Copy> Wheel<E> {
         at.0 - self.now.0 < SPAN as u64
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, at: Cycles, event: E) {
-        let node = self.nodes.insert(Node { event, next: NONE });
         let slot = slot(at);
         let list = &mut self.lists[slot];
-        if list.head == NONE {
-            list.head = node;
+        if list.is_empty() {
+            *list = self.spare.pop().unwrap_or_default();
             self.occupied[slot / 64] |= 1 << (slot % 64);
-        } else {
-            self.nodes[list.tail].next = node;
         }
-        list.tail = node;
+        list.push(event);
     }
 
     #[cold]
@@ -111,6 +92,10 @@ impl<E: Copy> Wheel<E> {
     fn turn(&mut self, until: Cycles) -> Option<()> {
         let slot = slot(self.now);
         self.occupied[slot / 64] &= !(1 << (slot % 64));
+        if std::mem::take(&mut self.taken) > 0 {
+            self.lists[slot].clear();
+            self.spare.push(std::mem::take(&mut self.lists[slot]));
+        }
         let next = self.next_near().or_else(|| self.next_distant());
         self.now = next.filter(|&next| next <= until)?;
         while self.next_distant().is_some_and(|at| self.is_near(at)) {

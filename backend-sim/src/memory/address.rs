@@ -1,5 +1,8 @@
 //! From a physical line to its side, slice, set, channel, bank and row.
 
+use std::collections::BTreeMap;
+use std::iter::repeat_n;
+
 use fgpu_core::{LINE_BYTES, Profile, XorHash};
 
 use crate::cache::Line;
@@ -27,6 +30,10 @@ pub(super) struct AddressMap {
     /// The hashes are linear, so those of a line are the XOR of those of its number's four bytes.
     hashes_by_byte: Box<[[u64; 256]; 4]>,
     color_sides: Vec<u8>,
+    /// By slice.
+    slice_sides: Vec<u8>,
+    /// By slice, the one on the other side that keeps copies of its lines. Empty without sides.
+    twins: Vec<u16>,
     channels_per_module: u32,
     slice_bits: u32,
     piece_shift: u32,
@@ -49,8 +56,11 @@ impl AddressMap {
             fields.into_iter().map(field).sum()
         };
         let table = |byte| std::array::from_fn(|value| hashes(byte, value));
+        let slice_sides = slice_sides(profile);
         Self {
             hashes_by_byte: Box::new(std::array::from_fn(table)),
+            twins: twins(&slice_sides),
+            slice_sides,
             color_sides: profile.color_sides.iter().map(|&side| side as u8).collect(),
             channels_per_module: dram.channels_per_module,
             slice_bits: l2.slice_masks.masks().len() as u32,
@@ -64,7 +74,10 @@ impl AddressMap {
         let tables = self.hashes_by_byte.iter().zip(line.to_le_bytes());
         let hashes = tables.fold(0, |sum, (table, byte)| sum ^ table[usize::from(byte)]);
         let field = |shift: u32| (hashes >> shift) as u8;
-        let in_module = (line >> self.piece_shift) % self.channels_per_module;
+        let in_module = match self.channels_per_module {
+            1 => 0,
+            channels => (line >> self.piece_shift) % channels,
+        };
         let channel = u32::from(field(MODULE)) * self.channels_per_module + in_module;
         Place {
             side: self.color_sides[usize::from(field(COLOR))],
@@ -83,11 +96,52 @@ impl AddressMap {
     pub fn channel_of(&self, slice: u16) -> u16 {
         slice >> self.slice_bits
     }
+
+    #[inline]
+    pub fn side_of(&self, slice: u16) -> u8 {
+        self.slice_sides[usize::from(slice)]
+    }
+
+    #[inline]
+    pub fn has_sides(&self) -> bool {
+        !self.twins.is_empty()
+    }
+
+    #[inline]
+    pub fn twin_of(&self, slice: u16) -> u16 {
+        self.twins[usize::from(slice)]
+    }
+}
+
+fn slice_sides(profile: &Profile) -> Vec<u8> {
+    let Profile { l2, dram, .. } = profile;
+    // Both hashes are linear and the module decides the color, so one address a module tells.
+    let mut addresses = BTreeMap::from([(0, 0)]);
+    for bit in (0..u64::BITS).map(|bit| 1_u64 << bit) {
+        for address in addresses.clone().into_values() {
+            let module = dram.module_masks.index(address | bit);
+            addresses.entry(module).or_insert(address | bit);
+        }
+    }
+    let per_module = (dram.channels_per_module as usize) << l2.slice_masks.masks().len();
+    let side = |address| profile.color_sides[profile.color_masks.index(address)] as u8;
+    let slices = |address| repeat_n(side(address), per_module);
+    addresses.into_values().flat_map(slices).collect()
+}
+
+/// Pairs the slices of the two sides in their order.
+fn twins(sides: &[u8]) -> Vec<u16> {
+    let of_side = |side| (0..).zip(sides).filter(move |(_, own)| **own == side);
+    let twin = |(slice, &side): (u16, &u8)| {
+        let rank = of_side(side).position(|(other, _)| other == slice)?;
+        Some(of_side(1 - side).cycle().nth(rank)?.0)
+    };
+    (0..).zip(sides).map_while(twin).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::{BTreeMap, BTreeSet};
+    use std::collections::BTreeSet;
 
     use fgpu_core::Seed;
 
@@ -122,7 +176,10 @@ mod tests {
             let map = AddressMap::new(&profile);
             let mut colors = BTreeMap::<u16, BTreeSet<usize>>::new();
             for line in some_lines(&profile) {
-                let channel = map.channel_of(map.place(line).slice);
+                let Place { slice, side, .. } = map.place(line);
+                assert_eq!(map.side_of(slice), side);
+                assert!(!map.has_sides() || map.side_of(map.twin_of(slice)) != side);
+                let channel = map.channel_of(slice);
                 let color = profile.color_masks.index(u64::from(line) * LINE_BYTES);
                 colors.entry(channel).or_default().insert(color);
             }

@@ -1,70 +1,84 @@
-//! An L2 slice: a write-back cache that serves its queue in order.
+//! An L2 slice: a write-back cache that serves its queues in order.
 //!
-//! A load fetches only the sectors that it lacks, and a store fetches nothing.
+//! A load fetches only the sectors that it lacks, and a store fetches nothing. On a chip with two
+//! sides an SM asks its own side only. The slice there keeps a clean copy of a far line, and passes
+//! misses and stores on to the line's home.
 
 use std::collections::VecDeque;
 
-use fgpu_core::{Cycles, Profile};
+use fgpu_core::{Cycles, Profile, SECTOR_BYTES};
 
-use super::address::Place;
-use super::{Fetch, Origin, Purpose};
-use crate::cache::{Cache, Line, Sectors, count};
-use crate::engine::Port;
+use super::request::{Origin, Purpose, Request};
+use crate::cache::{Cache, Evicted, Line, Sectors, Slot, count};
+use crate::engine::{Alarm, Port};
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Request {
-    pub line: Line,
-    pub place: Place,
-    pub origin: Origin,
-}
-
-/// What serving a request asks of the DRAM and the crossbar.
+/// What serving a request asks of the DRAM, the link and the crossbar.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Served {
     pub request: Request,
-    pub fetch: Option<Fetch>,
-    pub write_back: Option<(Line, Sectors)>,
+    pub slot: Slot,
+    /// What must come from the next level into `slot`.
+    pub lacking: Sectors,
+    pub evicted: Option<Evicted>,
     /// Whether it can be answered now. If not, [`Slice::fill`] answers it.
     pub is_complete: bool,
+    /// A stalled SM, whose request has now found room.
+    pub admitted: Option<u16>,
 }
 
-/// What the first request waits for.
+/// What a request waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stall {
-    /// The slice moves earlier requests' data until this cycle.
-    Busy(Cycles),
     /// Room in the channel's queue.
     Dram,
-    /// An MSHR, or a way that is not pinned.
-    Fill,
+    /// An MSHR, a turn on the link, or a way that is not pinned.
+    Answer,
 }
 
 pub(super) struct Slice {
-    /// Requests beyond the first `capacity` stand for SMs that are stalled, one each.
+    index: u16,
+    /// Requests beyond the first `capacity` stand for inlets that are blocked, one each.
     queue: VecDeque<Request>,
     capacity: usize,
-    /// A waiter is the slice's side and a request's origin.
-    cache: Cache<(u8, Origin)>,
-    data: Port,
+    /// From the other side. They have a queue of their own, or the sides could wait for each other.
+    visitors: VecDeque<Request>,
+    cache: Cache<Origin>,
+    pub data: Port,
+    store_rate: Port,
+    /// The sectors that are fetched along with each set of sectors.
+    widened: [Sectors; 16],
     free_mshrs: u32,
-    awaits_fill: bool,
+    link_credits: u32,
+    pub alarm: Alarm,
+    pub awaits_dram: bool,
+    pub awaits_answer: bool,
 }
 
 impl Slice {
-    pub fn new(Profile { l2, crossbar, .. }: &Profile) -> Self {
+    pub fn new(index: u16, Profile { l2, crossbar, .. }: &Profile) -> Self {
+        let grain = (l2.fetch_size.0 / SECTOR_BYTES) as usize;
+        let pieces = || (0..4).step_by(grain).map(|at| ((1 << grain) - 1) << at);
+        let widen = |sectors| pieces().filter(|&piece| piece & sectors as u8 != 0).sum();
         Self {
+            index,
             queue: VecDeque::new(),
             capacity: crossbar.queue as usize,
+            visitors: VecDeque::new(),
             cache: Cache::new(1 << l2.set_masks.masks().len(), l2.ways as usize),
             data: Port::for_sectors(l2.bytes_per_cycle),
+            store_rate: Port::for_sectors(l2.store_bytes_per_cycle),
+            widened: std::array::from_fn(widen),
             free_mshrs: l2.mshrs,
-            awaits_fill: false,
+            link_credits: crossbar.link.as_ref().map_or(0, |link| link.requests),
+            alarm: Alarm::default(),
+            awaits_dram: false,
+            awaits_answer: false,
         }
     }
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.queue.is_empty()
+        self.queue.is_empty() && self.visitors.is_empty()
     }
 
     /// Queues a request, and says whether there was room for it.
@@ -74,80 +88,149 @@ impl Slice {
         self.queue.len() <= self.capacity
     }
 
-    /// The stalled SM whose request found room when the last one was served.
+    /// Queues a request from the other side, whose credits limit how many there are.
     #[inline]
-    pub fn admitted(&self) -> Option<u16> {
-        let request = self.queue.get(self.capacity - 1)?;
-        Some(request.origin.sm)
+    pub fn push_visitor(&mut self, request: Request) {
+        self.visitors.push_back(request);
     }
 
-    /// Serves the first request, of which there must be one.
-    #[inline]
+    /// Serves the older of the queues' first requests, or else the other. There must be one.
+    #[inline(always)]
     pub fn serve(&mut self, now: Cycles, dram_has_room: bool) -> Result<Served, Stall> {
-        if now < self.data.free_at() {
-            return Err(Stall::Busy(self.data.free_at()));
+        let has_own = !self.queue.is_empty();
+        let mut has_choice = has_own && !self.visitors.is_empty();
+        let mut visitors = !has_own
+            || (has_choice && self.visitors[0].since.age(now) > self.queue[0].since.age(now));
+        let mut stall = Stall::Answer;
+        loop {
+            match self.serve_from(visitors, now, dram_has_room) {
+                Ok(served) => return Ok(served),
+                Err(Stall::Dram) => stall = Stall::Dram,
+                Err(Stall::Answer) => {}
+            }
+            if !std::mem::take(&mut has_choice) {
+                return Err(stall);
+            }
+            visitors = !visitors;
         }
-        let request = self.queue[0];
+    }
+
+    #[inline(always)]
+    fn serve_from(
+        &mut self,
+        visitors: bool,
+        now: Cycles,
+        dram_has_room: bool,
+    ) -> Result<Served, Stall> {
+        let request = if visitors {
+            self.visitors[0]
+        } else {
+            self.queue[0]
+        };
         let Request {
-            line,
-            place,
-            origin,
+            line, home, origin, ..
         } = request;
-        let set = usize::from(place.set);
-        let is_store = matches!(origin.purpose, Purpose::Store { .. });
+        let (set, is_far) = (usize::from(home.set), home.slice != self.index);
+        let writes = origin.purpose.writes();
         let found = self.cache.find(set, line);
         let Some(slot) = found.or_else(|| self.cache.victim(set)) else {
-            return Err(self.await_fill());
+            return Err(self.await_answer());
         };
         let entry = *self.cache.entry(slot);
-        let (held, evicts) = match found {
+        let (held, writes_back) = match found {
             Some(_) => (entry.valid | entry.pending, false),
             None => (0, entry.dirty != 0),
         };
-        let sectors = if is_store { 0 } else { origin.sectors & !held };
-        if sectors != 0 && self.free_mshrs == 0 {
-            return Err(self.await_fill());
+        let misses = !writes && origin.sectors & !held != 0;
+        let widened = self.widened[usize::from(origin.sectors % 16)];
+        let lacking = if misses { widened & !held } else { 0 };
+        let (crosses, fetches) = (is_far && (misses || writes), !is_far && misses);
+        // Copies leave a way to the set's own lines, for which the other side may be waiting.
+        if (fetches && self.free_mshrs == 0)
+            || (crosses && self.link_credits == 0)
+            || (crosses && entry.pending == 0 && misses && !self.cache.has_spare(set, slot))
+        {
+            return Err(self.await_answer());
         }
-        if (sectors != 0 || evicts) && !dram_has_room {
+        if (fetches || writes_back) && !dram_has_room {
             return Err(Stall::Dram);
         }
 
-        self.queue.pop_front();
-        self.data.reserve(now, count(origin.sectors));
-        let replaced = found.is_none().then(|| self.cache.replace(set, slot, line));
+        let admitted = self.pop(visitors);
+        let sectors = count(origin.sectors);
+        match (writes, is_far) {
+            (false, _) => _ = self.data.reserve(now, sectors),
+            (true, false) => self.data.reserve_as(&self.store_rate, now, sectors),
+            // It only passes through.
+            (true, true) => {}
+        }
+        self.free_mshrs -= u32::from(fetches);
+        self.link_credits -= u32::from(crosses);
+        let evicted = match found {
+            Some(_) => None,
+            None => self.cache.replace(set, slot, line, origin.tenant),
+        };
         let entry = self.cache.entry(slot);
-        entry.pending |= sectors;
-        if is_store {
+        entry.pending |= lacking;
+        if writes {
             entry.valid |= origin.sectors;
-            entry.dirty |= origin.sectors;
+            entry.dirty |= if is_far { 0 } else { origin.sectors };
         }
         let is_complete = origin.sectors & !entry.valid == 0;
         if !is_complete {
-            self.cache.wait(slot, origin.sectors, (place.side, origin));
+            self.cache.wait(slot, origin.sectors, origin);
         }
-        self.free_mshrs -= u32::from(sectors != 0);
         Ok(Served {
             request,
-            fetch: (sectors != 0).then_some(Fetch {
-                slot,
-                slice: place.slice,
-                sectors,
-            }),
-            write_back: replaced.filter(|_| evicts),
+            slot,
+            lacking,
+            evicted,
             is_complete,
+            admitted,
         })
     }
 
-    /// Takes data from DRAM and answers the requests that it completes. Says whether this ends a
-    /// [`Stall::Fill`].
     #[inline]
-    pub fn fill(&mut self, fetch: Fetch, mut reply: impl FnMut(u8, Origin)) -> bool {
+    fn pop(&mut self, visitors: bool) -> Option<u16> {
+        if visitors {
+            self.visitors.pop_front();
+            return None;
+        }
+        self.queue.pop_front();
+        let origin = self.queue.get(self.capacity - 1)?.origin;
+        (origin.purpose != Purpose::Launch).then_some(origin.sender)
+    }
+
+    /// Takes data from DRAM or over the link, and answers the requests that it completes.
+    #[inline(always)]
+    pub fn fill(&mut self, slot: Slot, sectors: Sectors, answer: impl FnMut(Origin)) {
+        self.cache.fill(slot, sectors, answer);
+    }
+
+    #[inline]
+    pub fn free_mshr(&mut self) {
         self.free_mshrs += 1;
-        self.cache
-            .fill(fetch.slot, fetch.sectors, |(side, origin)| {
-                reply(side, origin)
-            });
-        std::mem::take(&mut self.awaits_fill)
+    }
+
+    #[inline]
+    pub fn free_link_credit(&mut self) {
+        self.link_credits += 1;
+    }
+
+    /// Forgets its copy of `sectors`, which were written at their home.
+    #[inline]
+    pub fn drop_copy(&mut self, set: u16, line: Line, sectors: Sectors) {
+        if let Some(slot) = self.cache.peek(set.into(), line) {
+            let entry = self.cache.entry(slot);
+            // Readers that wait for the rest of the line count on what it has.
+            if entry.pending == 0 {
+                entry.valid &= !sectors;
+            }
+        }
+    }
+
+    pub fn forget(&mut self, tenant: u8) {
+        self.cache.forget(tenant);
     }
 
     /// Leaves `sectors` of a line, and no others, in a slice that is idle and clean.
@@ -156,7 +239,7 @@ impl Slice {
         let set = usize::from(set);
         let found = self.cache.find(set, line).or_else(|| {
             let slot = self.cache.victim(set)?;
-            self.cache.replace(set, slot, line);
+            self.cache.replace(set, slot, line, 0);
             Some(slot)
         });
         if let Some(slot) = found {
@@ -164,8 +247,8 @@ impl Slice {
         }
     }
 
-    fn await_fill(&mut self) -> Stall {
-        self.awaits_fill = true;
-        Stall::Fill
+    fn await_answer(&mut self) -> Stall {
+        self.awaits_answer = true;
+        Stall::Answer
     }
 }

@@ -4,194 +4,261 @@
 //! full slice stalls the SMs that send to it. That is how one tenant delays another.
 
 mod address;
+mod answers;
+mod controller;
 mod crossbar;
 mod dram;
+mod inlet;
 mod l2;
+mod request;
 mod shortcuts;
+mod tally;
+mod tlb;
 mod wires;
 
-use std::collections::VecDeque;
+use fgpu_core::{Cycles, Profile, Resource};
 
-use fgpu_core::{Cycles, Profile};
-
-use crate::cache::{Line, Sectors, Slot, count};
-use crate::engine::{Clock, Event, Events};
+use crate::cache::{Line, count};
+use crate::engine::{BATCH, Clock, Event, Events};
 use address::AddressMap;
+use answers::Stores;
+use controller::Controller;
 use crossbar::Crossbar;
 use dram::{Access, Channel};
-use l2::{Request, Slice, Stall};
-
-/// Who sent a request, and what for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Origin {
-    pub sm: u16,
-    pub sectors: Sectors,
-    pub purpose: Purpose,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// A load into a slot of the SM's L1.
-    Fill {
-        slot: u16,
-    },
-    /// A load that passes the L1 by.
-    Load {
-        warp: u16,
-    },
-    Store {
-        tenant: u16,
-    },
-}
-
-/// A read from DRAM into a slot of an L2 slice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Fetch {
-    slot: Slot,
-    slice: u16,
-    sectors: Sectors,
-}
-
-/// A channel with what it takes to drive it by events.
-struct Controller {
-    channel: Channel,
-    /// The one scheduled event that counts; others have been overtaken.
-    wake_at: Option<Cycles>,
-    /// Slices that wait for room in the queue, in the order in which they get it.
-    stalled: VecDeque<u16>,
-}
-
-impl Controller {
-    #[inline]
-    fn wake_by(&mut self, at: Option<Cycles>, channel: u16, events: &mut Events) {
-        let Some(at) = at.map(|at| at.max(events.now())) else {
-            return;
-        };
-        if self.wake_at.is_none_or(|planned| at < planned) {
-            self.wake_at = Some(at);
-            events.schedule(at, Event::Channel { channel });
-        }
-    }
-}
+use inlet::Inlet;
+use l2::{Served, Slice, Stall};
+pub(crate) use request::{Origin, Purpose};
+use request::{Request, Stamp};
+use tally::Tally;
+use tlb::Tlbs;
 
 pub(crate) struct Memory {
     map: AddressMap,
+    tlbs: Option<Tlbs>,
     crossbar: Crossbar,
+    inlets: Vec<Inlet>,
     slices: Vec<Slice>,
+    /// By slice, until when it waits for room for its replies.
+    held_until: Vec<Cycles>,
     controllers: Vec<Controller>,
     /// From a read command until the slice has the data.
     fill_latency: Cycles,
+    /// By tenant.
+    stores: Vec<Stores>,
+    pub tallies: Vec<Tally>,
 }
 
 impl Memory {
-    pub fn new(profile: &Profile, clock: Clock) -> Self {
+    pub fn new(profile: &Profile, clock: Clock, tenants: usize) -> Self {
         let channels = profile.dram.channels();
         let slices = channels << profile.l2.slice_masks.masks().len();
-        let controller = |_| Controller {
-            channel: Channel::new(&profile.dram, clock),
-            wake_at: None,
-            stalled: VecDeque::new(),
-        };
+        let crossbar = Crossbar::new(profile, slices);
+        let inlets = crossbar.sms.last().map_or(0, |last| last.port + 1);
+        let backlog = profile.crossbar.port.as_ref().map(|port| port.queue);
+        let controller = |_| Controller::new(Channel::new(&profile.dram, clock));
         Self {
             map: AddressMap::new(profile),
-            crossbar: Crossbar::new(profile, slices),
-            slices: (0..slices).map(|_| Slice::new(profile)).collect(),
+            tlbs: Tlbs::new(profile),
+            crossbar,
+            inlets: (0..inlets).map(|_| Inlet::new(backlog)).collect(),
+            slices: (0..slices as u16).map(|i| Slice::new(i, profile)).collect(),
+            held_until: vec![Cycles(0); slices],
             controllers: (0..channels).map(controller).collect(),
             fill_latency: profile.dram.latency - profile.l2.latency,
+            stores: vec![Stores::default(); tenants],
+            tallies: vec![Tally::new(tenants); tenants],
         }
     }
 
-    /// Sends a request, and says whether the SM may send another. If not, it gets an
-    /// [`Event::LoadStore`] when its request has found room.
+    /// How long an SM's store waits for the port that it shares.
     #[inline]
+    pub fn queue_store(&mut self, origin: Origin, now: Cycles) -> Cycles {
+        self.stores[usize::from(origin.tenant)].in_flight += 1;
+        (self.crossbar).carry_from(origin.sender, count(origin.sectors), now)
+    }
+
+    /// Sends an SM's request, and says whether it may send another. If not, [`Self::next_sender`]
+    /// names it after an [`Event::Inlet`].
+    #[inline(always)]
     pub fn send(&mut self, line: Line, origin: Origin, events: &mut Events) -> bool {
-        let place = self.map.place(line);
-        let slice = &mut self.slices[usize::from(place.slice)];
-        let was_idle = slice.is_idle();
-        let has_room = slice.push(Request {
+        let request = self.request(line, origin, events.now());
+        let index = usize::from(self.crossbar.sms[usize::from(origin.sender)].port);
+        if self.inlets[index].is_blocked {
+            self.inlets[index].backlog.push_back(request);
+        } else {
+            self.inlets[index].is_blocked = !self.deliver(request, events);
+        }
+        self.inlets[index].welcomes(origin.sender)
+    }
+
+    /// Sends a request of the launch hardware, which is no SM and passes the inlets by.
+    pub fn send_launch_read(&mut self, line: Line, origin: Origin, events: &mut Events) {
+        self.deliver(self.request(line, origin, events.now()), events);
+    }
+
+    /// Handles an [`Event::Inlet`].
+    #[inline]
+    pub fn unblock(&mut self, inlet: u16, events: &mut Events) {
+        let (index, now) = (usize::from(inlet), events.now());
+        let mut has_room = true;
+        while has_room && let Some(mut request) = self.inlets[index].backlog.pop_front() {
+            let wait = std::mem::replace(&mut request.since, Stamp::at(now)).age(now);
+            self.tallies[usize::from(request.origin.tenant)].wait(Resource::Crossbar, wait);
+            has_room = self.deliver(request, events);
+        }
+        self.inlets[index].is_blocked = !has_room;
+    }
+
+    /// A stalled SM for which the inlet now has room.
+    #[inline]
+    pub fn next_sender(&mut self, inlet: u16) -> Option<u16> {
+        self.inlets[usize::from(inlet)].next_sender()
+    }
+
+    /// Handles an [`Event::Slice`].
+    pub fn resume_slice(&mut self, index: u16, events: &mut Events) {
+        if self.slices[usize::from(index)].alarm.rings(events.now()) {
+            self.run_slice(index, events);
+        }
+    }
+
+    #[inline]
+    fn request(&self, line: Line, origin: Origin, now: Cycles) -> Request {
+        Request {
             line,
-            place,
+            home: self.map.place(line),
             origin,
-        });
-        if was_idle {
-            self.run_slice(place.slice, events);
+            since: Stamp::at(now),
+        }
+    }
+
+    /// Puts a request in the queue of a slice on its SM's side, and says whether there was room.
+    #[inline(always)]
+    fn deliver(&mut self, request: Request, events: &mut Events) -> bool {
+        let Request { home, origin, .. } = request;
+        let is_near = self.crossbar.sms[usize::from(origin.sender)].side == home.side;
+        let index = if is_near {
+            home.slice
+        } else {
+            self.map.twin_of(home.slice)
+        };
+        let slice = &mut self.slices[usize::from(index)];
+        let is_first = slice.is_idle() || !(slice.awaits_dram || slice.awaits_answer);
+        let has_room = slice.push(request);
+        if is_first && !slice.alarm.is_set() {
+            self.run_slice(index, events);
         }
         has_room
     }
 
-    /// Serves a slice's requests until it runs out of them, of time, or of room for misses.
-    pub fn run_slice(&mut self, index: u16, events: &mut Events) {
-        let channel = self.map.channel_of(index);
-        let controller = &mut self.controllers[usize::from(channel)];
-        let slice = &mut self.slices[usize::from(index)];
-        let now = events.now();
-        while !slice.is_idle() {
-            let served = match slice.serve(now, !controller.channel.is_full()) {
-                Ok(served) => served,
-                Err(Stall::Busy(until)) => {
-                    return events.schedule(until, Event::Slice { slice: index });
-                }
-                Err(Stall::Dram) => return controller.stalled.push_back(index),
-                Err(Stall::Fill) => return,
-            };
-            let request = served.request;
-            let mut access = |bank, line, sectors, fetch| {
-                let access = Access {
-                    row: self.map.row(line),
-                    sector_count: count(sectors) as u8,
-                    fetch,
-                };
-                let command_at = controller.channel.push(now, bank, access);
-                controller.wake_by(command_at, channel, events);
-            };
-            if let Some(fetch) = served.fetch {
-                access(request.place.bank, request.line, fetch.sectors, Some(fetch));
-            }
-            if let Some((line, dirty)) = served.write_back {
-                access(self.map.place(line).bank, line, dirty, None);
-            }
-            if served.is_complete {
-                self.crossbar
-                    .reply(request.place.side, index, request.origin, events);
-            }
-            if let Some(sm) = slice.admitted() {
-                events.schedule(now, Event::LoadStore { sm });
-            }
-        }
-    }
-
-    /// Issues the commands that are due on a channel.
-    pub fn run_channel(&mut self, index: u16, events: &mut Events) {
-        let now = events.now();
-        let controller = &mut self.controllers[usize::from(index)];
-        if controller.wake_at != Some(now) {
-            return;
-        }
-        controller.channel.activate(now);
-        if let Some(fetch) = controller.channel.column(now).and_then(|done| done.fetch) {
-            events.schedule_after(self.fill_latency, Event::Fill(fetch));
-        }
-        while let Some(slice) = self.next_with_room(index) {
-            self.run_slice(slice, events);
-        }
-        let controller = &mut self.controllers[usize::from(index)];
-        controller.wake_at = None;
-        controller.wake_by(controller.channel.next_command(), index, events);
-    }
-
-    /// Hands data from DRAM to its slice and to the requests that wait for it.
-    pub fn fill(&mut self, fetch: Fetch, events: &mut Events) {
-        let slice = &mut self.slices[usize::from(fetch.slice)];
-        let reply = |side, origin| self.crossbar.reply(side, fetch.slice, origin, events);
-        if slice.fill(fetch, reply) {
-            self.run_slice(fetch.slice, events);
-        }
-    }
-
     #[inline]
-    fn next_with_room(&mut self, channel: u16) -> Option<u16> {
-        let controller = &mut self.controllers[usize::from(channel)];
-        let has_room = !controller.channel.is_full();
-        controller.stalled.pop_front_if(|_| has_room)
+    fn wake_slice(&mut self, slice: u16, at: Cycles, events: &mut Events) {
+        (self.slices[usize::from(slice)].alarm).set(at, Event::Slice { slice }, events);
+    }
+
+    /// Serves a slice's requests until it runs out of them, of time, or of room for misses.
+    fn run_slice(&mut self, index: u16, events: &mut Events) {
+        let (channel, now) = (self.map.channel_of(index), events.now());
+        loop {
+            let controller = &mut self.controllers[usize::from(channel)];
+            let slice = &mut self.slices[usize::from(index)];
+            let start = slice
+                .data
+                .free_at()
+                .max(self.held_until[usize::from(index)])
+                .max(now);
+            if slice.is_idle() {
+                return;
+            } else if start > now + BATCH {
+                return self.wake_slice(index, start, events);
+            }
+            match slice.serve(now, !controller.channel.is_full()) {
+                Ok(served) => self.follow_up(index, &served, start - now, events),
+                Err(stall) => {
+                    if stall == Stall::Dram && !std::mem::replace(&mut slice.awaits_dram, true) {
+                        controller.stalled.push_back(index);
+                    }
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Passes on what a request needs that `slice` will get to in `lag`.
+    #[inline(always)]
+    fn follow_up(&mut self, slice: u16, served: &Served, lag: Cycles, events: &mut Events) {
+        let Request {
+            line,
+            home,
+            origin,
+            since,
+        } = served.request;
+        let (channel, now) = (self.map.channel_of(slice), events.now());
+        let (is_far, writes) = (home.slice != slice, origin.purpose.writes());
+        let tally = &mut self.tallies[usize::from(origin.tenant)];
+        tally.wait(Resource::L2, since.age(now) + lag);
+        if !matches!(origin.purpose, Purpose::Copy | Purpose::FarStore) {
+            tally.requests += 1;
+            tally.sectors += u64::from(count(origin.sectors));
+            tally.loads += u64::from(!writes);
+        }
+        if is_far && (writes || served.lacking != 0) {
+            self.pass_over_link(slice, served, events);
+        } else if served.lacking != 0 {
+            tally.dram_reads += 1;
+            let read = Access {
+                row: self.map.row(line),
+                bank: home.bank,
+                sectors: served.lacking,
+                tenant: origin.tenant,
+                since: Stamp::at(now),
+                target: Some((slice, served.slot)),
+            };
+            self.access_dram(channel, read, events);
+        } else if origin.purpose == Purpose::Store && self.map.has_sides() {
+            let twin = &mut self.slices[usize::from(self.map.twin_of(slice))];
+            twin.drop_copy(home.set, line, origin.sectors);
+        }
+        if let Some(evicted) = served.evicted {
+            self.tallies[usize::from(evicted.owner)].evicted_by[usize::from(origin.tenant)] += 1;
+            if evicted.dirty != 0 {
+                let write = Access {
+                    row: self.map.row(evicted.line),
+                    bank: self.map.place(evicted.line).bank,
+                    sectors: evicted.dirty,
+                    tenant: evicted.owner,
+                    since: Stamp::at(now),
+                    target: None,
+                };
+                self.access_dram(channel, write, events);
+            }
+        }
+        if served.is_complete && !(is_far && writes) {
+            self.answers(slice).1.send(origin, lag, events);
+        }
+        if let Some(sm) = served.admitted {
+            let inlet = self.crossbar.sms[usize::from(sm)].port;
+            events.schedule(now, Event::Inlet { inlet });
+        }
+    }
+
+    fn pass_over_link(&mut self, slice: u16, served: &Served, events: &mut Events) {
+        let Request { home, origin, .. } = served.request;
+        let (purpose, sectors) = match origin.purpose {
+            Purpose::Store => (Purpose::FarStore, origin.sectors),
+            _ => (Purpose::Copy, served.lacking),
+        };
+        self.slices[usize::from(home.slice)].push_visitor(Request {
+            origin: Origin {
+                purpose,
+                sender: slice,
+                ticket: served.slot,
+                sectors,
+                ..origin
+            },
+            since: Stamp::at(events.now()),
+            ..served.request
+        });
+        self.wake_slice(home.slice, events.now(), events);
     }
 }

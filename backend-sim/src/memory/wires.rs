@@ -56,8 +56,9 @@ mod tests {
             let gaps = || row(a).zip(row(b)).map(|(a, b)| a - b);
             gaps().max().unwrap() - gaps().min().unwrap()
         };
-        assert_eq!(varies_by(0, 15), 0);
-        assert!(varies_by(15, 16) > 39);
+        let last = u16::from(h100.gpcs[0][0]) - 1;
+        assert_eq!(varies_by(0, last), 0);
+        assert!(varies_by(last, last + 1) > 39);
         let mean = (0..132).flat_map(row).sum::<i64>() as f64 / (132.0 * 80.0);
         assert!((mean - h100.l2.latency.0 as f64).abs() < 1.5, "{mean}");
     }

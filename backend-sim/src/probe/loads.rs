@@ -24,8 +24,11 @@ pub(super) struct Loads {
 impl Loads {
     pub fn new(profile: &Profile) -> Self {
         let mhz = profile.clock_mhz;
+        // Its delays are part of a probe's noise.
+        let mut profile = profile.clone();
+        profile.dram.refresh_ns = None;
         Self {
-            memory: Memory::new(profile, Clock { mhz }),
+            memory: Memory::new(&profile, Clock { mhz }, 1),
             events: Events::new(),
         }
     }
@@ -71,9 +74,12 @@ impl Loads {
     /// A thread waits for its reply anyway, so a full queue has nothing more to stall.
     fn send(&mut self, sm: u16, thread: u16, line: Line) {
         let origin = Origin {
-            sm,
+            purpose: Purpose::Load,
+            sender: sm,
+            ticket: thread.into(),
+            delay: 0,
             sectors: SECTOR,
-            purpose: Purpose::Load { warp: thread },
+            tenant: 0,
         };
         self.memory.send(line, origin, &mut self.events);
     }
@@ -83,13 +89,14 @@ impl Loads {
         let Self { memory, events } = self;
         loop {
             match events.pop(Cycles(u64::MAX))? {
-                Event::Slice { slice } => memory.run_slice(slice, events),
+                Event::Slice { slice } => memory.resume_slice(slice, events),
                 Event::Channel { channel } => memory.run_channel(channel, events),
-                Event::Fill(fetch) => memory.fill(fetch, events),
-                Event::Reply(Origin {
-                    purpose: Purpose::Load { warp },
-                    ..
-                }) => return Some(warp.into()),
+                Event::Crossed(origin) => memory.take_from_link(origin, events),
+                Event::Inlet { inlet } => {
+                    memory.unblock(inlet, events);
+                    while memory.next_sender(inlet).is_some() {}
+                }
+                Event::Reply(origin) => return Some(origin.ticket as usize),
                 _ => {}
             }
         }

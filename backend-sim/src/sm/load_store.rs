@@ -1,19 +1,18 @@
-//! An SM's load/store unit and its L1.
+//! An SM's load/store unit.
 //!
 //! Warps take it in turn, and it keeps their order: a request that the memory system cannot take
 //! holds up all behind it, whoever they belong to. Stores write through and allocate nothing.
 
 use std::collections::VecDeque;
 
-use fgpu_core::{Cycles, LINE_BYTES, LineAccess, Op, Profile};
+use fgpu_core::{Cycles, Profile};
 
+use super::l1::L1;
+use super::ops::{Kind, Packed};
 use super::{Context, Sm};
-use crate::cache::{Cache, Line, Sectors, count};
-use crate::engine::{Event, Port};
+use crate::cache::count;
+use crate::engine::{BATCH, Event, Port};
 use crate::memory::{Origin, Purpose};
-
-/// One event handles the requests of this many cycles, which then leave up to that much early.
-const BATCH: Cycles = Cycles(16);
 
 pub(super) struct LoadStoreUnit {
     /// Warps whose next operation is a load or a store.
@@ -25,35 +24,24 @@ pub(super) struct LoadStoreUnit {
     /// This SM's part of its tenant's budget, which every sector takes from, hit or miss. Such a
     /// tenant has the SM to itself, so the wait holds up no other.
     pace: Option<Port>,
-    /// A waiter is a warp.
-    l1: Option<Cache<u16>>,
+    l1: Option<L1>,
     hit_latency: Cycles,
-    /// How many more requests may be in flight.
+    /// How many more loads may be in flight.
     credits: u32,
-    /// It waits for an [`Event::LoadStore`].
+    /// It waits for an [`Event::LoadStore`], or for room in its inlet.
     is_asleep: bool,
     /// Warps whose last load has just arrived.
     woken: Vec<u16>,
 }
 
-/// What a load found in the L1.
-enum Lookup {
-    Hit,
-    /// An earlier load has asked for all that it lacks.
-    Pending,
-    Miss(Sectors, Purpose),
-}
-
 impl LoadStoreUnit {
     pub fn new(Profile { l1, crossbar, .. }: &Profile) -> Self {
-        let ways = l1.ways as usize;
-        let sets = (l1.size.0 / LINE_BYTES) as usize / ways;
         Self {
             queue: VecDeque::new(),
             tags: Port::new(1.0),
-            outbound: Port::for_sectors(crossbar.bytes_per_cycle),
+            outbound: Port::for_sectors(crossbar.store_bytes_per_cycle),
             pace: None,
-            l1: (sets > 0).then(|| Cache::new(sets, ways)),
+            l1: L1::new(l1.size),
             hit_latency: l1.latency,
             credits: l1.requests,
             is_asleep: false,
@@ -68,38 +56,7 @@ impl LoadStoreUnit {
 
     /// The L1s are not coherent, so each kernel starts without what earlier ones left there.
     pub fn invalidate(&mut self) {
-        self.l1.iter_mut().for_each(Cache::invalidate);
-    }
-
-    #[inline]
-    fn look_up(&mut self, line: Line, access: LineAccess, warp: u16) -> Lookup {
-        let sectors = access.sectors;
-        let pass_by = Lookup::Miss(sectors, Purpose::Load { warp });
-        let Some(l1) = self.l1.as_mut().filter(|_| !access.skips_l1) else {
-            return pass_by;
-        };
-        // Fibonacci hashing spreads lines over any number of sets, whatever their stride.
-        let set = ((u64::from(line.wrapping_mul(0x9E37_79B9)) * l1.sets() as u64) >> 32) as usize;
-        let found = l1.find(set, line).or_else(|| {
-            let slot = l1.victim(set)?;
-            l1.replace(set, slot, line);
-            Some(slot)
-        });
-        let Some(slot) = found else {
-            return pass_by;
-        };
-        let entry = l1.entry(slot);
-        let lacking = sectors & !entry.valid;
-        if lacking == 0 {
-            return Lookup::Hit;
-        }
-        let unasked = lacking & !entry.pending;
-        entry.pending |= unasked;
-        l1.wait(slot, sectors, warp);
-        match unasked {
-            0 => Lookup::Pending,
-            _ => Lookup::Miss(unasked, Purpose::Fill { slot: slot as u16 }),
-        }
+        self.l1.iter_mut().for_each(L1::invalidate);
     }
 }
 
@@ -122,24 +79,26 @@ impl Sm {
         let unit = &mut self.load_store;
         unit.credits += 1;
         let mut deliver = |warp: u16| {
-            let state = &mut self.warps[warp.into()];
-            state.loads_in_flight -= 1;
-            if state.loads_in_flight == 0 && std::mem::take(&mut state.awaits_loads) {
+            let loads = &mut self.loads[usize::from(warp)];
+            loads.in_flight -= 1;
+            if loads.in_flight == 1 {
+                self.warps.prefetch(warp.into());
+            }
+            if loads.in_flight == 0 && std::mem::take(&mut loads.are_awaited) {
                 unit.woken.push(warp);
             }
         };
-        match (origin.purpose, &mut unit.l1) {
-            (Purpose::Fill { slot }, Some(l1)) => l1.fill(slot.into(), origin.sectors, deliver),
-            (Purpose::Load { warp }, _) => deliver(warp),
-            _ => {}
+        if let (Purpose::Fill, Some(l1)) = (origin.purpose, &mut unit.l1) {
+            l1.fill((origin.ticket >> 16) as u16, origin.sectors, &mut deliver);
         }
+        deliver(origin.ticket as u16);
         while let Some(warp) = self.load_store.woken.pop() {
             self.step(warp, context);
         }
         self.run_load_store(context);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_load_store(&mut self, context: &mut Context) {
         while !self.load_store.is_asleep
             && self.load_store.credits > 0
@@ -149,60 +108,96 @@ impl Sm {
         }
     }
 
-    /// Makes the next request of the warp at the head of the queue.
+    /// Makes requests for the next operation of the warp at the head of the queue, while it can.
+    #[inline(never)]
     fn request(&mut self, warp: u16, context: &mut Context) {
-        let (now, unit) = (context.events.now(), &mut self.load_store);
-        let mut free_at = unit.tags.free_at().max(unit.outbound.free_at());
-        if let Some(pace) = &unit.pace {
-            free_at = free_at.max(pace.free_at());
-        }
-        if free_at > now + BATCH {
-            unit.is_asleep = true;
-            return context
-                .events
-                .schedule(free_at, Event::LoadStore { sm: self.id });
-        }
-        let state = &mut self.warps[warp.into()];
-        let Some(op @ (Op::Load(access) | Op::Store(access))) = state.op() else {
-            unreachable!("a warp leaves the queue with its last load or store");
-        };
-        let tenant = &mut context.tenants[usize::from(state.tenant)];
-        let buffer = access.buffer.index();
-        let Some(line) = tenant.page_tables[buffer].translate(access.line) else {
-            context.fault = Some(tenant.out_of_bounds(buffer));
-            return unit.is_asleep = true;
-        };
-
-        let start = unit.tags.reserve(now, 1);
-        if let Some(pace) = &mut unit.pace {
-            pace.reserve(now, count(access.sectors));
-        }
-        let lookup = if let Op::Store(_) = op {
-            unit.outbound.reserve(now, count(access.sectors));
-            tenant.unfinished += 1;
-            let tenant = state.tenant;
-            Lookup::Miss(access.sectors, Purpose::Store { tenant })
-        } else {
-            let lookup = unit.look_up(line, access, warp);
-            match lookup {
-                Lookup::Hit => state.hits_ready_at = start + unit.hit_latency,
-                _ => state.loads_in_flight += 1,
+        let Context {
+            events,
+            memory,
+            tenants,
+            fault,
+            ..
+        } = context;
+        let (now, unit) = (events.now(), &mut self.load_store);
+        let (state, loads) = (
+            &mut self.warps[warp.into()],
+            &mut self.loads[usize::from(warp)],
+        );
+        let op = state
+            .ops
+            .next()
+            .expect("a warp leaves the queue with its last access");
+        let tenant = &mut tenants[usize::from(state.tenant)];
+        let table = tenant.page_table(op.buffer.into());
+        let mut done = 0;
+        while done < op.lines() && !unit.is_asleep && unit.credits > 0 {
+            let mut free_at = unit.tags.free_at().max(unit.outbound.free_at());
+            if let Some(pace) = &unit.pace {
+                free_at = free_at.max(pace.free_at());
             }
-            lookup
-        };
-        if let Lookup::Miss(sectors, purpose) = lookup {
-            let origin = Origin {
-                sm: self.id,
-                sectors,
-                purpose,
+            if free_at > now + BATCH {
+                unit.is_asleep = true;
+                events.schedule(free_at, Event::LoadStore { sm: self.id });
+                break;
+            }
+            let virtual_line = op.value + done;
+            let Some(line) = table.translate(virtual_line) else {
+                let step = self.blocks[state.block.into()].step;
+                *fault = Some(tenant.out_of_bounds(step, op.buffer.into()));
+                return unit.is_asleep = true;
             };
-            unit.credits -= 1;
-            unit.is_asleep = !context.memory.send(line, origin, &mut context.events);
+            done += 1;
+
+            let start = unit.tags.reserve(now, 1);
+            if let Some(pace) = &mut unit.pace {
+                pace.reserve(now, count(op.sectors()));
+            }
+            let mut origin = Origin {
+                purpose: if op.kind == Kind::Store {
+                    Purpose::Store
+                } else {
+                    Purpose::Load
+                },
+                sender: self.id,
+                ticket: warp.into(),
+                delay: 0,
+                sectors: op.sectors(),
+                tenant: state.tenant,
+            };
+            let l1 = unit.l1.as_mut().filter(|_| op.kind == Kind::Load);
+            if let Some(found) = l1.and_then(|l1| l1.look_up(line, op.sectors(), warp)) {
+                (origin.purpose, origin.sectors) = (Purpose::Fill, found.lacking);
+                origin.ticket |= u32::from(found.slot) << 16;
+                loads.in_flight += u32::from(found.waits);
+                if found.lacking == 0 && !found.waits {
+                    state.hits_ready_at = start + unit.hit_latency;
+                }
+            }
+            if origin.sectors != 0 {
+                let page = table.page_of(virtual_line);
+                origin.delay = memory.translate(origin, page, now).0 as u16;
+                if op.kind == Kind::Store {
+                    unit.outbound
+                        .pause_until(now + memory.queue_store(origin, now));
+                    unit.outbound.reserve(now, count(origin.sectors));
+                } else {
+                    unit.credits -= 1;
+                    loads.in_flight += 1;
+                }
+                unit.is_asleep = !memory.send(line, origin, events);
+            }
         }
 
-        state.next_op += 1;
-        if !matches!(state.op(), Some(Op::Load(_) | Op::Store(_))) {
+        tenant.note_progress(done);
+        if unit.l1.is_some() {
+            self.pipelines.pass_l1(now, done);
+        }
+        state.ops.finish_lines(done);
+        if !state.ops.next().is_some_and(Packed::is_access) {
             unit.queue.pop_front();
+            if let Some(&later) = unit.queue.get(1) {
+                self.warps.prefetch(later.into());
+            }
             self.step(warp, context);
         }
     }

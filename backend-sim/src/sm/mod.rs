@@ -2,10 +2,12 @@
 //!
 //! A stalled warp costs nothing: whatever it waits for wakes it.
 
+mod l1;
 mod load_store;
+mod ops;
 mod pipelines;
 
-use fgpu_core::{BackendError, Cycles, Op, Profile, Rounds, Warp, WarpOps};
+use fgpu_core::{BackendError, Cycles, Profile, Rounds, Warp, WarpOps};
 
 use crate::distributor::Placement;
 use crate::engine::{Event, Events, Pool};
@@ -13,61 +15,70 @@ use crate::grid;
 use crate::memory::Memory;
 use crate::tenant::Tenant;
 use load_store::LoadStoreUnit;
+use ops::{Kind, Ops, Packed};
 use pipelines::Pipelines;
 
 /// A warp yields the pipelines after this many instructions, so that long loops interleave.
 const BURST: u32 = 256;
+
+const NO_ROUND: u32 = u32::MAX;
 
 /// The rest of the GPU, as an SM uses it.
 pub(crate) struct Context {
     pub events: Events,
     pub memory: Memory,
     pub tenants: Vec<Tenant>,
+    /// Where a workload writes a round, before its warp takes it.
+    pub round: WarpOps,
     /// The first thing that a kernel did and could not do. It ends the run.
     pub fault: Option<BackendError>,
 }
 
 #[derive(Default)]
 struct Block {
-    tenant: u16,
+    step: usize,
     index: u64,
+    /// Its warps exit after this many.
+    rounds: u32,
     live_warps: u32,
-    at_barrier: Vec<u16>,
+    /// Warps at its start or at a barrier, and when the last of them gets there.
+    waiting: Vec<u16>,
+    ready_at: Cycles,
 }
 
 #[derive(Default)]
+#[repr(C, align(64))]
 struct WarpState {
-    ops: WarpOps,
-    /// The place in `ops` of what it does next.
-    next_op: u32,
-    /// Instructions of that operation that earlier bursts have issued.
-    issued: u32,
-    next_round: Option<u32>,
-    loads_in_flight: u32,
     /// When the last of its L1 hits delivers.
     hits_ready_at: Cycles,
+    /// [`NO_ROUND`] after its last.
+    next_round: u32,
     block: u16,
-    tenant: u16,
+    tenant: u8,
     index: u8,
-    awaits_loads: bool,
+    ops: Ops,
 }
 
-impl WarpState {
-    #[inline]
-    fn op(&self) -> Option<Op> {
-        self.ops.as_slice().get(self.next_op as usize).copied()
-    }
+/// Apart from a warp's state, so that a reply touches little of the host's memory.
+#[derive(Clone, Copy, Default)]
+struct Loads {
+    in_flight: u32,
+    are_awaited: bool,
 }
 
 pub(crate) struct Sm {
     id: u16,
     blocks: Pool<Block>,
     warps: Pool<WarpState>,
+    /// By warp.
+    loads: Vec<Loads>,
     pipelines: Pipelines,
     load_store: LoadStoreUnit,
     block_latency: Cycles,
     /// Warps that could go on, were it their tenant's turn.
     paused: Vec<u16>,
+    /// Trades places with a block's list of waiting warps, to save an allocation.
+    released: Vec<u16>,
 }
 
 impl Sm {
@@ -76,28 +87,52 @@ impl Sm {
             id,
             blocks: Pool::default(),
             warps: Pool::default(),
+            loads: Vec::new(),
             pipelines: Pipelines::new(&profile.sm),
             load_store: LoadStoreUnit::new(profile),
             block_latency: profile.sm.block_latency,
             paused: Vec::new(),
+            released: Vec::new(),
         }
     }
 
-    pub fn start_block(&mut self, placement: Placement, events: &mut Events) {
+    pub fn start_block(&mut self, placement: Placement, context: &mut Context) {
         if placement.is_first {
             self.load_store.invalidate();
         }
-        let (tenant, warps) = (placement.tenant as u16, placement.warps);
-        let slot = self.blocks.acquire(Block::default);
-        let block = &mut self.blocks[slot];
-        (block.tenant, block.index, block.live_warps) = (tenant, placement.block, warps);
-        for index in 0..warps {
+        let tenant = &mut context.tenants[placement.tenant];
+        let slot = self.blocks.acquire(Block::default) as u16;
+        let block = &mut self.blocks[slot.into()];
+        tenant.note_block(placement.block, context.events.now());
+        let scene = tenant.scene();
+        if scene.finds_l2_cold(placement.block) {
+            context.memory.forget(placement.tenant as u8);
+        }
+        (block.step, block.index) = (scene.step_of(placement.block), placement.block);
+        block.rounds = scene.rounds;
+        block.live_warps = placement.warps;
+        for index in 0..placement.warps {
             let warp = self.warps.acquire(WarpState::default);
             let state = &mut self.warps[warp];
-            (state.block, state.tenant, state.index) = (slot as u16, tenant, index as u8);
-            state.next_round = Some(0);
-            events.schedule_after(self.block_latency, self.wake(warp as u16));
+            (state.block, state.tenant, state.index) = (slot, placement.tenant as u8, index as u8);
+            state.next_round = 0;
+            block.waiting.push(warp as u16);
+            if warp as usize == self.loads.len() {
+                self.loads.push(Loads::default());
+            }
         }
+        let (sm, block) = (self.id, slot);
+        (context.events).schedule_after(self.block_latency, Event::Release { sm, block });
+    }
+
+    /// Handles an [`Event::Release`].
+    #[inline]
+    pub fn release(&mut self, block: u16, context: &mut Context) {
+        let mut warps = std::mem::take(&mut self.released);
+        std::mem::swap(&mut warps, &mut self.blocks[block.into()].waiting);
+        warps.drain(..).for_each(|warp| self.step(warp, context));
+        self.released = warps;
+        self.run_load_store(context);
     }
 
     /// Lets the paused warps try again, after the time slice has changed hands.
@@ -123,32 +158,33 @@ impl Sm {
             return self.paused.push(warp);
         }
         loop {
-            match (state.op(), state.next_round) {
-                (Some(Op::Compute(..)), _) => return self.compute(warp, context),
-                (Some(Op::Load(_) | Op::Store(_)), _) => return self.load_store.enqueue(warp),
-                (Some(Op::Barrier), _) => {
-                    state.next_op += 1;
-                    let block = state.block;
-                    self.blocks[block.into()].at_barrier.push(warp);
-                    return self.open_barrier(block, &mut context.events);
+            match (state.ops.next().map(|op| op.kind), state.next_round) {
+                (Some(Kind::Compute(_)), _) => return self.compute(warp, context),
+                (Some(Kind::Load | Kind::LoadPastL1 | Kind::Store), _) => {
+                    return self.load_store.enqueue(warp);
                 }
-                (None, Some(round)) => {
+                (Some(Kind::Barrier), _) => return self.arrive(warp, now, &mut context.events),
+                (None, round @ ..NO_ROUND) => {
+                    let block = &self.blocks[state.block.into()];
                     let id = Warp {
-                        step: tenant.step,
-                        block: self.blocks[state.block.into()].index,
+                        step: block.step,
+                        block: block.index,
                         index: state.index.into(),
                     };
-                    state.ops.clear();
-                    state.next_op = 0;
-                    let rounds = grid::accesses(&*tenant.workload, id, round, &mut state.ops);
-                    state.next_round = round.checked_add(1).filter(|_| rounds == Rounds::More);
+                    context.round.clear();
+                    let rounds = grid::accesses(&*tenant.workload, id, round, &mut context.round);
+                    state.ops.refill(context.round.as_slice());
+                    let goes_on = rounds == Rounds::More && round + 1 < block.rounds;
+                    state.next_round = if goes_on { round + 1 } else { NO_ROUND };
                 }
-                _ if state.loads_in_flight > 0 => return state.awaits_loads = true,
+                _ if self.loads[usize::from(warp)].in_flight > 0 => {
+                    return self.loads[usize::from(warp)].are_awaited = true;
+                }
                 _ if state.hits_ready_at > now => {
                     return context.events.schedule(state.hits_ready_at, wake);
                 }
-                (Some(Op::Wait), _) => state.next_op += 1,
-                (None, None) => return self.exit(warp, &mut context.events),
+                (Some(Kind::Wait), _) => state.ops.pop(),
+                (None, NO_ROUND) => return self.exit(warp, &mut context.events),
             }
         }
     }
@@ -157,45 +193,68 @@ impl Sm {
     fn compute(&mut self, warp: u16, context: &mut Context) {
         let (wake, now) = (self.wake(warp), context.events.now());
         let state = &mut self.warps[warp.into()];
+        context.tenants[usize::from(state.tenant)].note_progress(1);
         let (mut burst, mut done) = (0, now);
-        while let Some(Op::Compute(unit, total)) = state.op().filter(|_| burst < BURST) {
-            let instructions = (total - state.issued).min(BURST - burst);
+        while let Some(Packed {
+            kind: Kind::Compute(unit),
+            value: left,
+            ..
+        }) = state.ops.next().filter(|_| burst < BURST)
+        {
+            let instructions = left.min(BURST - burst);
             let Some(through) = self.pipelines.execute(now, unit, instructions) else {
-                let step = context.tenants[usize::from(state.tenant)].describe_step();
+                let step = self.blocks[state.block.into()].step;
+                let step = context.tenants[usize::from(state.tenant)].describe(step);
                 let reason = format!("{step} uses tensor cores, and the device has none");
                 context.fault = Some(BackendError::Unsupported(reason));
                 return;
             };
             (burst, done) = (burst + instructions, done.max(through));
-            state.issued += instructions;
-            if state.issued == total {
-                (state.next_op, state.issued) = (state.next_op + 1, 0);
-            }
+            state.ops.finish_instructions(instructions);
         }
         let done = done.max(now + self.pipelines.alone(burst));
-        context.events.schedule(done, wake);
+        match state.ops.next().map(|op| op.kind) {
+            Some(Kind::Barrier) => self.arrive(warp, done, &mut context.events),
+            _ => context.events.schedule(done, wake),
+        }
+    }
+
+    /// Has a warp wait at its block's barrier from the cycle `at`.
+    #[inline]
+    fn arrive(&mut self, warp: u16, at: Cycles, events: &mut Events) {
+        let state = &mut self.warps[warp.into()];
+        state.ops.pop();
+        let slot = state.block;
+        let block = &mut self.blocks[slot.into()];
+        block.waiting.push(warp);
+        block.ready_at = block.ready_at.max(at);
+        self.open_barrier(slot, events);
     }
 
     fn exit(&mut self, warp: u16, events: &mut Events) {
-        let slot = self.warps[warp.into()].block;
+        let WarpState {
+            block: slot,
+            tenant,
+            ..
+        } = self.warps[warp.into()];
         self.warps.release(warp.into());
         let block = &mut self.blocks[slot.into()];
         block.live_warps -= 1;
         if block.live_warps > 0 {
             return self.open_barrier(slot, events);
         }
-        let (sm, tenant) = (self.id, block.tenant);
+        let sm = self.id;
         events.schedule(events.now(), Event::BlockDone { sm, tenant });
         self.blocks.release(slot.into());
     }
 
     /// Releases the warps at a block's barrier, if all that still run are there.
+    #[inline]
     fn open_barrier(&mut self, block: u16, events: &mut Events) {
-        let block = &mut self.blocks[block.into()];
-        if block.at_barrier.len() == block.live_warps as usize {
-            for warp in block.at_barrier.drain(..) {
-                events.schedule_after(self.pipelines.alone(1), Event::Warp { sm: self.id, warp });
-            }
+        let state = &self.blocks[block.into()];
+        if state.waiting.len() == state.live_warps as usize {
+            let at = state.ready_at.max(events.now()) + self.pipelines.shared_latency;
+            events.schedule(at, Event::Release { sm: self.id, block });
         }
     }
 

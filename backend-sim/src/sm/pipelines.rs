@@ -11,6 +11,7 @@ pub(super) struct Pipelines {
     shared: Port,
     tensor: Option<Port>,
     instruction_latency: Cycles,
+    pub shared_latency: Cycles,
 }
 
 impl Pipelines {
@@ -22,6 +23,7 @@ impl Pipelines {
             shared: Port::new(sm.shared_rate),
             tensor: sm.tensor_rate.map(Port::new),
             instruction_latency: sm.instruction_latency,
+            shared_latency: sm.shared_latency,
         }
     }
 
@@ -37,7 +39,18 @@ impl Pipelines {
         };
         port.reserve(now, instructions);
         self.issue.reserve(now, instructions);
-        Some(port.free_at().max(self.issue.free_at()))
+        let latency = if unit == Unit::Shared {
+            self.shared_latency
+        } else {
+            Cycles(0)
+        };
+        Some((port.free_at() + latency).max(self.issue.free_at()))
+    }
+
+    /// A line that goes through the L1 takes a turn from shared memory, which is the same array.
+    #[inline]
+    pub fn pass_l1(&mut self, now: Cycles, lines: u32) {
+        self.shared.reserve(now, lines);
     }
 
     /// The time that a warp needs for `instructions` with the SM to itself.

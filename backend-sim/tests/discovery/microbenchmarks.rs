@@ -28,9 +28,9 @@ fn threads_delay_the_primary_in_its_bank_and_not_from_another_module() {
                 (450.0..=460.0).contains(&means[0]),
                 "{resource:?}: {means:?}"
             );
-            // A bank opens a row every 70 cycles.
+            // A bank opens a row every 90 cycles.
             let expected = match resource.name() {
-                "SCSB" | "DCSB" => 690.0..=710.0,
+                "SCSB" | "DCSB" => 890.0..=910.0,
                 "DM" => 450.0..=460.0,
                 _ => 450.0..=600.0,
             };

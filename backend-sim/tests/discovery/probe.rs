@@ -22,8 +22,8 @@ fn hits_misses_and_conflicts_take_their_closed_forms() {
     // A precharge and an activate of 21 cycles each come on top of 416.
     assert_eq!(time(probe, 0, Access::Miss(line)), 458);
     assert_eq!(time(probe, 0, Access::Miss(line)), 458);
-    // The paper's first conflict waits 49 cycles for the first row, and 21 for its precharge.
-    assert_eq!(time(probe, 0, Access::MissPair(line, line + 0x4_1c00)), 528);
+    // The paper's first conflict waits 69 cycles for the first row, and 21 for its precharge.
+    assert_eq!(time(probe, 0, Access::MissPair(line, line + 0x4_1c00)), 548);
     // Two modules share only the SM's port, for a cycle.
     assert_eq!(time(probe, 0, Access::MissPair(line, line + 0x400)), 459);
 }
@@ -50,19 +50,25 @@ fn a_line_survives_one_line_fewer_than_its_set_has_ways() {
 }
 
 #[test]
-fn atomics_show_the_side_of_shuffled_sms_and_agree_with_loads() {
+fn atomics_show_the_side_of_shuffled_sms_and_loads_hide_it() {
     let h100 = profile("h100");
     let probe = &mut probe(&h100, Noise::NONE);
     let line = probe.allocate(1).unwrap()[0];
     let home = h100.color_sides[probe.true_color(line).unwrap()];
+    let (near, link) = (h100.l2.latency.0, h100.crossbar.link.unwrap().latency.0);
     let sides = probe.true_sides();
     assert!(!sides.is_sorted());
     assert!(probe.true_gpcs().chunks(2).all(|run| run[0] == run[1]));
     for (sm, side) in sides.into_iter().enumerate() {
         let atomic = time(probe, sm, Access::Atomic(line));
-        let mean = if side == home { 278 } else { 478 };
+        let mean = if side == home { near } else { near + link };
         assert!(atomic.abs_diff(mean) <= 22, "{atomic}");
-        assert_eq!(time(probe, sm, reload(line, vec![])), atomic);
+        // A far SM's load leaves a copy on its side, and finds it the next time.
+        let [_, load] = [(); 2].map(|()| time(probe, sm, reload(line, vec![])));
+        assert!(
+            load.abs_diff(near) <= 22 && (side != home || load == atomic),
+            "{load}"
+        );
     }
 }
 

@@ -5,7 +5,7 @@ use fgpu_core::{Bytes, LINE_BYTES, Mechanism, Profile, TenantSpec, Unit};
 use crate::{ONE_WARP, Shape, assert_near, computer, profile, reader, runtime, tenant};
 
 /// A job's cycles alone on the whole GPU, without the host's share.
-fn cycles(profile: &Profile, tenant: TenantSpec) -> f64 {
+pub fn cycles(profile: &Profile, tenant: TenantSpec) -> f64 {
     let host = profile.host.launch_ns + profile.host.completion_ns;
     (runtime(profile, Mechanism::Mps, 1, &[tenant]) - host.as_micros())
         * f64::from(profile.clock_mhz)
@@ -40,7 +40,7 @@ fn hits_take_the_latency_of_their_cache() {
 #[test]
 fn a_miss_takes_between_an_open_row_and_a_conflict() {
     let mut v100 = profile("v100");
-    v100.l2.ways = 1;
+    (v100.l2.ways, v100.dram.refresh_ns) = (1, None);
     let steps = 8 * STEPS;
     let shape = Shape {
         rounds: steps,
@@ -57,27 +57,6 @@ fn a_miss_takes_between_an_open_row_and_a_conflict() {
     assert!(
         open < step && step < conflict,
         "{open} < {step} < {conflict}"
-    );
-}
-
-#[test]
-fn the_far_side_adds_the_latency_of_the_link() {
-    let h100 = profile("h100");
-    // The chunks of one page lie half on each side.
-    let shape = Shape {
-        rounds: 4096,
-        buffer: Bytes::mib(2),
-        ..CHAIN
-    };
-    let walk = tenant(shape, |ops, data, step| {
-        ops.load_past_l1(data, step * 512, 4);
-        ops.wait();
-    });
-    let link = h100.crossbar.link.as_ref().unwrap().latency;
-    assert_near(
-        cycles(&h100, walk) / 4096.0,
-        (h100.l2.latency.0 + link.0 / 2) as f64,
-        0.02,
     );
 }
 

@@ -3,7 +3,10 @@
 mod closed_forms;
 mod mechanisms;
 mod options;
+mod paths;
+mod properties;
 mod refusals;
+mod sampling;
 
 use std::sync::Arc;
 
@@ -122,8 +125,12 @@ fn saturating(tenant: TenantSpec) -> TenantSpec {
     }
 }
 
+/// A built-in device whose launches take their plain times, and whose translations none.
 fn profile(name: &str) -> Profile {
-    Profile::built_in(name).unwrap()
+    let mut profile = Profile::built_in(name).unwrap();
+    (profile.host.launch_reads, profile.host.kernel_reads) = (0, 0);
+    (profile.host.persistent_ns, profile.tlb) = (Nanos(0), None);
+    profile
 }
 
 struct NoPredictions;
@@ -148,7 +155,15 @@ fn try_runtime(
     plan: &Plan,
     tenants: &[TenantSpec],
 ) -> Result<f64, BackendError> {
-    let simulator = Simulator::new(profile.clone());
+    second_job(&Simulator::new(profile.clone()), mechanism, plan, tenants)
+}
+
+fn second_job(
+    simulator: &Simulator,
+    mechanism: Mechanism,
+    plan: &Plan,
+    tenants: &[TenantSpec],
+) -> Result<f64, BackendError> {
     let mut run = simulator.open(mechanism, Seed(1))?;
     run.apply(tenants, plan)?;
     let mut jobs = Vec::new();

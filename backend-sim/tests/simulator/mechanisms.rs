@@ -78,7 +78,9 @@ fn persistent_blocks_pay_a_round_trip_for_each_logical_block() {
         runtime(&v100, Mechanism::Sm, 2, &alone) * f64::from(v100.clock_mhz)
     };
     let cost = (cycles(Confinement::Persistent) - cycles(Confinement::Green)) / 100.0;
-    assert_near(cost, v100.l2.latency.0 as f64, 0.05);
+    // The fetch, a barrier, and eight instructions in each warp.
+    let waits = v100.l2.latency + v100.sm.shared_latency;
+    assert_near(cost, waits.0 as f64 + 32.0 * 8.0 / v100.sm.alu_rate, 0.02);
 }
 
 #[test]

@@ -117,7 +117,9 @@ fn a_gpc_is_never_split() {
 
 #[test]
 fn weights_decide_sms_colors_and_memory() {
-    let h100 = built_in("h100");
+    let mut h100 = Profile::built_in("h100").unwrap();
+    h100.gpcs = vec![vec![16, 16, 16, 18]; 2];
+    let h100 = h100.layout();
     let colored = |weights: &[u8]| sizes(&h100, Mechanism::SmColor, weights);
     assert_eq!(colored(&[4, 2, 1, 1]), "66/0,3-4,7 34/1-2 16/5 16/6");
     assert_eq!(colored(&[3, 1, 2, 2]), "50/3-4,7 16/0 32/1-2 34/5-6");

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use super::{FORMAT, Profile};
-use crate::{Bytes, Cycles, LINE_BYTES, LayoutError, Nanos, PAGE, XorHash};
+use super::{FORMAT, L1Profile, Profile};
+use crate::{Bytes, CHUNK, Cycles, LINE_BYTES, LayoutError, Nanos, PAGE, SECTOR_BYTES, XorHash};
 
 const MEMORY: RangeInclusive<Bytes> = Bytes::mib(64)..=Bytes::gib(256);
 const LATENCY: RangeInclusive<u64> = 1..=100_000;
@@ -36,6 +36,7 @@ pub(super) fn all(profile: &Profile) -> Checked {
     sm(profile)?;
     queues_and_rates(profile)?;
     latencies(profile)?;
+    tlb(profile)?;
     hashes(profile)
 }
 
@@ -89,12 +90,27 @@ fn host(Profile { host, .. }: &Profile) -> Checked {
         ("host.launch_ns", host.launch_ns, 100),
         ("host.kernel_gap_ns", host.kernel_gap_ns, 100),
         ("host.completion_ns", host.completion_ns, 0),
+        ("host.persistent_ns", host.persistent_ns, 0),
         ("host.time_slice_ns", host.time_slice_ns, 10_000),
         ("host.context_switch_ns", host.context_switch_ns, 0),
     ] {
         within(key, time, Nanos(shortest)..=longest)?;
     }
-    Ok(())
+    within("host.launch_reads", host.launch_reads, 0..=256)?;
+    within("host.kernel_reads", host.kernel_reads, 0..=256)
+}
+
+fn tlb(profile: &Profile) -> Checked {
+    let Some(tlb) = &profile.tlb else {
+        return Ok(());
+    };
+    power_of_two("tlb.entries", tlb.entries.into(), 1..=1 << 16)?;
+    within("tlb.latency", tlb.latency.0, 0..=u16::MAX.into())?;
+    power_of_two(
+        "tlb.colored_page_size",
+        tlb.colored_page_size.0,
+        CHUNK.0..=PAGE.0,
+    )
 }
 
 fn sm(Profile { sm, l1, .. }: &Profile) -> Checked {
@@ -116,11 +132,15 @@ fn sm(Profile { sm, l1, .. }: &Profile) -> Checked {
         rate.map_or(Ok(()), |rate| within(key, rate, INSTRUCTION_RATE))?;
     }
     within("l1.size", l1.size, Bytes(0)..=Bytes::mib(1))?;
-    within("l1.ways", l1.ways, WAYS)?;
     require(
         "l1.size",
-        l1.size.0.is_multiple_of(u64::from(l1.ways) * LINE_BYTES),
-        format_args!("must be a whole number of sets of {} lines", l1.ways),
+        l1.size
+            .0
+            .is_multiple_of(L1Profile::WAYS as u64 * LINE_BYTES),
+        format_args!(
+            "must be a whole number of sets of {} lines",
+            L1Profile::WAYS
+        ),
     )
 }
 
@@ -145,7 +165,39 @@ fn queues_and_rates(profile: &Profile) -> Checked {
             BYTE_RATE,
         )?;
         within("crossbar.link.latency", link.latency.0, LATENCY)?;
+        within("crossbar.link.requests", link.requests, QUEUE)?;
+        let reason = "must be at least 2, so that a set has room for a copy of a far line";
+        require("l2.ways", l2.ways >= 2, reason)?;
     }
+    if let Some(port) = &crossbar.port {
+        within("crossbar.port.sms", port.sms, 1..=u8::MAX)?;
+        within(
+            "crossbar.port.bytes_per_cycle",
+            port.bytes_per_cycle,
+            BYTE_RATE,
+        )?;
+        within(
+            "crossbar.port.store_bytes_per_cycle",
+            port.store_bytes_per_cycle,
+            BYTE_RATE,
+        )?;
+        within("crossbar.port.queue", port.queue, QUEUE)?;
+        within("crossbar.port.reply_backlog", port.reply_backlog.0, LATENCY)?;
+    }
+    if let Some(queue) = dram.bank_queue {
+        within("dram.bank_queue", queue, QUEUE)?;
+    }
+    power_of_two("l2.fetch_size", l2.fetch_size.0, SECTOR_BYTES..=LINE_BYTES)?;
+    within(
+        "crossbar.store_bytes_per_cycle",
+        crossbar.store_bytes_per_cycle,
+        BYTE_RATE,
+    )?;
+    within(
+        "l2.store_bytes_per_cycle",
+        l2.store_bytes_per_cycle,
+        BYTE_RATE,
+    )?;
     within("l2.bytes_per_cycle", l2.bytes_per_cycle, BYTE_RATE)?;
     within("dram.gb_per_s", dram.gb_per_s, 10.0..=100_000.0)
 }
@@ -155,6 +207,7 @@ fn latencies(profile: &Profile) -> Checked {
         sm, l1, l2, dram, ..
     } = profile;
     within("sm.instruction_latency", sm.instruction_latency.0, 1..=100)?;
+    within("sm.shared_latency", sm.shared_latency.0, 1..=1000)?;
     within("sm.block_latency", sm.block_latency.0, LATENCY)?;
     let mut nearer = Cycles(0);
     for (key, latency) in [
@@ -183,6 +236,14 @@ fn latencies(profile: &Profile) -> Checked {
     ] {
         within(key, time, 0.0..=1000.0)?;
     }
+    if let Some(refresh) = &dram.refresh_ns {
+        within("dram.refresh_ns.interval", refresh.interval, 100.0..=1e6)?;
+        within(
+            "dram.refresh_ns.duration",
+            refresh.duration,
+            0.0..=refresh.interval / 2.0,
+        )?;
+    }
     Ok(())
 }
 
@@ -203,15 +264,10 @@ fn hashes(profile: &Profile) -> Checked {
         require(key, keeps_lines_whole, reason)?;
     }
     within("dram.channels_per_module", dram.channels_per_module, 1..=16)?;
-    within(
+    power_of_two(
         "dram.row_size",
-        dram.row_size,
-        Bytes(LINE_BYTES)..=Bytes::kib(16),
-    )?;
-    require(
-        "dram.row_size",
-        dram.row_size.0.is_power_of_two(),
-        "must be a power of two",
+        dram.row_size.0,
+        LINE_BYTES..=Bytes::kib(16).0,
     )?;
 
     let modules = &dram.module_masks;
@@ -257,6 +313,11 @@ fn within<T: PartialOrd + Display>(
     let (least, most) = (range.start(), range.end());
     let reason = format_args!("must be from {least} to {most}, not {value}");
     require(key, range.contains(&value), reason)
+}
+
+fn power_of_two(key: &'static str, value: u64, range: RangeInclusive<u64>) -> Checked {
+    within(key, value, range)?;
+    require(key, value.is_power_of_two(), "must be a power of two")
 }
 
 fn require(key: &'static str, holds: bool, reason: impl Display) -> Checked {

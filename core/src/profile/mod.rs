@@ -11,8 +11,8 @@ use toml::de::DeTable;
 
 use crate::{Bytes, Confinement, LINE_BYTES, Layout, UnknownName, XorHash, find_name};
 pub use parts::{
-    CrossbarProfile, DramProfile, DramTiming, HostProfile, L1Profile, L2Profile, LinkProfile,
-    SmProfile,
+    CrossbarProfile, DramProfile, DramRefresh, DramTiming, HostProfile, L1Profile, L2Profile,
+    LinkProfile, PortProfile, SmProfile, TlbProfile,
 };
 
 const FORMAT: u32 = 1;
@@ -56,6 +56,9 @@ pub struct Profile {
     pub sm: SmProfile,
     /// One SM's cache.
     pub l1: L1Profile,
+    /// One GPC's TLB. Without it, translation is free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tlb: Option<TlbProfile>,
     /// The paths between SMs and L2 slices.
     pub crossbar: CrossbarProfile,
     /// One L2 slice.
@@ -89,9 +92,17 @@ impl Profile {
 
     /// A built-in profile.
     pub fn built_in(name: &str) -> Result<Self, UnknownName> {
-        let profiles = Self::BUILT_IN.iter().copied().zip(BUILT_IN_TEXTS);
-        let text = find_name("device", name, profiles)?;
-        Ok(Self::parse(text).expect("the built-in profiles are valid"))
+        Ok(Self::parse(Self::built_in_text(name)?).expect("the built-in profiles are valid"))
+    }
+
+    /// A built-in profile as it is written, with the source of each value.
+    #[doc(hidden)]
+    pub fn built_in_text(name: &str) -> Result<&'static str, UnknownName> {
+        find_name(
+            "device",
+            name,
+            Self::BUILT_IN.iter().copied().zip(BUILT_IN_TEXTS),
+        )
     }
 
     /// Reads and checks the text of a profile.

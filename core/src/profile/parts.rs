@@ -2,19 +2,29 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Cycles, Nanos, XorHash};
+use crate::{Bytes, Cycles, Nanos, Submission, XorHash};
 
 /// What the driver and the launch hardware cost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HostProfile {
+    /// How jobs reach the GPU when they take the times below.
+    pub submission: Submission,
     /// From a launch on an idle stream to the start of its first block.
     pub launch_ns: Nanos,
     /// From the end of a kernel to the start of one that is queued behind it.
     pub kernel_gap_ns: Nanos,
     /// From the end of a stream's last kernel until the waiting host knows of it.
     pub completion_ns: Nanos,
+    /// Reads of memory without a color, one after another, that follow `launch_ns`.
+    pub launch_reads: u32,
+    /// Those that follow `kernel_gap_ns`.
+    pub kernel_reads: u32,
+    /// What persistent blocks add to each launch.
+    pub persistent_ns: Nanos,
+    /// Whether the host waits for each kernel of persistent blocks before it launches the next.
+    pub persistent_waits: bool,
     /// The longest turn of a process, without MPS, while another has work.
     pub time_slice_ns: Nanos,
     /// The pause between two processes' turns.
@@ -47,6 +57,8 @@ pub struct SmProfile {
     pub tensor_rate: Option<f64>,
     /// The least time between two instructions of one warp.
     pub instruction_latency: Cycles,
+    /// From an access to shared memory to its use, and from a barrier's last warp to all going on.
+    pub shared_latency: Cycles,
     /// From a block's placement to its first instruction.
     pub block_latency: Cycles,
 }
@@ -58,12 +70,28 @@ pub struct SmProfile {
 pub struct L1Profile {
     /// The capacity, or 0 if global loads pass it by.
     pub size: Bytes,
-    /// Lines in a set.
-    pub ways: u32,
     /// From a load that hits to the use of its value.
     pub latency: Cycles,
-    /// The most requests that the SM can have in flight beyond it.
+    /// The most loads that the SM can have in flight beyond it.
     pub requests: u32,
+}
+
+impl L1Profile {
+    /// Lines in a set.
+    pub const WAYS: usize = 8;
+}
+
+/// One GPC's TLB.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TlbProfile {
+    /// How many pages it holds.
+    pub entries: u32,
+    /// What a miss adds to a load.
+    pub latency: Cycles,
+    /// The size of a page of colored memory. Other pages have 2 MiB.
+    pub colored_page_size: Bytes,
 }
 
 /// The paths between SMs and L2 slices.
@@ -71,16 +99,38 @@ pub struct L1Profile {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CrossbarProfile {
-    /// What one SM's port carries in each direction.
+    /// What reaches one SM.
     pub bytes_per_cycle: f64,
+    /// What leaves one SM.
+    pub store_bytes_per_cycle: f64,
     /// The most requests that wait at one slice. SMs stall behind a full queue.
     pub queue: u32,
     /// How much longer a round trip is to a GPC's farthest slice on one side than to its nearest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<Cycles>,
+    /// What neighboring SMs of a GPC share. Without it, each has its own way into the crossbar.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<PortProfile>,
     /// The link between the sides, on a chip that has two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<LinkProfile>,
+}
+
+/// One of the ports by which a GPC joins the crossbar.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PortProfile {
+    /// How many successive SMs share it. A GPC's last port may have fewer.
+    pub sms: u8,
+    /// What reaches them.
+    pub bytes_per_cycle: f64,
+    /// What leaves them.
+    pub store_bytes_per_cycle: f64,
+    /// The most requests that wait behind one whose slice is full.
+    pub queue: u32,
+    /// The longest that replies queue for it. A slice with one more holds up all its requests.
+    pub reply_backlog: Cycles,
 }
 
 /// The link that carries an SM's traffic with the other side's slices.
@@ -92,6 +142,8 @@ pub struct LinkProfile {
     pub bytes_per_cycle: f64,
     /// What it adds to a round trip.
     pub latency: Cycles,
+    /// The most requests that one slice can have in flight over it.
+    pub requests: u32,
 }
 
 /// One L2 slice. Each DRAM channel has slices of its own.
@@ -107,10 +159,14 @@ pub struct L2Profile {
     pub ways: u32,
     /// From a load that hits on the SM's own side to the use of its value.
     pub latency: Cycles,
-    /// What the slice reads or writes.
+    /// What the slice reads.
     pub bytes_per_cycle: f64,
+    /// What it writes, if it does nothing else.
+    pub store_bytes_per_cycle: f64,
     /// The most reads that the slice can have in flight to DRAM.
     pub mshrs: u32,
+    /// The least that a miss fetches.
+    pub fetch_size: Bytes,
 }
 
 /// The DRAM.
@@ -132,8 +188,14 @@ pub struct DramProfile {
     pub latency: Cycles,
     /// The most requests among which one channel's scheduler chooses.
     pub queue: u32,
+    /// The most of those for one bank, if fewer. One more holds up all that come after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bank_queue: Option<u32>,
     /// The least distances between commands.
     pub timing_ns: DramTiming,
+    /// The pauses of a channel, unless it refreshes some banks while it uses others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refresh_ns: Option<DramRefresh>,
 }
 
 impl DramProfile {
@@ -147,6 +209,17 @@ impl DramProfile {
         let index_bits = self.module_masks.masks().len() + self.bank_masks.masks().len();
         self.row_size.0.trailing_zeros() + index_bits as u32
     }
+}
+
+/// A channel's pauses for refresh, in nanoseconds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DramRefresh {
+    /// From the start of one to the start of the next.
+    pub interval: f64,
+    /// The length of each.
+    pub duration: f64,
 }
 
 /// The least distances between DRAM commands, in nanoseconds.

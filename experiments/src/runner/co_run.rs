@@ -60,7 +60,8 @@ impl Measurable for Cell<'_> {
             if stop.load(Ordering::Relaxed) {
                 return Ok(None);
             }
-            if now >= limit {
+            // Time that a sampled run skips costs nothing.
+            if now.0 as f64 >= limit.0 as f64 * run.speedup() {
                 return Err(BackendError::Failed(format!(
                     "within the `limit` of {limit} in [sampling.{}] it got {}",
                     self.id.setting.backend,

@@ -37,7 +37,9 @@ fn taking_turns_adds_no_throughput_however_short_the_jobs() {
     let manifest = TINY
         .replace(r#""sm", "sm-color""#, r#""time-slice""#)
         .replace("[2]", "[2, 8]");
-    let folder = Folder::with(manifest + "time_slice_time = \"30 us\"");
+    // The baselines' first launches find their commands in no cache.
+    let rules = "time_slice_time = \"30 us\"\nwarmup_time = \"1 ms\"";
+    let folder = Folder::with(manifest + rules);
     folder.succeeds("run m.toml --out out");
     let rows = VariationRow::from_csv(&folder.read("out/variation.csv")).unwrap();
     assert_eq!(rows.len(), 2);
@@ -272,4 +274,16 @@ fn a_card_that_is_not_there_is_named_as_the_cause() {
     let run = folder.fgpu("run m.toml --backend cuda --gpu 999");
     assert_eq!(run.status, Some(1), "{}", run.stderr);
     assert_eq!(folder.list(""), ["m.toml"]);
+}
+
+#[test]
+fn time_that_a_sampled_run_skips_does_not_count_against_the_limit() {
+    let folder = Folder::with(TINY);
+    folder.edit(
+        "m.toml",
+        "time = \"0 us\"",
+        "time = \"0 us\"\nsamples = 10\nlimit = \"300 us\"",
+    );
+    folder.succeeds("run m.toml --exact --out exact");
+    folder.succeeds("run m.toml --out sampled");
 }

@@ -18,13 +18,13 @@ const QUEUE: u32 = 8;
 fn channel(accesses: &[(u8, Access)]) -> Channel {
     let mut dram = Profile::built_in("v100").unwrap().dram;
     dram.gb_per_s = 32.0 * dram.channels() as f64;
-    dram.queue = QUEUE;
+    (dram.queue, dram.bank_queue) = (QUEUE, None);
     let ns = &mut dram.timing_ns;
     [ns.rcd, ns.rp, ns.ras, ns.wr] = [RCD, RP, RAS, WR].map(|cycles| cycles as f64);
     [ns.rrd, ns.faw, ns.rtw, ns.wtr] = [RRD, FAW, RTW, WTR].map(|cycles| cycles as f64);
     let mut channel = Channel::new(&dram, Clock { mhz: 1000 });
     for &(bank, access) in accesses {
-        channel.push(Cycles(0), bank, access);
+        channel.push(Cycles(0), Access { bank, ..access });
     }
     channel
 }
@@ -32,19 +32,17 @@ fn channel(accesses: &[(u8, Access)]) -> Channel {
 fn write(row: u32) -> Access {
     Access {
         row,
-        sector_count: 4,
-        fetch: None,
+        bank: 0,
+        sectors: 0b1111,
+        tenant: 0,
+        since: Stamp::at(Cycles(0)),
+        target: None,
     }
 }
 
 fn read(row: u32) -> Access {
-    let fetch = Fetch {
-        slot: 0,
-        slice: 0,
-        sectors: 0b1111,
-    };
     Access {
-        fetch: Some(fetch),
+        target: Some((0, 0)),
         ..write(row)
     }
 }
@@ -52,9 +50,12 @@ fn read(row: u32) -> Access {
 #[track_caller]
 fn activates_at(channel: &mut Channel, cycle: u64) {
     if let Some(early) = cycle.checked_sub(1) {
-        assert!(!channel.activate(Cycles(early)), "accepted a cycle early");
+        assert!(
+            channel.activate(Cycles(early)).is_none(),
+            "accepted a cycle early"
+        );
     }
-    assert!(channel.activate(Cycles(cycle)), "refused on time");
+    assert!(channel.activate(Cycles(cycle)).is_some(), "refused on time");
 }
 
 #[track_caller]
@@ -109,7 +110,7 @@ fn the_bus_pauses_when_it_turns() {
     serves_at(&mut channel, RCD, read(1));
     let written = RCD + BURST + RTW;
     serves_at(&mut channel, written, write(1));
-    channel.push(Cycles(written), 0, read(1));
+    channel.push(Cycles(written), read(1));
     serves_at(&mut channel, written + BURST + WTR, read(1));
 }
 
@@ -117,7 +118,7 @@ fn the_bus_pauses_when_it_turns() {
 fn a_row_hit_passes_an_older_conflict() {
     let mut channel = channel(&[(0, read(1)), (0, read(2))]);
     activates_at(&mut channel, 0);
-    channel.push(Cycles(1), 0, read(1));
+    channel.push(Cycles(1), read(1));
     serves_at(&mut channel, RCD, read(1));
     serves_at(&mut channel, RCD + BURST, read(1));
     activates_at(&mut channel, RAS + RP);
@@ -129,7 +130,7 @@ fn endless_reads_do_not_starve_a_write() {
     activates_at(&mut channel, 0);
     let reads = (0..100).position(|_| {
         let now = channel.next_command().unwrap();
-        channel.push(now, 0, read(1));
+        channel.push(now, read(1));
         channel.column(now) == Some(write(1))
     });
     assert_eq!(reads, Some(QUEUE as usize));
@@ -142,4 +143,42 @@ fn a_full_queue_has_room_again_after_one_access() {
     assert!(channel.is_full());
     serves_at(&mut channel, RCD, read(1));
     assert!(!channel.is_full());
+}
+
+#[test]
+fn only_a_row_that_replaces_another_is_a_conflict() {
+    let rival = Access {
+        tenant: 3,
+        ..read(2)
+    };
+    let mut channel = channel(&[(0, read(1)), (0, rival)]);
+    assert_eq!(channel.activate(Cycles(0)), Some(None));
+    serves_at(&mut channel, RCD, read(1));
+    assert_eq!(channel.activate(Cycles(RAS + RP)), Some(Some(3)));
+}
+
+#[test]
+fn an_access_to_a_full_bank_holds_up_other_banks() {
+    let other = Access { bank: 1, ..read(1) };
+    let mut channel = channel(&[]);
+    channel.bank_capacity = 2;
+    for access in [read(1), read(2), read(3), other] {
+        channel.push(Cycles(0), access);
+    }
+    activates_at(&mut channel, 0);
+    assert_eq!(channel.activate(Cycles(RCD - 1)), None);
+    serves_at(&mut channel, RCD, read(1));
+    assert!(channel.activate(Cycles(RCD)).is_some());
+    serves_at(&mut channel, 2 * RCD, other);
+}
+
+#[test]
+fn a_refresh_holds_commands_back_until_it_ends() {
+    let mut channel = channel(&[(0, read(1))]);
+    let Refresh {
+        interval, duration, ..
+    } = *channel.refresh.as_ref().unwrap();
+    let start = 3 * interval.0;
+    channel.refresh(Cycles(start + 5));
+    activates_at(&mut channel, start + duration.0);
 }

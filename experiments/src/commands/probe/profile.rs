@@ -105,7 +105,10 @@ fn set_rates(profile: &mut Profile, bandwidths: &Bandwidths) {
     let slices = profile.dram.channels() << profile.l2.slice_masks.masks().len();
     let sms = profile.layout().sms_of(0).len();
     profile.dram.gb_per_s = bandwidths.dram.round();
-    profile.l2.bytes_per_cycle = per_cycle(bandwidths.l2 * profile.gpcs.len() as f64, slices);
+    let served = per_cycle(bandwidths.l2 * profile.gpcs.len() as f64, slices);
+    // The ports of the GPCs may be the limit, and then the slices can do more than was seen.
+    let (l2, has_ports) = (&mut profile.l2, profile.crossbar.port.is_some());
+    l2.bytes_per_cycle = served.max(if has_ports { l2.bytes_per_cycle } else { 0.0 });
     let crossbar = &mut profile.crossbar;
     crossbar.bytes_per_cycle = crossbar.bytes_per_cycle.max(per_cycle(bandwidths.l2, sms));
     if let Some((link, across)) = crossbar.link.as_mut().zip(bandwidths.dram_across_sides) {
@@ -148,7 +151,7 @@ fn source_of(key: &str, findings: &Findings, bandwidths: &Bandwidths) -> Option<
             bandwidths.dram
         ),
         "l2.bytes_per_cycle" => format!(
-            "{origin}: a side's slices serve reads at {:.0} GB/s",
+            "{origin}: enough for a side's slices to serve reads at {:.0} GB/s",
             bandwidths.l2
         ),
         "crossbar.link.bytes_per_cycle" => format!(

@@ -149,8 +149,8 @@ impl Workload for MatrixMultiply {
         ops.wait();
         ops.compute(Unit::Shared, 2);
         ops.barrier();
-        // The left tile is read four elements at a time.
-        ops.compute(Unit::Shared, TILE + TILE / 4);
+        // The left tile is read four elements at a time, which takes two passes of a half-warp.
+        ops.compute(Unit::Shared, TILE + 2 * (TILE / 4));
         ops.compute(Unit::Alu, TILE + 3);
         ops.barrier();
 
