@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use fgpu_core::WorkloadRegistry;
 
-use crate::commands::{compare, doctor, figures, list, probe, run};
+use crate::commands::{compare, doctor, figures, fit, list, probe, run};
 
 /// Splits one NVIDIA GPU into partitions that do not slow each other down.
 #[derive(Parser)]
@@ -32,6 +32,8 @@ enum Command {
     },
     /// Give the error of one run against another, or against the paper
     Compare(compare::Args),
+    /// Fit a profile to a run of `calibration`, or to the paper
+    Fit(fit::Args),
     /// Find a GPU's sides, GPCs and colors by timing, and write its profile
     Probe(probe::Args),
     /// List the built-in manifests, devices, mechanisms and workloads
@@ -57,6 +59,7 @@ pub fn main(workloads: &WorkloadRegistry) -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(&args, workloads),
         Command::Figures { dir } => figures::figures(&dir),
+        Command::Fit(args) => fit::fit(&args, workloads),
         Command::Compare(args) => compare::compare(&args, workloads),
         Command::Probe(args) => probe::probe(&args, workloads),
         Command::List => list::list(workloads),

@@ -115,6 +115,12 @@ impl<'a> Agenda<'a> {
         Ok(Self { manifest, requests })
     }
 
+    /// Only the cells `wanted`, which still get their baselines.
+    pub fn only(mut self, wanted: &[CellId]) -> Self {
+        self.requests.retain(|request| wanted.contains(&request.id));
+        self
+    }
+
     /// The cells that have a row in the tables.
     pub fn listed(&self) -> Vec<Listed> {
         let cells = self.requests.chunk_by(|a, b| a.id == b.id);

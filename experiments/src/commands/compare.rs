@@ -36,16 +36,11 @@ fn percentage(text: &str) -> std::result::Result<f64, &'static str> {
 }
 
 /// A workload's kind and parameters, by its name in tables.
-type Workloads = BTreeMap<Label, Params>;
+pub(super) type Workloads = BTreeMap<Label, Params>;
 
 pub fn compare(args: &Args, registry: &WorkloadRegistry) -> Result<()> {
     let (prediction, own) = read_run(&args.prediction, registry)?;
-    // A folder of that name is `./paper` or `paper/`, which a `Path` would take for the same.
-    let (reference, theirs) = if args.reference.as_os_str() == "paper" {
-        paper()
-    } else {
-        read_run(&args.reference, registry)?
-    };
+    let (reference, theirs) = read_reference(&args.reference, registry)?;
     let comparison = Comparison::new(prediction, reference).map_err(Error::input)?;
     check_workloads(&comparison, [&own, &theirs])?;
     let default = || (args.prediction).join(format!("comparison-{}", comparison.reference.name));
@@ -56,6 +51,18 @@ pub fn compare(args: &Args, registry: &WorkloadRegistry) -> Result<()> {
     dir.save(&comparison)?;
     note(format!("The comparison is in {}", out.display()));
     (args.max_error).map_or(Ok(()), |limit| check_errors(&comparison, limit))
+}
+
+/// A run's folder, or the paper.
+pub(super) fn read_reference(
+    path: &Path,
+    registry: &WorkloadRegistry,
+) -> Result<(Side, Workloads)> {
+    // A folder of that name is `./paper` or `paper/`, which a `Path` would take for the same.
+    if path.as_os_str() == "paper" {
+        return Ok(paper());
+    }
+    read_run(path, registry)
 }
 
 fn read_run(path: &Path, registry: &WorkloadRegistry) -> Result<(Side, Workloads)> {
@@ -92,7 +99,7 @@ fn paper() -> (Side, Workloads) {
 }
 
 /// The keys of a workload's table in a manifest. The seed of its inputs may differ between runs.
-fn keys(mut spec: WorkloadSpec) -> Params {
+pub(super) fn keys(mut spec: WorkloadSpec) -> Params {
     spec.params.insert("kind".into(), spec.kind.into());
     spec.params
 }

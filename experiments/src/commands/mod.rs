@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod doctor;
 pub mod figures;
+pub mod fit;
 pub mod list;
 pub mod probe;
 pub mod run;

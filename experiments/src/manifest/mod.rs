@@ -100,12 +100,21 @@ impl Manifest {
             let source = Source::read(path, MAX_TOML)?;
             return Self::parse(source, path.parent().unwrap_or(here), overrides, registry);
         }
+        Self::load_built_in(given, overrides, registry)
+    }
+
+    /// Reads a built-in manifest, even if a file has its name.
+    pub fn load_built_in(
+        given: &str,
+        overrides: Overrides<'_>,
+        registry: &WorkloadRegistry,
+    ) -> Result<Self> {
         let text = find_name("manifest", given, BUILT_IN.iter().copied()).map_err(Error::input)?;
         let source = Source {
             origin: format!("built-in {given}"),
             text: text.to_owned(),
         };
-        Self::parse(source, here, overrides, registry)
+        Self::parse(source, Path::new(""), overrides, registry)
     }
 
     /// The description in a manifest's text, which takes no workload to be looked up.

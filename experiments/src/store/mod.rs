@@ -2,6 +2,7 @@
 
 mod cells;
 mod comparison;
+mod profile;
 mod record;
 
 use std::fs::{self, File};
@@ -19,6 +20,7 @@ use crate::error::{Error, Result};
 use crate::source::Source;
 pub use cells::CellStore;
 pub use comparison::ComparisonDir;
+pub use profile::check_profile_path;
 pub use record::{Build, Failure, Header, Inputs, Record};
 
 /// The version of `run.json` and of a cell's file.

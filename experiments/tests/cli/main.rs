@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod compare;
+mod fit;
 mod folders;
 mod jobs;
 mod microbenchmarks;

@@ -6,7 +6,6 @@ mod hashes;
 mod profile;
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -18,7 +17,6 @@ use super::print;
 use crate::device::DeviceSpec;
 use crate::error::{Error, Result};
 use crate::progress::note;
-use crate::source::{MAX_TOML, Source};
 use crate::{interrupt, store};
 use bandwidths::Meter;
 use findings::{Facts, Findings};
@@ -61,7 +59,7 @@ pub fn probe(args: &Args, workloads: &WorkloadRegistry) -> Result<()> {
     drop(backend);
     print(&bandwidths)?;
     let text = profile::text(&findings, &bandwidths, &meter)?;
-    check_replaceable(&out)?;
+    store::check_profile_path(&out)?;
     store::write(&out, text.as_bytes())?;
     print(format_args!(
         "Took         {:.1} s for the layout, {:.1} s in all\nProfile      {}\n",
@@ -125,7 +123,7 @@ impl Args {
     fn out(&self, name: &str) -> Result<PathBuf> {
         let by_name = || PathBuf::from(format!("{name}-probed.toml"));
         let out = self.out.clone().unwrap_or_else(by_name);
-        check_replaceable(&out)?;
+        store::check_profile_path(&out)?;
         let Ok(target) = out.canonicalize() else {
             return Ok(out);
         };
@@ -141,26 +139,5 @@ impl Args {
         }
         // Renaming would replace a link rather than the profile behind it.
         Ok(if out.is_symlink() { target } else { out })
-    }
-}
-
-fn check_replaceable(path: &Path) -> Result<()> {
-    let refuse = |cause: &dyn std::fmt::Display| {
-        let path = path.display();
-        Err(Error::input(format!(
-            "cannot write the profile to `{path}`: {cause}"
-        )))
-    };
-    let is_profile =
-        || Source::read(path, MAX_TOML).is_ok_and(|source| Profile::parse(&source.text).is_ok());
-    let names_no_file =
-        path.file_name().is_none() || path.to_string_lossy().ends_with(std::path::is_separator);
-    match fs::symlink_metadata(path) {
-        _ if names_no_file => refuse(&"that is not a file's name"),
-        Ok(_) if path.is_file() && is_profile() => Ok(()),
-        Ok(_) => refuse(&"it exists and is not a device profile; give `--out` another file"),
-        Err(cause) if cause.kind() != ErrorKind::NotFound => refuse(&cause),
-        Err(_) if path.with_file_name(".").is_dir() => Ok(()),
-        Err(_) => refuse(&"its folder does not exist"),
     }
 }
