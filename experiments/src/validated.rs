@@ -10,7 +10,7 @@ use crate::device::Device;
 /// A built-in profile, its numbers of equal partitions, its mechanisms and their confinement.
 const VALIDATED: [(&str, &[usize], &[Mechanism], Confinement); 3] = [
     ("gtx1080", &[2], &[Sm, SmColor], Persistent),
-    ("v100", &[2, 4], &[MpsQos, Sm, SmColor], Persistent),
+    ("v100", &[2], &[MpsQos, Sm, SmColor], Persistent),
     ("h100", &[2, 4], &[MpsQos, Sm, SmColor], Green),
 ];
 

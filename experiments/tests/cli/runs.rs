@@ -150,14 +150,14 @@ fn settings_that_were_never_validated_are_named_and_kept() {
         sweep("gtx1080", 4, r#"["sm"]"#),
         sweep(
             "v100",
-            4,
+            2,
             "[\"mps\", \"mps-qos\", \"sm\"]\nconfinement = \"persistent\"",
         ),
-        sweep("v100", 4, "[\"sm\"]\nbudgets = [\"9 GB/s\"]"),
+        sweep("v100", 2, "[\"sm\"]\nbudgets = [\"9 GB/s\"]"),
     ];
     assert_eq!(
         warning(&format!("{TINY}{}", sweeps.concat()), "").unwrap(),
-        "  gtx1080/4: sm\n  v100/4: mps, sm-9GBps\n"
+        "  gtx1080/4: sm\n  v100/2: mps, sm-9GBps\n"
     );
 }
 
