@@ -25,15 +25,8 @@ impl Source {
     /// Reads a text file of at most `limit`, in UTF-8 or whatever its byte-order mark says.
     pub fn read(path: &Path, limit: Bytes) -> Result<Self> {
         let origin = path.display().to_string();
-        let unreadable =
-            |cause: &dyn Display| Error::input(format!("cannot read {origin}: {cause}"));
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(limit.0 + 1).read_to_end(&mut bytes))
-            .map_err(|cause| unreadable(&cause))?;
-        if bytes.len() as u64 > limit.0 {
-            return Err(unreadable(&format!("it is over the limit of {limit}")));
-        }
+        let unreadable = |cause| Error::input(format!("cannot read {origin}: {cause}"));
+        let bytes = read_bytes(path, limit).map_err(unreadable)?;
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         let source = Self {
             origin,
@@ -67,6 +60,18 @@ impl Source {
             misspelt_key(message).unwrap_or_else(|| in_plain_words(message)),
         )
     }
+}
+
+/// The contents of a file of at most `limit`, or why they cannot be had.
+pub fn read_bytes(path: &Path, limit: Bytes) -> std::result::Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit.0 + 1).read_to_end(&mut bytes))
+        .map_err(|cause| cause.to_string())?;
+    if bytes.len() as u64 > limit.0 {
+        return Err(format!("it is over the limit of {limit}"));
+    }
+    Ok(bytes)
 }
 
 fn in_plain_words(message: &str) -> String {

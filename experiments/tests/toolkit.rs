@@ -1,6 +1,7 @@
 //! Every kernel compiles, and assembles both as it is and rewritten. This needs no GPU.
 #![cfg(target_os = "linux")]
 
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use fgpu_core::{Params, Seed};
@@ -82,12 +83,18 @@ fn check(name: &str, source: &str, kernels: &[&str]) {
 #[ignore = "needs NVRTC 12 and ptxas; .ci/run installs them"]
 fn every_workload_compiles_and_assembles() {
     let registry = fgpu_workloads::registry();
+    // Some kinds share their source.
+    let mut kernels_by_source = BTreeMap::<_, Vec<_>>::new();
     for kind in registry.kinds() {
         let spec = registry.spec(kind.name(), &Params::new(), Seed(1)).unwrap();
         let workload = registry.build(&spec).unwrap();
         let program = workload.program();
-        let kernels: Vec<_> = program.kernels.iter().map(|kernel| &*kernel.name).collect();
-        check(kind.name(), &program.source, &kernels);
+        let kernels = kernels_by_source.entry(program.source.clone()).or_default();
+        kernels.extend(program.kernels.iter().map(|kernel| kernel.name.clone()));
+    }
+    for (source, kernels) in kernels_by_source {
+        let kernels: Vec<_> = kernels.iter().map(String::as_str).collect();
+        check(kernels[0], &source, &kernels);
     }
 }
 

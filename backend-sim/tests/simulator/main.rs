@@ -79,6 +79,7 @@ fn tenant(
     program.launch(kernel, shape.blocks, shape.warps * 32, []);
     TenantSpec {
         spec: WorkloadSpec {
+            files: Default::default(),
             kind: "synthetic".into(),
             params: Params::new(),
             seed: Seed(0),

@@ -15,7 +15,8 @@ pub use registry::{
 /// Buffers plus kernel launches, with a CPU reference and an access model.
 ///
 /// A job never writes an input and never reads what an earlier job left, so the outputs are the
-/// same after any number of jobs. Building a workload must be cheap: large data waits for first use.
+/// same after any number of jobs. Building a workload should be cheap: data that does not decide
+/// its launches waits for first use.
 pub trait Workload: Send + Sync {
     /// The kernels, the buffers and the steps of one job.
     fn program(&self) -> &Program;

@@ -1,5 +1,6 @@
 //! Workloads by name, so that a manifest and a tenant's process can build the same one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -21,6 +22,9 @@ pub struct WorkloadSpec {
     pub params: Params,
     /// The seed of its inputs.
     pub seed: Seed,
+    /// By parameter, the SHA-256 of the file that it names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
 }
 
 /// A parameter's value that a workload cannot use.
@@ -66,6 +70,7 @@ pub struct WorkloadKind {
     name: &'static str,
     about: &'static str,
     defaults: Params,
+    file_params: Vec<&'static str>,
     build: Arc<Build>,
 }
 
@@ -92,8 +97,24 @@ impl WorkloadKind {
             name,
             about,
             defaults,
+            file_params: Vec::new(),
             build: Arc::new(build),
         }
+    }
+
+    /// Declares that `param` names a file, unless it is empty. A manifest gives the path from its
+    /// own folder, and the workload gets an absolute one. Results are reused only while the file
+    /// keeps its contents.
+    #[must_use]
+    pub fn with_file(mut self, param: &'static str) -> Self {
+        self.file_params.push(param);
+        self
+    }
+
+    /// The parameters that name files.
+    #[doc(hidden)]
+    pub fn file_params(&self) -> &[&'static str] {
+        &self.file_params
     }
 
     /// Its name in manifests.
@@ -160,6 +181,7 @@ impl WorkloadRegistry {
             kind: kind.name.to_owned(),
             params,
             seed,
+            files: BTreeMap::new(),
         })
     }
 
@@ -168,7 +190,8 @@ impl WorkloadRegistry {
         Ok((self.find(&spec.kind)?.build)(&spec.params, spec.seed)?)
     }
 
-    fn find(&self, name: &str) -> Result<&WorkloadKind, WorkloadError> {
+    /// The kind that has `name`.
+    pub fn find(&self, name: &str) -> Result<&WorkloadKind, WorkloadError> {
         find_name(
             "workload",
             name,

@@ -81,9 +81,11 @@ fn read_run(path: &Path, registry: &WorkloadRegistry) -> Result<(Side, Workloads
         &inputs.contiguous(),
     );
     // A parameter that was added since the run has the default that the run had in effect.
-    let complete = |(name, spec): (Label, WorkloadSpec)| {
-        let completed = registry.spec(&spec.kind, &spec.params, spec.seed);
-        (name, keys(completed.unwrap_or(spec)))
+    let complete = |(name, mut spec): (Label, WorkloadSpec)| {
+        if let Ok(completed) = registry.spec(&spec.kind, &spec.params, spec.seed) {
+            spec.params = completed.params;
+        }
+        (name, keys(spec))
     };
     Ok((side, inputs.workloads.into_iter().map(complete).collect()))
 }
@@ -98,8 +100,11 @@ fn paper() -> (Side, Workloads) {
     (fgpu_figures::paper(), defaults.collect())
 }
 
-/// The keys of a workload's table in a manifest. The seed of its inputs may differ between runs.
+/// The keys of a workload's table in a manifest. The seed of its inputs may differ between runs,
+/// and so may the place of a file, whose hash stands for it.
 pub(super) fn keys(mut spec: WorkloadSpec) -> Params {
+    let hashes = spec.files.into_iter();
+    (spec.params).extend(hashes.map(|(param, hash)| (param, format!("SHA-256 {hash}").into())));
     spec.params.insert("kind".into(), spec.kind.into());
     spec.params
 }

@@ -1,5 +1,6 @@
 //! Manifests: what to run, checked in full before any work starts.
 
+mod files;
 mod microbenchmark;
 mod sweep;
 mod syntax;
@@ -140,7 +141,7 @@ impl Manifest {
         let seed = Seed(written.seed.unwrap_or(1));
         let sampling = rules(&source, &written.sampling, backend)?;
 
-        let mut workloads = Workloads::new(&source, registry, seed);
+        let mut workloads = Workloads::new(&source, folder, registry, seed);
         if let Some(name) = written.workload.keys().nth(MAX_WORKLOADS) {
             let cause = format!("a manifest defines at most {MAX_WORKLOADS} workloads");
             return Err(source.error(name.span(), cause));

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::path::Path;
 
 use fgpu_analysis::Label;
 use fgpu_core::{Arrivals, Params, Seed, TenantSpec, WorkloadError, WorkloadRegistry, find_name};
 use toml::Spanned;
 
+use super::files;
 use super::syntax::Table;
 use crate::error::Result;
 use crate::source::Source;
@@ -16,15 +18,22 @@ const KIND: &str = "kind";
 /// Builds each workload once, so that all its cells share it.
 pub struct Workloads<'a> {
     source: &'a Source,
+    folder: &'a Path,
     registry: &'a WorkloadRegistry,
     seed: Seed,
     built: BTreeMap<Label, TenantSpec>,
 }
 
 impl<'a> Workloads<'a> {
-    pub fn new(source: &'a Source, registry: &'a WorkloadRegistry, seed: Seed) -> Self {
+    pub fn new(
+        source: &'a Source,
+        folder: &'a Path,
+        registry: &'a WorkloadRegistry,
+        seed: Seed,
+    ) -> Self {
         Self {
             source,
+            folder,
             registry,
             seed,
             built: BTreeMap::new(),
@@ -129,7 +138,8 @@ impl<'a> Workloads<'a> {
                 .toml_error(span.or(Some(name.span())), &error.to_string())
         };
         let seed = self.seed.derive("workload").derive(label.as_str());
-        let spec = self.registry.spec(kind, &params, seed).map_err(locate)?;
+        let mut spec = self.registry.spec(kind, &params, seed).map_err(locate)?;
+        files::resolve(&mut spec, self.folder, self.registry).map_err(locate)?;
         let is_repeated =
             |key: &&Spanned<String>| entry(key.get_ref()).is_some_and(|(first, _)| first != *key);
         if let Some(key) = table.keys().find(is_repeated) {

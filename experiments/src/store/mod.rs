@@ -21,7 +21,7 @@ use crate::source::Source;
 pub use cells::CellStore;
 pub use comparison::ComparisonDir;
 pub use profile::check_profile_path;
-pub use record::{Build, Failure, Header, Inputs, Record};
+pub use record::{Build, Failure, Header, Inputs, Record, sha256};
 
 /// The version of `run.json` and of a cell's file.
 const FORMAT: u32 = 1;

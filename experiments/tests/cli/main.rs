@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod compare;
+mod files;
 mod fit;
 mod folders;
 mod jobs;

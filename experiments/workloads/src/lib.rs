@@ -1,23 +1,28 @@
 //! The built-in workloads of fgpu: kernels, CPU references and access models.
 
+mod alexnet;
 mod cfd;
 mod chase;
 mod copy;
+mod decode;
 mod fma;
 mod fwt;
 mod gather;
+mod graph;
 mod mm;
 mod read;
 mod sn;
 mod sp;
+mod stencil;
 mod support;
+mod synthetic;
 mod tensor;
 mod va;
 mod write;
 
 use fgpu_core::WorkloadRegistry;
 
-/// The paper's six workloads, then the stressors.
+/// The paper's six workloads, tenants that people run, then the stressors.
 pub fn registry() -> WorkloadRegistry {
     WorkloadRegistry::from_iter([
         mm::kind(),
@@ -26,6 +31,14 @@ pub fn registry() -> WorkloadRegistry {
         sp::kind(),
         fwt::kind(),
         cfd::kind(),
+        alexnet::kind(),
+        decode::kind(),
+        graph::bfs(),
+        graph::sssp(),
+        graph::pagerank(),
+        graph::kcore(),
+        stencil::kind(),
+        synthetic::kind(),
         read::kind(),
         copy::kind(),
         write::kind(),

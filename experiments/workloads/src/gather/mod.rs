@@ -7,7 +7,7 @@ use fgpu_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::support::check::Output;
-use crate::support::data::generate;
+use crate::support::data::{generate, random_place};
 use crate::support::{LANES, first_thread, limits};
 
 const THREADS: u32 = 256;
@@ -75,11 +75,7 @@ impl Gather {
 
     /// The word that `thread` reads with its load number `load`.
     fn place(&self, thread: u64, load: u32) -> u64 {
-        let scramble = |x: u32| x.wrapping_mul(0x9E37_79B1);
-        let x = scramble((thread as u32 * LOADS + load) ^ self.salt);
-        let x = scramble(x ^ x >> 16);
-        let x = scramble(x ^ x >> 16);
-        (u64::from(x) * u64::from(self.count)) >> 32
+        random_place(thread as u32 * LOADS + load, self.salt, self.count)
     }
 }
 

@@ -114,6 +114,16 @@ impl MatrixMultiply {
     }
 }
 
+/// What a warp does from the arrival of its part of two tiles until their product is added.
+pub fn multiply_tiles(ops: &mut WarpOps) {
+    ops.compute(Unit::Shared, 2);
+    ops.barrier();
+    // The left tile is read four elements at a time, which takes two passes of a half-warp.
+    ops.compute(Unit::Shared, TILE + 2 * (TILE / 4));
+    ops.compute(Unit::Alu, TILE + 3);
+    ops.barrier();
+}
+
 /// A dot product modulo 2^64.
 fn dot(weights: &[i64], value: impl Fn(u64) -> i64) -> i64 {
     (0..).zip(weights).fold(0, |sum, (index, weight)| {
@@ -147,12 +157,7 @@ impl Workload for MatrixMultiply {
             4 * tile,
         );
         ops.wait();
-        ops.compute(Unit::Shared, 2);
-        ops.barrier();
-        // The left tile is read four elements at a time, which takes two passes of a half-warp.
-        ops.compute(Unit::Shared, TILE + 2 * (TILE / 4));
-        ops.compute(Unit::Alu, TILE + 3);
-        ops.barrier();
+        multiply_tiles(ops);
 
         let rounds = Rounds::after(round, (self.inner / tile) as u32);
         if rounds == Rounds::Done {

@@ -59,6 +59,22 @@ impl<'a, T: Pod + Debug + Sync> Output<'a, T> {
     }
 }
 
+impl Output<'_, f32> {
+    /// Requires every element to lie within `tolerance` of its `expected` value.
+    pub fn is_near(&self, expected: &[f64], tolerance: f64) -> Result<(), Mismatch> {
+        let is_near =
+            |index, value| (f64::from(value) - expected[index as usize]).abs() <= tolerance;
+        self.first_wrong(is_near).map_or(Ok(()), |index| {
+            let expected = expected[index as usize];
+            Err(self.mismatch(index, format_args!("{expected} ± {tolerance:.1e}")))
+        })
+    }
+}
+
+pub fn root_mean_square(values: &[f64]) -> f64 {
+    (values.iter().map(|value| value * value).sum::<f64>() / values.len() as f64).sqrt()
+}
+
 /// A reference that is computed on first use.
 pub struct Cached<T>(OnceLock<T>);
 

@@ -16,6 +16,23 @@ pub fn generate<T: Pod + Send>(bytes: &mut [u8], value: impl Fn(u64) -> T + Sync
     });
 }
 
+/// A number from -1 to 1.
+#[inline]
+pub fn signed_unit(random: u64) -> f32 {
+    (random >> 40) as f32 / (1 << 23) as f32 - 1.0
+}
+
+/// The one of `count` places that an access goes to, as the kernels of `gather` and `synthetic`
+/// draw it.
+#[inline]
+pub fn random_place(access: u32, salt: u32, count: u32) -> u64 {
+    let scramble = |x: u32| x.wrapping_mul(0x9E37_79B1);
+    let x = scramble(access ^ salt);
+    let x = scramble(x ^ x >> 16);
+    let x = scramble(x ^ x >> 16);
+    (u64::from(x) * u64::from(count)) >> 32
+}
+
 /// An odd number from `-max` to `max`, where `max + 1` is a power of two.
 ///
 /// Sums of products of such numbers are exact in `f32` in any order while they stay below 2^24,

@@ -8,7 +8,7 @@ use fgpu_core::{
 use serde_json::{Value, json};
 
 use crate::solutions::{Memory, launches};
-use crate::{build, small_cases};
+use crate::{build, is_graph, small_cases};
 
 fn ops_of(workload: &dyn Workload, warp: Warp) -> Vec<Op> {
     let (mut ops, mut round) = (WarpOps::default(), 0);
@@ -27,7 +27,7 @@ fn warps(step: usize, launch: &Launch) -> impl Iterator<Item = Warp> {
     })
 }
 
-fn job(workload: &dyn Workload) -> impl Iterator<Item = Op> {
+pub fn job(workload: &dyn Workload) -> impl Iterator<Item = Op> {
     let warps = launches(workload).flat_map(|(step, launch)| warps(step, launch));
     warps.flat_map(|warp| ops_of(workload, warp))
 }
@@ -57,16 +57,30 @@ fn counts(workload: &dyn Workload) -> Vec<Vec<(u32, u32)>> {
     counts
 }
 
+/// By buffer, whether a job starts by filling it.
+fn filled(workload: &dyn Workload) -> Vec<bool> {
+    let mut filled = vec![false; workload.program().buffers.len()];
+    for step in &workload.program().steps {
+        let Step::Fill { buffer, .. } = step else {
+            break;
+        };
+        filled[buffer.index()] = true;
+    }
+    filled
+}
+
 #[test]
 fn inputs_are_only_read_and_all_else_is_written() {
     for (kind, params) in small_cases() {
+        // Of a node only the first sector is read, and of a graph only what is reached.
+        let skips_some = kind == "chase" || is_graph(kind) || params["pattern"] == "random";
         let workload = build(kind, params);
-        for (buffer, counts) in workload.program().buffers.iter().zip(counts(&*workload)) {
+        let buffers = workload.program().buffers.iter().zip(filled(&*workload));
+        for ((buffer, is_filled), counts) in buffers.zip(counts(&*workload)) {
             let as_its_role = |&(loads, stores): &(u32, u32)| match buffer.role {
-                // Of a node, only the first sector is read.
-                Role::Input => stores == 0 && (loads > 0 || buffer.name == "nodes"),
-                Role::Output => stores > 0,
-                Role::Scratch => stores > 0 && loads > 0,
+                Role::Input => stores == 0 && (loads > 0 || skips_some),
+                Role::Output => stores > 0 || is_filled,
+                Role::Scratch => (stores > 0 || is_filled) && loads > 0,
             };
             assert!(counts.iter().all(as_its_role), "{kind}: {}", buffer.name);
         }
@@ -80,7 +94,8 @@ fn nothing_is_read_that_an_earlier_job_left() {
         let buffers = &workload.program().buffers;
         let mut ready: Vec<bool> = buffers
             .iter()
-            .map(|buffer| buffer.role == Role::Input)
+            .zip(filled(&*workload))
+            .map(|(buffer, is_filled)| buffer.role == Role::Input || is_filled)
             .collect();
         for (step, launch) in launches(&*workload) {
             let before = ready.clone();
@@ -144,7 +159,15 @@ fn traffic_follows_from_the_algorithms() {
     let sweep = json!({"footprint": "128 KiB", "passes": 3});
     assert_traffic("read", sweep.clone(), &[(3, 0), (0, 24)]);
     assert_traffic("copy", sweep.clone(), &[(3, 0), (0, 3)]);
+    assert_traffic("synthetic", sweep.clone(), &[(3, 0), (0, 3)]);
     assert_traffic("write", sweep, &[(0, 3)]);
+    // A sector holds elements of two columns.
+    let strided = json!({"footprint": "256 KiB", "pattern": "strided"});
+    assert_traffic("synthetic", strided, &[(2, 0), (0, 1)]);
+
+    let decode = counts(&*build("decode", json!({"layers": 2, "context": 256})));
+    let (weights, cache) = (&decode[0], &decode[1]);
+    assert!(weights.iter().chain(cache).all(|&count| count == (1, 0)));
 }
 
 #[test]
@@ -192,7 +215,9 @@ fn loads_skip_the_l1_where_the_kernel_does() {
         let workload = build(kind, params);
         let skips = workload.program().source.contains("__ldcg");
         assert_eq!(skips, matches!(kind, "read" | "copy"));
-        let differs = |op| matches!(op, Op::Load(at) if at.skips_l1 != skips);
+        let is_atomic =
+            |at: LineAccess| workload.program().buffers[at.buffer.index()].name == "counts";
+        let differs = |op| matches!(op, Op::Load(at) if at.skips_l1 != (skips || is_atomic(at)));
         assert!(!job(&*workload).any(differs), "{kind}");
     }
 }

@@ -32,6 +32,7 @@ fn one_wrong_word_fails() {
         let solved = solve(kind, &*workload);
         let corrupt = |word: u32| match (kind, f32::from_bits(word)) {
             ("cfd", value) => (value + 4e-6).to_bits(),
+            ("alexnet" | "decode", value) => (value + 1e-3).to_bits(),
             _ => word ^ 1,
         };
         for (_, buffer) in workload.program().buffers_with(Role::Output) {

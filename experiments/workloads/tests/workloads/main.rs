@@ -2,6 +2,8 @@
 
 mod accesses;
 mod checks;
+mod graphs;
+mod networks;
 mod parameters;
 mod solutions;
 
@@ -19,6 +21,10 @@ fn build(kind: &str, params: Value) -> Arc<dyn Workload> {
     try_build(kind, params, Seed(1)).unwrap()
 }
 
+fn is_graph(kind: &str) -> bool {
+    matches!(kind, "bfs" | "sssp" | "pagerank" | "kcore")
+}
+
 /// Every kind, at small sizes that are as uneven as it allows.
 fn small_cases() -> Vec<(&'static str, Value)> {
     let sweep = json!({"footprint": "192 KiB", "passes": 3});
@@ -34,6 +40,26 @@ fn small_cases() -> Vec<(&'static str, Value)> {
         ("fwt", json!({"elements": 131_072})),
         ("cfd", json!({"cells": 1})),
         ("cfd", json!({"cells": 20_001})),
+        ("alexnet", json!({"shrink": 8})),
+        ("decode", json!({"layers": 2, "context": 256})),
+        ("bfs", json!({"scale": 9, "edge_factor": 5})),
+        ("bfs", json!({"scale": 4, "directed": true})),
+        ("sssp", json!({"scale": 9, "edge_factor": 5})),
+        ("pagerank", json!({"scale": 7})),
+        ("kcore", json!({"scale": 9, "k": 20})),
+        ("stencil", json!({"width": 96, "height": 16, "depth": 32})),
+        (
+            "synthetic",
+            json!({"footprint": "96 KiB", "passes": 2, "intensity": 0}),
+        ),
+        (
+            "synthetic",
+            json!({"footprint": "96 KiB", "pattern": "Strided", "intensity": 1024}),
+        ),
+        (
+            "synthetic",
+            json!({"footprint": "96 KiB", "pattern": "random", "intensity": 1.5}),
+        ),
         ("read", sweep.clone()),
         ("copy", sweep.clone()),
         ("write", sweep),

@@ -6,7 +6,7 @@ use fgpu_core::{Bytes, Op, Role, Seed, Warp, WarpOps, Workload, WorkloadError};
 use serde_json::{Value, json};
 
 use crate::solutions::launches;
-use crate::{build, try_build};
+use crate::{build, is_graph, try_build};
 
 /// How many launches there are with each number of blocks and threads.
 fn shapes(kind: &str) -> Vec<(u32, u64, u64)> {
@@ -103,7 +103,9 @@ fn nonsense_is_refused_under_its_own_name() {
     ];
     for kind in fgpu_workloads::registry().kinds() {
         for param in kind.defaults().keys() {
-            for value in &nonsense {
+            let makes_sense =
+                |value: &Value| param == "intensity" && (*value == 0 || *value == 1.5);
+            for value in nonsense.iter().filter(|value| !makes_sense(value)) {
                 match try_build(kind.name(), json!({param: value}), Seed(1)).err() {
                     Some(WorkloadError::BadValue(error)) => assert_eq!(&error.param, param),
                     other => panic!("{} with {param} = {value}: {other:?}", kind.name()),
@@ -143,8 +145,16 @@ fn all_that_is_accepted_is_sound() {
         .chain([3, 1000, 65535])
         .collect();
     for kind in fgpu_workloads::registry().kinds() {
+        // A graph is generated whole, so only small ones are tried.
         let mut cases = vec![json!({})];
-        for param in kind.defaults().keys() {
+        let largest = if is_graph(kind.name()) { 8 } else { u64::MAX };
+        let values: Vec<u64> = values
+            .iter()
+            .copied()
+            .filter(|&value| value <= largest)
+            .collect();
+        let is_count = |value: &Value| value.is_u64() || value.is_f64() && !is_graph(kind.name());
+        for (param, _) in kind.defaults().iter().filter(|(_, value)| is_count(value)) {
             let with = |case: &Value, value: u64| {
                 let mut case = case.clone();
                 case[param] = json!(value);
@@ -163,6 +173,6 @@ fn all_that_is_accepted_is_sound() {
                 accepted += 1;
             }
         }
-        assert!(accepted > 10, "{}", kind.name());
+        assert!(accepted >= 4, "{}", kind.name());
     }
 }

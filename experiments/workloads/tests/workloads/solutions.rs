@@ -4,6 +4,8 @@ use bytemuck::Pod;
 use fgpu_core::{Arg, Launch, Mismatch, Role, Step, Workload};
 use half::f16;
 
+use crate::{graphs, is_graph, networks};
+
 /// A workload's buffers on the host. Inputs are filled, and all other bytes are 0xFF.
 #[derive(Clone)]
 pub struct Memory<'a> {
@@ -44,7 +46,7 @@ impl<'a> Memory<'a> {
         &mut bytemuck::cast_slice_mut(&mut self.buffers[index])[..size / size_of::<T>()]
     }
 
-    fn set<T: Pod>(&mut self, name: &str, value: impl Fn(&Self, usize) -> T) {
+    pub fn set<T: Pod>(&mut self, name: &str, value: impl Fn(&Self, usize) -> T) {
         let values: Vec<T> = (0..self.get::<T>(name).len())
             .map(|i| value(self, i))
             .collect();
@@ -87,6 +89,24 @@ pub fn solve<'a>(kind: &str, workload: &'a dyn Workload) -> Memory<'a> {
         }),
         "fwt" => convolve(&mut memory),
         "cfd" => step_euler(&mut memory),
+        "alexnet" => networks::alexnet(&mut memory),
+        "decode" => networks::decode(&mut memory),
+        _ if is_graph(kind) => graphs::solve(kind, workload, &mut memory),
+        "stencil" => step_heat(&mut memory, [2, 3, 4].map(|index| arg(index) as usize)),
+        "synthetic" => memory.set("sums", |m, thread| {
+            let place = |access: usize| match &*workload.program().kernels[0].name {
+                "mix_sequential" => access,
+                "mix_strided" => {
+                    access % (arg(2) as usize / 256) * 256 + access / (arg(2) as usize / 256)
+                }
+                _ => gather_place(access as u32, arg(3), arg(2)),
+            };
+            let places = (0..8).map(|k| place((thread / 256 * 8 + k) * 256 + thread % 256));
+            let words = places.flat_map(|place| m.get::<[f32; 4]>("elements")[place]);
+            words
+                .map(|word| (0..arg(4)).fold(word, |x, _| x + 1.0))
+                .sum::<f32>()
+        }),
         "read" => memory.set("sums", |m, warp| {
             let words = &m.get::<u32>("words")[1024 * warp..][..1024];
             wrapping_sum((0..launch.grid.0[1]).flat_map(|_| words.iter().copied()))
@@ -114,7 +134,7 @@ pub fn solve<'a>(kind: &str, workload: &'a dyn Workload) -> Memory<'a> {
     memory
 }
 
-fn dot(a: &[f32], b: &[f32]) -> f32 {
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
@@ -135,6 +155,19 @@ fn multiply(memory: &mut Memory, inner: usize, columns: usize) {
         let (left, right) = (m.get::<f32>("left"), m.get::<f32>("right"));
         let term = |k| left[i / columns * inner + k] * right[k * columns + i % columns];
         (0..inner).map(term).sum::<f32>()
+    });
+}
+
+fn step_heat(memory: &mut Memory, [width, height, depth]: [usize; 3]) {
+    memory.set("next", |m, i| {
+        let at = |x: usize, y: usize, z: usize| {
+            m.get::<f32>("field")
+                [(z.min(depth - 1) * height + y.min(height - 1)) * width + x.min(width - 1)]
+        };
+        let (x, y, z) = (i % width, i / width % height, i / width / height);
+        let before = at(x.max(1) - 1, y, z) + at(x, y.max(1) - 1, z) + at(x, y, z.max(1) - 1);
+        let after = at(x + 1, y, z) + at(x, y + 1, z) + at(x, y, z + 1);
+        0.25 * at(x, y, z) + 0.125 * (before + after)
     });
 }
 
