@@ -6,6 +6,7 @@ use std::path::Path;
 use super::csr::{EdgeList, MAX_EDGES, MAX_VERTICES};
 
 const BANNER: &str = "matrixmarket";
+const SPREADSHEET_ERRORS: [&str; 6] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!"];
 
 /// A line that is not blank.
 #[derive(Clone, Copy)]
@@ -16,7 +17,10 @@ struct Line<'a> {
 
 impl<'a> Line<'a> {
     fn is_comment(self) -> bool {
-        self.text.starts_with(['#', '%'])
+        let is_lost_value = SPREADSHEET_ERRORS
+            .iter()
+            .any(|error| self.text.starts_with(error));
+        self.text.starts_with(['#', '%']) && !is_lost_value
     }
 
     /// One kind of separator a line, so that a comma in a number is never taken for one.
@@ -30,7 +34,10 @@ impl<'a> Line<'a> {
         };
         let fields = self.text.split(separator);
         let fields = fields.filter(move |field| !field.is_empty() || separator[0] != ' ');
-        fields.map(|field| field.trim().trim_matches('"'))
+        let unquoted = |field: &'a str| field.strip_prefix('"')?.strip_suffix('"');
+        fields
+            .map(str::trim)
+            .map(move |field| unquoted(field).unwrap_or(field))
     }
 
     /// The first `N` fields, which are `what`.
@@ -147,13 +154,17 @@ fn matrix_market<'a>(
 /// The vertices are the numbers that occur, in their order.
 fn edge_list<'a>(lines: impl Iterator<Item = Line<'a>>) -> Result<EdgeList, String> {
     let mut lines = lines.peekable();
-    let is_name = |field: &str| {
-        field.is_empty() || field.parse::<f64>().is_err() && field.contains(char::is_alphabetic)
+    let is_name =
+        |field: &str| field.parse::<f64>().is_err() && field.contains(char::is_alphabetic);
+    lines.next_if(|header| header.fields().take(2).all(is_name));
+    let columns = lines.peek().map_or(0, |first| first.fields().count());
+    let pair = |line: Line| match (line.numbers("two vertices")?, line.fields().count()) {
+        (pair, own) if own == columns => Ok(pair),
+        (_, own) => Err(line.error(format_args!(
+            "it has {own} columns, and the first edge has {columns}"
+        ))),
     };
-    lines.next_if(|header| header.fields().all(is_name));
-    let pairs = lines
-        .take(MAX_EDGES as usize + 1)
-        .map(|line| line.numbers("two vertices"));
+    let pairs = lines.take(MAX_EDGES as usize + 1).map(pair);
     let pairs: Vec<[u64; 2]> = pairs.collect::<Result<_, _>>()?;
     at_most(pairs.len() as u64, MAX_EDGES, "edges")?;
     let mut names = pairs.as_flattened().to_vec();
@@ -230,6 +241,10 @@ mod tests {
             ("1,234 5\n".into(), "line 1: expected two vertices"),
             ("1,234\t5\n".into(), "line 1: expected two vertices"),
             ("1,,5\n".into(), "line 1: expected two vertices"),
+            ("\"1,234\",5\n".into(), "line 1: expected two vertices"),
+            ("1,2\n1,234,5\n".into(), "line 2: it has 3 columns"),
+            (",from,to\n0,7,8\n".into(), "line 1: expected two vertices"),
+            ("1,2\n#REF!,3\n".into(), "line 2: expected two vertices"),
             ("-1 2\n".into(), "line 1: expected two vertices"),
             ("a b\nb c\n".into(), "line 2: expected two vertices"),
             ("\u{1f}\u{8}\0".into(), "this is not text"),
