@@ -73,6 +73,7 @@ impl Cast {
                     .max(survey.cycles(profile, grant.sm_count) / cycles),
                 least_requests: if footprint <= l2 { to_warm } else { 0.0 },
                 l2_lines: (footprint > l2).then_some(l2),
+                keeps_mix: !is_timed,
                 least_waves: if is_timed { WAVES_TO_TIME } else { 1 },
                 least_rounds: if is_timed {
                     ROUNDS_TO_TIME

@@ -53,6 +53,16 @@ impl Scene {
         (u128::from(block) * self.steps.len() as u128 / u128::from(self.grid.blocks)) as usize
     }
 
+    /// Leaves each SM fewer blocks than it could hold, if even one wave is more than `part` of the
+    /// steps' work.
+    fn thin_to(&mut self, part: f64, sms: u64) {
+        let due = self.grid.blocks as f64 * part * self.steps.len() as f64 / self.kept();
+        if 2.0 * due < self.grid.blocks as f64 {
+            let by_sm = (due / sms as f64).round().max(1.0) as u64;
+            self.grid.blocks = self.grid.blocks.min(by_sm * sms);
+        }
+    }
+
     /// The part of one launch that it runs.
     pub fn kept(&self) -> f64 {
         self.grid.blocks as f64 / self.whole_blocks as f64 * self.kept_rounds
@@ -80,6 +90,8 @@ pub(crate) struct Allowance {
     pub least_waves: u64,
     /// A loop is cut to no fewer.
     pub least_rounds: u32,
+    /// The share of its time that each kind of launch has matters more than their sum.
+    pub keeps_mix: bool,
 }
 
 impl Script {
@@ -110,10 +122,22 @@ impl Script {
             .reduction
             .min(survey.requests() / allowance.least_requests)
             .max(1.0);
+        let cut = |kind: &Kind, by| scenes_of(kind, by, kind.wave(sm, sms), allowance);
         let (mut scenes, mut ops) = (Vec::new(), 0.0);
+        let leader = survey.heaviest().filter(|_| allowance.keeps_mix);
+        let leading_part = leader.map(|kind| part_kept(&cut(kind, wanted)));
         for kind in &survey.kinds {
-            let wave = kind.wave(sm, sms);
-            for scene in scenes_of(kind, wanted, wave, allowance) {
+            let own = match leading_part {
+                Some(part) if !leader.is_some_and(|leader| std::ptr::eq(leader, kind)) => {
+                    let mut own = cut(kind, 1.0 / part);
+                    if let (true, [scene]) = (kind.is_even, &mut own[..]) {
+                        scene.thin_to(part, sms as u64);
+                    }
+                    own
+                }
+                _ => cut(kind, wanted),
+            };
+            for scene in own {
                 ops += kind.work.ops * kind.grid.blocks as f64 * scene.kept();
                 scenes.push(scene);
             }
@@ -129,6 +153,12 @@ impl Script {
         }
         Self { scenes, reduction }
     }
+}
+
+/// The part of their steps' work that scenes run.
+fn part_kept(scenes: &[Scene]) -> f64 {
+    let steps: usize = scenes.iter().map(|scene| scene.steps.len()).sum();
+    scenes.iter().map(Scene::kept).sum::<f64>() / steps as f64
 }
 
 /// About one in `reduction` of a kind's work.
@@ -171,4 +201,50 @@ fn scenes_of(kind: &Kind, reduction: f64, wave: u64, allowance: Allowance) -> Ve
         }
     };
     (0..count).map(scene).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use fgpu_core::{Params, Profile, Seed};
+
+    use super::*;
+
+    fn survey(kind: &str, param: &str, value: u64, seed: u64) -> Survey {
+        let workloads = fgpu_workloads::registry();
+        let params = Params::from_iter([(param.into(), value.into())]);
+        let spec = workloads.spec(kind, &params, Seed(seed)).unwrap();
+        Survey::of(&*workloads.build(&spec).unwrap())
+    }
+
+    #[test]
+    fn a_neighbors_rare_kernel_keeps_its_share_though_that_is_less_than_a_wave() {
+        let allowance = Allowance {
+            reduction: 800.0,
+            least_requests: 0.0,
+            l2_lines: None,
+            least_waves: 1,
+            least_rounds: 4,
+            keeps_mix: true,
+        };
+        let (sort, h100) = (
+            survey("sn", "elements", 1 << 24, 1),
+            Profile::built_in("h100").unwrap(),
+        );
+        let script = Script::sample(&sort, allowance, &h100.sm, 30);
+        assert_eq!(script.scenes.len(), 3);
+        for scene in script.scenes.chunks(1) {
+            assert!(
+                (0.5..2.0).contains(&(800.0 * part_kept(scene))),
+                "{scene:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn light_blocks_at_the_borders_do_not_keep_a_launch_from_being_sampled() {
+        for seed in 1..5 {
+            let kinds = survey("cfd", "cells", 3_000_000, seed).kinds;
+            assert!(kinds.iter().all(|kind| kind.is_even));
+        }
+    }
 }

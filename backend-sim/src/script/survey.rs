@@ -69,6 +69,10 @@ pub(super) struct Kind {
 }
 
 impl Kind {
+    fn all_blocks(&self) -> f64 {
+        self.grid.blocks as f64 * self.steps.len() as f64
+    }
+
     /// How many of its blocks `sms` SMs hold at once.
     pub fn wave(&self, sm: &SmProfile, sms: usize) -> u64 {
         self.grid.block.fits_in(Room::of_sm(sm)) * sms as u64
@@ -97,6 +101,12 @@ impl Survey {
             }
         }
         Self { kinds }
+    }
+
+    /// The kind that makes the most requests.
+    pub(super) fn heaviest(&self) -> Option<&Kind> {
+        let requests = |kind: &Kind| kind.work.requests * kind.all_blocks();
+        (self.kinds.iter()).max_by(|a, b| requests(a).total_cmp(&requests(b)))
     }
 
     /// Operations of all warps of a job.
@@ -130,8 +140,11 @@ impl Survey {
     }
 
     fn total(&self, part: fn(Work) -> f64) -> f64 {
-        let blocks = |kind: &Kind| kind.grid.blocks as f64 * kind.steps.len() as f64;
-        (self.kinds.iter().map(|kind| part(kind.work) * blocks(kind))).sum()
+        (self
+            .kinds
+            .iter()
+            .map(|kind| part(kind.work) * kind.all_blocks()))
+        .sum()
     }
 }
 
@@ -146,10 +159,11 @@ fn kind_of(workload: &dyn Workload, step: usize) -> Kind {
     let program = workload.program();
     let grid = Grid::of(program, &program.steps[step]);
     let examine = |block| Block::examine(workload, step, block, grid.block.warps as u32);
-    // The last block is often a partial one, so it need only be no longer than the others.
+    // The blocks at the ends are often partial or at a border, so they need only be no longer than
+    // the others.
     let others = (grid.blocks - 1).max(1);
-    let (count, last) = (others.min(BLOCKS_SEEN), examine(grid.blocks - 1));
-    let place = |nth| u128::from(others - 1) * u128::from(nth) / u128::from((count - 1).max(1));
+    let (count, ends) = (others.min(BLOCKS_SEEN), [0, grid.blocks - 1].map(examine));
+    let place = |nth| u128::from(others) * u128::from(2 * nth + 1) / u128::from(2 * count);
     let seen: Vec<Block> = (0..count).map(|nth| examine(place(nth) as u64)).collect();
 
     let mut mean = Work::default();
@@ -157,11 +171,10 @@ fn kind_of(workload: &dyn Workload, step: usize) -> Kind {
     let mut rounds: Vec<_> = seen.iter().flat_map(|block| &block.rounds).collect();
     rounds.dedup();
     let ends_by = |most| {
-        last.rounds
-            .iter()
-            .all(|own| own.is_some_and(|own| own <= most))
+        let mut rounds = ends.iter().flat_map(|end| &end.rounds);
+        rounds.all(|own| own.is_some_and(|own| own <= most))
     };
-    let is_partial = last.work.ops <= mean.ops && last.work.instructions <= mean.instructions;
+    let is_partial = |work: Work| work.ops <= mean.ops && work.instructions <= mean.instructions;
     Kind {
         steps: vec![step],
         grid,
@@ -176,7 +189,9 @@ fn kind_of(workload: &dyn Workload, step: usize) -> Kind {
             .fold(1.0, f64::max),
         is_even: rounds.iter().all(|count| count.is_some())
             && seen.iter().all(|block| block.work.is_like(mean))
-            && (is_partial || last.work.is_like(mean)),
+            && ends
+                .iter()
+                .all(|end| is_partial(end.work) || end.work.is_like(mean)),
     }
 }
 
