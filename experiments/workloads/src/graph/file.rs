@@ -5,6 +5,8 @@ use std::path::Path;
 
 use super::csr::{EdgeList, MAX_EDGES, MAX_VERTICES};
 
+/// What headers call the columns of an edge's vertices.
+const ENDS: [&str; 8] = ["source", "target", "from", "to", "src", "dst", "node2", "v"];
 const BANNER: &str = "matrixmarket";
 const SPREADSHEET_ERRORS: [&str; 6] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!"];
 
@@ -25,15 +27,11 @@ impl<'a> Line<'a> {
 
     /// One kind of separator a line, so that a comma in a number is never taken for one.
     fn fields(self) -> impl Iterator<Item = &'a str> {
-        let separator = match [';', '\t', ',']
+        let separator = [';', '\t', ',']
             .into_iter()
-            .find(|&own| self.text.contains(own))
-        {
-            Some('\t') | None => [' ', '\t'],
-            Some(own) => [own; 2],
-        };
-        let fields = self.text.split(separator);
-        let fields = fields.filter(move |field| !field.is_empty() || separator[0] != ' ');
+            .find(|&own| self.text.contains(own));
+        let fields = self.text.split(separator.unwrap_or(' '));
+        let fields = fields.filter(move |field| !field.is_empty() || separator.is_some());
         let unquoted = |field: &'a str| field.strip_prefix('"')?.strip_suffix('"');
         fields
             .map(str::trim)
@@ -155,9 +153,17 @@ fn matrix_market<'a>(
 fn edge_list<'a>(lines: impl Iterator<Item = Line<'a>>) -> Result<EdgeList, String> {
     let mut lines = lines.peekable();
     let is_name =
-        |field: &str| field.parse::<f64>().is_err() && field.contains(char::is_alphabetic);
-    lines.next_if(|header| header.fields().take(2).all(is_name));
+        |field: &str| field.starts_with(char::is_alphabetic) && field.parse::<f64>().is_err();
+    let header = lines.next_if(|header| header.fields().take(2).all(is_name));
     let columns = lines.peek().map_or(0, |first| first.fields().count());
+    let names_an_end = |name: &str| ENDS.iter().any(|end| end.eq_ignore_ascii_case(name));
+    if let Some(header) = header.filter(|_| columns > 0)
+        && (header.fields().count() < columns || header.fields().skip(2).any(names_an_end))
+    {
+        return Err(header.error(
+            "the first two columns must be an edge's vertices; remove any index before them",
+        ));
+    }
     let pair = |line: Line| match (line.numbers("two vertices")?, line.fields().count()) {
         (pair, own) if own == columns => Ok(pair),
         (_, own) => Err(line.error(format_args!(
@@ -245,6 +251,19 @@ mod tests {
             ("1,2\n1,234,5\n".into(), "line 2: it has 3 columns"),
             (",from,to\n0,7,8\n".into(), "line 1: expected two vertices"),
             ("1,2\n#REF!,3\n".into(), "line 2: expected two vertices"),
+            (
+                "id,source,target\n0,7,8\n".into(),
+                "line 1: the first two columns",
+            ),
+            (
+                "\"a\" \"b\"\n\"1\" 7 8\n".into(),
+                "line 1: the first two columns",
+            ),
+            ("1\t\t5\n".into(), "line 1: expected two vertices"),
+            (
+                "1 2 {'a': 3, 'b': 1}\n".into(),
+                "line 1: expected two vertices",
+            ),
             ("-1 2\n".into(), "line 1: expected two vertices"),
             ("a b\nb c\n".into(), "line 2: expected two vertices"),
             ("\u{1f}\u{8}\0".into(), "this is not text"),
