@@ -73,12 +73,12 @@ fn filled(workload: &dyn Workload) -> Vec<bool> {
 fn inputs_are_only_read_and_all_else_is_written() {
     for (kind, params) in small_cases() {
         // Of a node only the first sector is read, and of a graph only what is reached.
-        let skips_some = kind == "chase" || is_graph(kind) || params["pattern"] == "random";
+        let skips_some = is_graph(kind) || params["pattern"] == "random";
         let workload = build(kind, params);
         let buffers = workload.program().buffers.iter().zip(filled(&*workload));
         for ((buffer, is_filled), counts) in buffers.zip(counts(&*workload)) {
             let as_its_role = |&(loads, stores): &(u32, u32)| match buffer.role {
-                Role::Input => stores == 0 && (loads > 0 || skips_some),
+                Role::Input => stores == 0 && (loads > 0 || buffer.name == "nodes" || skips_some),
                 Role::Output => stores > 0 || is_filled,
                 Role::Scratch => (stores > 0 || is_filled) && loads > 0,
             };

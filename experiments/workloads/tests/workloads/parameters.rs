@@ -173,6 +173,10 @@ fn all_that_is_accepted_is_sound() {
                 accepted += 1;
             }
         }
-        assert!(accepted >= 4, "{}", kind.name());
+        match kind.name() {
+            "alexnet" => assert_eq!(accepted, 4),
+            name if is_graph(name) => assert!(accepted >= 10, "{name}"),
+            name => assert!(accepted > 10, "{name}"),
+        }
     }
 }
