@@ -92,32 +92,36 @@ pub(crate) struct Distributor {
 }
 
 impl Distributor {
-    pub fn new(profile: &Profile, grants: &[Grant]) -> Self {
+    /// For tenants that have no SMs yet.
+    pub fn new(profile: &Profile, tenants: usize) -> Self {
         let successors = successors(profile);
         let sm_count = successors.len();
-        let client = |grant: &Grant| {
-            let presence = |sm| Presence {
-                is_allowed: grant.sms.as_ref().is_none_or(|sms| sms.contains(sm)),
-                ..Presence::default()
-            };
-            Client {
-                by_sm: (0..sm_count).map(presence).collect(),
-                credits: grant.sm_count,
-                grid: Grid::default(),
-                placed: 0,
-                is_paused: false,
-            }
+        let client = |_| Client {
+            by_sm: vec![Presence::default(); sm_count],
+            credits: 0,
+            grid: Grid::default(),
+            placed: 0,
+            is_paused: false,
         };
         Self {
             capacity: Room::of_sm(&profile.sm),
             successors,
             sm_count,
-            clients: grants.iter().map(client).collect(),
+            clients: (0..tenants).map(client).collect(),
             occupants: vec![0; sm_count],
             empty: sm_count,
             queue: Vec::new(),
             cursor: 0,
             candidates: 0,
+        }
+    }
+
+    /// Gives other SMs to a tenant that has no blocks on any.
+    pub fn reseat(&mut self, tenant: usize, grant: &Grant) {
+        let client = &mut self.clients[tenant];
+        client.credits = grant.sm_count;
+        for (sm, here) in client.by_sm.iter_mut().enumerate() {
+            here.is_allowed = grant.sms.as_ref().is_none_or(|sms| sms.contains(sm));
         }
     }
 

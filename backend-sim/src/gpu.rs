@@ -19,7 +19,8 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    /// A GPU with cold caches, on which every tenant has just launched its first job.
+    /// A GPU with cold caches, on which every tenant that is not on call has just launched its
+    /// first job.
     pub fn new(
         profile: &Profile,
         clock: Clock,
@@ -29,30 +30,15 @@ impl Gpu {
     ) -> Self {
         let sm_count = profile.layout().sm_count();
         let mut events = Events::new();
-        tenants
-            .iter_mut()
-            .for_each(|tenant| tenant.submit(&mut events));
-        let mut sms: Vec<Sm> = (0..sm_count as u16)
-            .map(|id| Sm::new(id, profile))
-            .collect();
-        for grant in &grants[..tenants.len()] {
-            if let (Some(budget), Some(own)) = (grant.budget, &grant.sms) {
-                let bytes_per_cycle = budget.as_gb_per_s() / clock.ghz() / own.len() as f64;
-                own.iter().for_each(|sm| sms[sm].pace(bytes_per_cycle));
-            }
+        for tenant in tenants.iter_mut().filter(|tenant| !tenant.is_on_call()) {
+            tenant.submit(&mut events);
         }
-        let first_sm = |grant: &Grant| {
-            grant
-                .sms
-                .iter()
-                .flat_map(|sms| sms.iter())
-                .next()
-                .unwrap_or(0) as u16
-        };
-        Self {
-            sms,
-            launch_sms: grants.iter().map(first_sm).collect(),
-            distributor: Distributor::new(profile, &grants[..tenants.len()]),
+        let mut gpu = Self {
+            sms: (0..sm_count as u16)
+                .map(|id| Sm::new(id, profile))
+                .collect(),
+            launch_sms: vec![0; tenants.len()],
+            distributor: Distributor::new(profile, tenants.len()),
             turns: (!mechanism.uses_mps()).then(|| Turns::new(&profile.host, clock, tenants.len())),
             context: Context {
                 events,
@@ -61,7 +47,27 @@ impl Gpu {
                 round: WarpOps::default(),
                 fault: None,
             },
+        };
+        for (tenant, grant) in grants.iter().enumerate().take(gpu.launch_sms.len()) {
+            gpu.reseat(tenant, grant, clock);
         }
+        gpu
+    }
+
+    /// Gives an idle tenant the SMs and the budget of `grant`.
+    pub fn reseat(&mut self, tenant: usize, grant: &Grant, clock: Clock) {
+        self.distributor.reseat(tenant, grant);
+        let Some(own) = &grant.sms else {
+            return;
+        };
+        let pace = (grant.budget).map(|it| it.as_gb_per_s() / clock.ghz() / own.len() as f64);
+        own.iter().for_each(|sm| self.sms[sm].pace(pace));
+        self.launch_sms[tenant] = own.iter().next().unwrap_or(0) as u16;
+    }
+
+    /// An idle tenant that is on call launches a job.
+    pub fn submit_at(&mut self, tenant: usize, at: Cycles) {
+        self.context.tenants[tenant].submit_at(at, &mut self.context.events);
     }
 
     pub fn tenants(&mut self) -> &mut [Tenant] {
@@ -96,7 +102,21 @@ impl Gpu {
         self.context.fault.clone().map_or(Ok(()), Err)
     }
 
-    #[inline]
+    /// Like [`Self::run`], but stops when a host sees its job complete, and says whose and when.
+    pub fn run_to_job(&mut self, until: Cycles) -> Result<Option<(usize, Cycles)>, BackendError> {
+        while self.context.fault.is_none()
+            && let Some(event) = self.context.events.pop(until)
+        {
+            if let Event::JobSeen { tenant } = event {
+                self.context.tenants[usize::from(tenant)].forget_job();
+                return Ok(Some((tenant.into(), self.context.events.now())));
+            }
+            self.handle(event);
+        }
+        self.context.fault.clone().map_or(Ok(None), Err)
+    }
+
+    #[inline(always)]
     fn handle(&mut self, event: Event) {
         let context = &mut self.context;
         match event {

@@ -16,16 +16,20 @@ mod persistent;
 mod probe;
 mod run;
 mod sampling;
+mod scenario;
 mod script;
+mod setup;
 mod sm;
+mod streams;
 mod tenant;
 mod turns;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fgpu_core::{
-    Backend, BackendError, BackendKind, Layout, Mechanism, Partition, Probe, Profile, Run, Seed,
-    TenantSpec,
+    Backend, BackendError, BackendKind, Layout, Mechanism, Memo, Nanos, Partition, Probe, Profile,
+    Run, Seed, TenantSpec,
 };
 
 #[doc(hidden)]
@@ -37,6 +41,8 @@ pub struct Simulator {
     profile: Profile,
     layout: Layout,
     samples: bool,
+    /// The runtimes of tenants that have met in a scenario.
+    companies: Arc<Memo<Result<Vec<Nanos>, BackendError>>>,
 }
 
 impl Simulator {
@@ -46,6 +52,7 @@ impl Simulator {
             layout: profile.layout(),
             profile,
             samples: false,
+            companies: Arc::default(),
         }
     }
 
@@ -106,7 +113,11 @@ impl Backend for Simulator {
 
     fn open(&self, mechanism: Mechanism, seed: Seed) -> Result<Box<dyn Run + '_>, BackendError> {
         self.check(mechanism)?;
-        Ok(Box::new(run::Simulation::new(self, mechanism, seed)))
+        Ok(Box::new(run::Simulation::new(setup::Setup {
+            simulator: self,
+            mechanism,
+            seed,
+        })))
     }
 
     fn probe(&self, seed: Seed) -> Result<Box<dyn Probe + '_>, BackendError> {

@@ -64,6 +64,15 @@ pub trait Run {
     /// since the last call.
     fn advance(&mut self, until: Nanos) -> Result<Observed, BackendError>;
 
+    /// Puts `plan` in place of the plan in force, and returns once it holds. The clock runs on.
+    ///
+    /// A tenant moves between two jobs, and gets no SM before its last owner has moved. A change
+    /// that a tenant cannot follow by moving, such as new colors, restarts the tenants.
+    fn change(&mut self, _plan: &Plan) -> Result<(), BackendError> {
+        let reason = "this backend keeps a run's first plan";
+        Err(BackendError::Unsupported(reason.to_owned()))
+    }
+
     /// How many times faster the run's clock goes than what is simulated, if it is sampled.
     #[doc(hidden)]
     fn speedup(&self) -> f64 {
@@ -92,13 +101,37 @@ pub struct TenantSpec {
 }
 
 /// When a tenant launches its next job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Arrivals {
     /// Once the host has seen the last one complete, so that each job is a sample.
     BackToBack,
     /// Before the last one completes, so that the tenant always has work on the GPU.
     Saturating,
+    /// Back to back, from the interval's start until a job ends after the interval.
+    During(Interval),
+    /// A job is released at each of these times, which ascend. It is launched then, or when the
+    /// job before it has ended.
+    At(Vec<Nanos>),
+}
+
+impl Arrivals {
+    /// Whether the run's clock says when its jobs begin.
+    #[doc(hidden)]
+    pub fn is_scheduled(&self) -> bool {
+        matches!(self, Self::During(_) | Self::At(_))
+    }
+
+    /// The earliest launch of job number `job` by a tenant that is free from `now` on, or `None`
+    /// if it has no more jobs.
+    #[doc(hidden)]
+    pub fn launch_of(&self, job: usize, now: Nanos) -> Option<Nanos> {
+        match self {
+            Self::BackToBack | Self::Saturating => Some(now),
+            Self::During(span) => Some(now.max(span.start)).filter(|&start| start < span.end),
+            Self::At(releases) => Some(now.max(*releases.get(job)?)),
+        }
+    }
 }
 
 /// What a backend really enforced for a plan.

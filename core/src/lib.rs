@@ -5,10 +5,13 @@
 mod backend;
 mod causes;
 mod discovery;
+mod handover;
 mod hash;
 mod layout;
 mod mechanism;
+mod memo;
 mod names;
+mod params;
 mod plan;
 mod policy;
 mod profile;
@@ -30,10 +33,14 @@ pub use hash::XorHash;
 pub use layout::{CHUNK, Layout, LayoutError, PAGE};
 pub use mechanism::{BackendKind, Coloring, Confinement, Mechanism, Pages, Submission};
 pub use names::{UnknownName, find_name};
+pub use params::{ParamError, Params};
 pub use plan::{Partition, Plan, PlanError, Sharing};
 #[doc(hidden)]
-pub use policy::ColorPair;
-pub use policy::{Equal, Infeasible, Policy, Predictor, SharedColors, View, Weighted};
+pub use policy::{ColorPair, plan_for};
+pub use policy::{
+    Demand, Equal, Infeasible, Placement, Policy, PolicyKind, PolicyRegistry, Prediction,
+    Predictor, Progress, SharedColors, Status, View, Weighted,
+};
 #[doc(hidden)]
 pub use profile::{
     CrossbarProfile, DramProfile, DramRefresh, DramTiming, HostProfile, L1Profile, L2Profile,
@@ -45,6 +52,8 @@ pub use sets::{ColorSet, SmSet};
 pub use units::{Bandwidth, Bytes, Cycles, Nanos};
 pub use workload::{
     Arg, Buffer, BufferId, Dim3, Kernel, KernelId, LINE_BYTES, Launch, LineAccess, Mismatch, Op,
-    Outputs, ParamError, Params, Program, Role, Rounds, SECTOR_BYTES, Step, Unit, WARP_SIZE, Warp,
-    WarpOps, Workload, WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec,
+    Outputs, Program, Role, Rounds, SECTOR_BYTES, Step, Unit, WARP_SIZE, Warp, WarpOps, Workload,
+    WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec,
 };
+#[doc(hidden)]
+pub use {handover::Handover, memo::Memo};

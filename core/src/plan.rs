@@ -20,6 +20,9 @@ pub struct Partition {
     pub confinement: Option<Confinement>,
     /// The pages behind its buffers under `sm-color`.
     pub pages: Pages,
+    /// Whether its tenant starts no job for now. Others may then have its SMs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
 }
 
 impl Partition {
@@ -32,6 +35,7 @@ impl Partition {
             budget: None,
             confinement: None,
             pages: Pages::Private,
+            paused: false,
         }
     }
 }
@@ -44,6 +48,21 @@ pub enum Sharing {
     Nothing,
     /// Colors may overlap; SMs may not.
     Colors,
+    /// SMs too. Only a mechanism that confines no SMs can follow such a plan: under `mps-qos` the
+    /// number of a partition's SMs is a ceiling.
+    SmsAndColors,
+}
+
+impl Sharing {
+    /// The most that `mechanism` can follow.
+    #[doc(hidden)]
+    pub fn most_under(mechanism: crate::Mechanism) -> Self {
+        if mechanism.confines_sms() {
+            Self::Colors
+        } else {
+            Self::SmsAndColors
+        }
+    }
 }
 
 /// A partition for each tenant, with no overlap that nobody asked for.
@@ -111,7 +130,9 @@ impl Plan {
             }
             for (first, earlier) in partitions[..second].iter().enumerate() {
                 let sms = earlier.sms.intersection(&partition.sms);
-                if !sms.is_empty() {
+                let may_overlap =
+                    sharing == Sharing::SmsAndColors || earlier.paused || partition.paused;
+                if !sms.is_empty() && !may_overlap {
                     return Err(PlanError::SharedSms { first, second, sms });
                 }
                 let colors = earlier.colors.intersection(&partition.colors);

@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use fgpu_core::{
     Access, Arrivals, Backend, BackendError, CHUNK, Equal, LINE_BYTES, Mechanism, Nanos,
-    OutputCheck, PAGE, Pages, Partition, Plan, Policy, Predictor, Reader, Seed, SharedColors,
-    Sharing, Submission, Survey, TenantSpec, Trial, View, Weighted,
+    OutputCheck, PAGE, Pages, Partition, Plan, Policy, Reader, Seed, SharedColors, Sharing,
+    Submission, Survey, TenantSpec, Trial, Weighted, plan_for,
 };
 use fgpu_cuda::{CudaBackend, CudaOptions};
 use serde_json::{Value, json};
@@ -36,17 +36,8 @@ fn tenant(kind: &str, params: &Value, arrivals: Arrivals) -> TenantSpec {
     }
 }
 
-struct NoPredictions;
-
-impl Predictor for NoPredictions {
-    fn runtime(&self, _: usize, _: &Plan) -> Result<Vec<Nanos>, BackendError> {
-        unreachable!("equal shares need no predictions")
-    }
-}
-
 fn plan(card: &CudaBackend, mechanism: Mechanism, mut policy: impl Policy, tenants: usize) -> Plan {
-    let view = View::new(card.layout(), mechanism, tenants);
-    policy.plan(&view, &NoPredictions).unwrap()
+    plan_for(&mut policy, card.layout(), mechanism, tenants).unwrap()
 }
 
 /// Runs a workload beside itself on all partitions.

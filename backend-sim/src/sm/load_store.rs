@@ -62,8 +62,8 @@ impl LoadStoreUnit {
 
 impl Sm {
     /// Limits what this SM's loads and stores request.
-    pub fn pace(&mut self, bytes_per_cycle: f64) {
-        self.load_store.pace = Some(Port::for_sectors(bytes_per_cycle));
+    pub fn pace(&mut self, bytes_per_cycle: Option<f64>) {
+        self.load_store.pace = bytes_per_cycle.map(Port::for_sectors);
     }
 
     /// Handles an [`Event::LoadStore`].

@@ -92,7 +92,7 @@ impl Tenant {
             reads_left: 0,
             id,
             name: spec.spec.kind.clone(),
-            arrivals: spec.arrivals,
+            arrivals: spec.arrivals.clone(),
             clock: timing.clock,
             speedup: timing.speedup,
             host: timing.host,
@@ -126,6 +126,24 @@ impl Tenant {
         // The stopwatch gives every launch the delay of a queued one.
         self.stopwatch.estimate += launch.0 as f64 - queued.0 as f64;
         self.launch(self.host.launch, events);
+    }
+
+    /// Whether a scenario says when it launches a job.
+    pub fn is_on_call(&self) -> bool {
+        self.arrivals.is_scheduled()
+    }
+
+    /// Launches a job on the idle stream at a cycle that the events have yet to pass.
+    pub fn submit_at(&mut self, at: Cycles, events: &mut Events) {
+        let mut lead = self.host.launch;
+        lead.delay = lead.delay + Cycles(at.0.saturating_sub(events.now().0));
+        self.launch(lead, events);
+    }
+
+    /// In place of [`Self::see_job`], where a scenario keeps the record.
+    pub fn forget_job(&mut self) {
+        self.unseen.clear();
+        self.kernels.clear();
     }
 
     fn launch(&mut self, lead: Lead, events: &mut Events) {

@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use fgpu_core::{
     Arrivals, Backend, BackendError, BufferId, Bytes, Equal, LINE_BYTES, Mechanism, Mismatch,
-    Nanos, Outputs, Params, Plan, Policy, Predictor, Profile, Program, Role, Rounds, Seed,
-    TenantSpec, Unit, View, Warp, WarpOps, Workload, WorkloadSpec,
+    Nanos, Outputs, Params, Plan, Profile, Program, Role, Rounds, Seed, TenantSpec, Unit, Warp,
+    WarpOps, Workload, WorkloadSpec, plan_for,
 };
 use fgpu_sim::Simulator;
 
@@ -134,19 +134,9 @@ fn profile(name: &str) -> Profile {
     profile
 }
 
-struct NoPredictions;
-
-impl Predictor for NoPredictions {
-    fn runtime(&self, _: usize, _: &Plan) -> Result<Vec<Nanos>, BackendError> {
-        unreachable!("equal shares need no predictions")
-    }
-}
-
 fn equal_shares(profile: &Profile, mechanism: Mechanism, partitions: usize) -> Plan {
     let layout = profile.layout();
-    Equal
-        .plan(&View::new(&layout, mechanism, partitions), &NoPredictions)
-        .unwrap()
+    plan_for(&mut Equal, &layout, mechanism, partitions).unwrap()
 }
 
 /// The microseconds of the first tenant's second job, which finds the caches warm.

@@ -1,13 +1,13 @@
 //! What tenants do to each other under each mechanism.
 
 use fgpu_core::{
-    Backend, Bytes, Confinement, Cycles, Mechanism, Nanos, Policy, Seed, SharedColors, Unit, View,
+    Backend, Bytes, Confinement, Cycles, Mechanism, Nanos, Seed, SharedColors, Unit, plan_for,
 };
 use fgpu_sim::Simulator;
 
 use crate::{
-    NoPredictions, ONE_WARP, Shape, assert_near, computer, equal_shares, profile, reader, runtime,
-    saturating, tenant, try_runtime,
+    ONE_WARP, Shape, assert_near, computer, equal_shares, profile, reader, runtime, saturating,
+    tenant, try_runtime,
 };
 
 #[test]
@@ -27,9 +27,7 @@ fn colors_remove_the_interference_that_disjoint_sms_leave() {
 fn colors_that_are_shared_isolate_nothing() {
     let (v100, mechanism) = (profile("v100"), Mechanism::SmColor);
     let layout = v100.layout();
-    let plan = SharedColors
-        .plan(&View::new(&layout, mechanism, 2), &NoPredictions)
-        .unwrap();
+    let plan = plan_for(&mut SharedColors, &layout, mechanism, 2).unwrap();
     let pair = [reader(Bytes::mib(16)), saturating(reader(Bytes::mib(256)))];
     let time = |tenants| try_runtime(&v100, mechanism, &plan, tenants).unwrap();
     assert!(time(&pair) > 1.5 * time(&pair[..1]));

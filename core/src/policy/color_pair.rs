@@ -12,7 +12,7 @@ pub struct ColorPair(pub [usize; 2]);
 impl Policy for ColorPair {
     fn plan(&mut self, view: &View<'_>, _: &dyn Predictor) -> Result<Plan, Infeasible> {
         let layout = view.layout;
-        if view.tenants != self.0.len() {
+        if view.tenants.len() != self.0.len() {
             return Err(Infeasible("a pair of colors takes two tenants".into()));
         }
         let memory_limit = Bytes(layout.memory.0 / layout.color_count() as u64 / 2);

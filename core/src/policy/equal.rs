@@ -12,7 +12,7 @@ pub struct Equal;
 
 impl Policy for Equal {
     fn plan(&mut self, view: &View<'_>, model: &dyn Predictor) -> Result<Plan, Infeasible> {
-        check_count(view)?;
-        Weighted::new(repeat_n(1, view.tenants)).plan(view, model)
+        check_count(view.layout, view.tenants.len())?;
+        Weighted::new(repeat_n(1, view.tenants.len())).plan(view, model)
     }
 }

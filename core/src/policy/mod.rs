@@ -1,15 +1,28 @@
 //! Policies decide who gets which SMs and colors.
 
 mod color_pair;
+mod deadline;
+mod demand;
 mod equal;
+mod feedback;
 mod gpcs;
+mod manual;
+mod pool;
+mod predictor;
+mod registry;
 mod shared_colors;
 mod split;
+mod utility;
+mod view;
 mod weighted;
 
 pub use color_pair::ColorPair;
+pub use demand::Demand;
 pub use equal::Equal;
+pub use predictor::{Placement, Prediction, Predictor};
+pub use registry::{PolicyKind, PolicyRegistry};
 pub use shared_colors::SharedColors;
+pub use view::{Progress, Status, View};
 pub use weighted::Weighted;
 
 use crate::{BackendError, Layout, Mechanism, Nanos, Plan, PlanError};
@@ -18,36 +31,13 @@ use crate::{BackendError, Layout, Mechanism, Nanos, Plan, PlanError};
 pub trait Policy {
     /// One partition for each of the view's tenants, or the reason that there is none.
     ///
-    /// The same view and predictions must give the same plan.
+    /// It is called before a run, when a tenant joins or leaves, and every [`Self::period`]. The
+    /// same views and predictions must give the same plans.
     fn plan(&mut self, view: &View<'_>, model: &dyn Predictor) -> Result<Plan, Infeasible>;
-}
 
-/// Tells a policy what a candidate plan would do.
-pub trait Predictor {
-    /// Sample runtimes of `tenant`'s job under `plan`.
-    fn runtime(&self, tenant: usize, plan: &Plan) -> Result<Vec<Nanos>, BackendError>;
-}
-
-/// What a policy decides from.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct View<'a> {
-    /// The device.
-    pub layout: &'a Layout,
-    /// How the plan will be enforced.
-    pub mechanism: Mechanism,
-    /// The number of tenants.
-    pub tenants: usize,
-}
-
-impl<'a> View<'a> {
-    /// A view of `tenants` tenants on a device.
-    pub fn new(layout: &'a Layout, mechanism: Mechanism, tenants: usize) -> Self {
-        Self {
-            layout,
-            mechanism,
-            tenants,
-        }
+    /// How often it wants to look at a run, if it follows one.
+    fn period(&self) -> Option<Nanos> {
+        None
     }
 }
 
@@ -60,6 +50,29 @@ impl From<PlanError> for Infeasible {
     fn from(error: PlanError) -> Self {
         Self(error.to_string())
     }
+}
+
+impl From<BackendError> for Infeasible {
+    fn from(error: BackendError) -> Self {
+        Self(format!("no prediction: {error}"))
+    }
+}
+
+/// The plan of a policy that needs no predictions, for `count` tenants that demand nothing.
+pub fn plan_for(
+    policy: &mut dyn Policy,
+    layout: &Layout,
+    mechanism: Mechanism,
+    count: usize,
+) -> Result<Plan, Infeasible> {
+    weighted::check_count(layout, count)?;
+    let tenants: Vec<Demand> = (0..count)
+        .map(|index| Demand::new(format!("tenant {index}")))
+        .collect();
+    policy.plan(
+        &View::new(layout, mechanism, &tenants),
+        &predictor::NoPredictions,
+    )
 }
 
 #[cfg(test)]

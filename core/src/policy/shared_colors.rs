@@ -11,7 +11,7 @@ impl Policy for SharedColors {
     fn plan(&mut self, view: &View<'_>, model: &dyn Predictor) -> Result<Plan, Infeasible> {
         let equal = Equal.plan(view, model)?;
         let first = &equal.partitions()[0];
-        let memory_limit = Bytes(first.memory_limit.0 / view.tenants as u64);
+        let memory_limit = Bytes(first.memory_limit.0 / view.tenants.len() as u64);
         let share =
             |own: &Partition| Partition::new(own.sms.clone(), first.colors.clone(), memory_limit);
         let partitions = equal.partitions().iter().map(share).collect();

@@ -2,7 +2,7 @@
 
 use super::split::{self, Weight};
 use super::{Infeasible, Policy, Predictor, View, gpcs};
-use crate::{Bytes, ColorSet, Partition, Plan, Sharing, SmSet};
+use crate::{Bytes, ColorSet, Layout, Partition, Plan, Sharing, SmSet};
 
 /// Each tenant's SMs, colors and memory in proportion to its weight.
 ///
@@ -34,7 +34,7 @@ impl Weighted {
             split::in_full(runs, &self.weights)
         };
         if counts.contains(&0) {
-            return Err(too_few_sms(view));
+            return Err(too_few_sms(layout, view.tenants.len()));
         }
         let mut rest = 0..layout.sm_count();
         let take = |count: usize| rest.by_ref().take(count * layout.sm_grain).collect();
@@ -47,7 +47,7 @@ impl Weighted {
         let layout = view.layout;
         let groups = split::into_equal_groups(&self.weights, layout.side_count());
         let groups = groups.ok_or_else(|| self.uneven_sides(view))?;
-        let mut shares = vec![Default::default(); view.tenants];
+        let mut shares = vec![Default::default(); view.tenants.len()];
         for (side, tenants) in groups.iter().enumerate() {
             let weights: Vec<Weight> = tenants.iter().map(|&t| self.weights[t]).collect();
             let colors = self.colors(view, &layout.colors_of(side), &weights)?;
@@ -82,7 +82,7 @@ impl Weighted {
         }
         split::colors(colors, weights).ok_or_else(|| {
             let (kind, how) = if self.is_equal() {
-                ("equal", format!("{} ways", view.tenants))
+                ("equal", format!("{} ways", view.tenants.len()))
             } else {
                 ("whole", format!("as {:?}", self.weights))
             };
@@ -100,7 +100,7 @@ impl Weighted {
         Infeasible(if self.is_equal() {
             format!(
                 "{name} has {sides} sides, which {} equal partitions cannot fill evenly",
-                view.tenants
+                view.tenants.len()
             )
         } else {
             let example = [vec![4; sides - 1], vec![2, 1, 1]].concat();
@@ -119,12 +119,8 @@ impl Weighted {
 
 impl Policy for Weighted {
     fn plan(&mut self, view: &View<'_>, _: &dyn Predictor) -> Result<Plan, Infeasible> {
-        let View {
-            layout,
-            mechanism,
-            tenants,
-        } = *view;
-        check_count(view)?;
+        let (layout, mechanism, tenants) = (view.layout, view.mechanism, view.tenants.len());
+        check_count(layout, tenants)?;
         if self.weights.len() != tenants || self.weights.contains(&0) {
             return Err(Infeasible(format!(
                 "each of {tenants} tenants needs a weight above 0, and there are {:?}",
@@ -151,22 +147,21 @@ impl Policy for Weighted {
 }
 
 /// Refuses a number of tenants that no weights could fit.
-pub(super) fn check_count(view: &View<'_>) -> Result<(), Infeasible> {
-    if view.tenants == 0 {
+pub(super) fn check_count(layout: &Layout, count: usize) -> Result<(), Infeasible> {
+    if count == 0 {
         Err(Infeasible("there must be at least one partition".into()))
-    } else if view.tenants > view.layout.sm_count() / view.layout.sm_grain {
-        Err(too_few_sms(view))
+    } else if count > layout.sm_count() / layout.sm_grain {
+        Err(too_few_sms(layout, count))
     } else {
         Ok(())
     }
 }
 
-fn too_few_sms(view: &View<'_>) -> Infeasible {
+fn too_few_sms(layout: &Layout, count: usize) -> Infeasible {
     Infeasible(format!(
-        "{} has {} SMs in runs of {}, too few for the smallest of {} partitions",
-        view.layout.name,
-        view.layout.sm_count(),
-        view.layout.sm_grain,
-        view.tenants
+        "{} has {} SMs in runs of {}, too few for the smallest of {count} partitions",
+        layout.name,
+        layout.sm_count(),
+        layout.sm_grain,
     ))
 }

@@ -29,6 +29,30 @@ pub struct HostProfile {
     pub time_slice_ns: Nanos,
     /// The pause between two processes' turns.
     pub context_switch_ns: Nanos,
+    /// The pause between two jobs of a tenant that moves to SMs where it has been before.
+    #[serde(default = "HostProfile::h100_move")]
+    pub move_ns: Nanos,
+    /// That pause, the first time that it has those SMs and that budget.
+    #[serde(default = "HostProfile::h100_first_move")]
+    pub first_move_ns: Nanos,
+    /// The pause of all tenants for a plan that changes colors or MPS percentages.
+    #[serde(default = "HostProfile::h100_restart")]
+    pub restart_ns: Nanos,
+}
+
+/// For a profile that lacks these keys.
+impl HostProfile {
+    fn h100_move() -> Nanos {
+        Nanos::micros(100)
+    }
+
+    fn h100_first_move() -> Nanos {
+        Nanos::millis(20)
+    }
+
+    fn h100_restart() -> Nanos {
+        Nanos::millis(2000)
+    }
 }
 
 /// One SM. Rates are in warp instructions a cycle.

@@ -8,9 +8,7 @@ pub use access::{
     LINE_BYTES, LineAccess, Op, Rounds, SECTOR_BYTES, Unit, WARP_SIZE, Warp, WarpOps,
 };
 pub use program::{Arg, Buffer, BufferId, Dim3, Kernel, KernelId, Launch, Program, Role, Step};
-pub use registry::{
-    ParamError, Params, WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec,
-};
+pub use registry::{WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec};
 
 /// Buffers plus kernel launches, with a CPU reference and an access model.
 ///

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use super::WARP_SIZE;
-use crate::Bytes;
+use crate::{Bytes, Submission};
 
-/// CUDA C source with its buffers and the steps of one job, which run in order on one stream.
+/// CUDA C source with its buffers and the steps of one job, which run in order unless they
+/// name [streams](Program::launch_on).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Program {
@@ -17,6 +18,8 @@ pub struct Program {
     pub buffers: Vec<Buffer>,
     /// One job.
     pub steps: Vec<Step>,
+    /// How a card must get the job. By default the backend chooses.
+    pub submission: Option<Submission>,
 }
 
 impl Program {
@@ -27,6 +30,7 @@ impl Program {
             kernels: Vec::new(),
             buffers: Vec::new(),
             steps: Vec::new(),
+            submission: None,
         }
     }
 
@@ -64,7 +68,31 @@ impl Program {
             grid,
             block,
             args,
+            stream: None,
         }));
+    }
+
+    /// Appends a launch that may overlap those on other streams. It follows the earlier launches
+    /// on `stream`. A step without a stream follows all earlier steps, and all later ones follow it.
+    pub fn launch_on(
+        &mut self,
+        stream: u8,
+        kernel: KernelId,
+        grid: impl Into<Dim3>,
+        block: impl Into<Dim3>,
+        args: impl Into<Vec<Arg>>,
+    ) {
+        self.launch(kernel, grid, block, args);
+        if let Some(Step::Launch(launch)) = self.steps.last_mut() {
+            launch.stream = Some(stream);
+        }
+    }
+
+    /// One more than the highest stream that a launch names, or 0 if none names one.
+    #[doc(hidden)]
+    pub fn stream_count(&self) -> usize {
+        let highest = self.steps.iter().filter_map(Step::stream).max();
+        highest.map_or(0, |stream| usize::from(stream) + 1)
     }
 
     /// The buffers that have `role`.
@@ -159,6 +187,17 @@ pub enum Step {
     },
 }
 
+impl Step {
+    /// The stream of a [`Program::launch_on`].
+    #[doc(hidden)]
+    pub fn stream(&self) -> Option<u8> {
+        match self {
+            Self::Launch(launch) => launch.stream,
+            Self::Copy { .. } | Self::Fill { .. } => None,
+        }
+    }
+}
+
 /// One run of a kernel.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -171,6 +210,8 @@ pub struct Launch {
     pub block: Dim3,
     /// The kernel's arguments.
     pub args: Vec<Arg>,
+    /// The stream of a [`Program::launch_on`].
+    pub stream: Option<u8>,
 }
 
 impl Launch {

@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Workload;
+use crate::params::{ParamError, Params, defaults, typed};
 use crate::{Seed, UnknownName, find_name};
-
-/// A workload's parameters by name.
-pub type Params = serde_json::Map<String, Value>;
 
 /// All that is needed to build a workload.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,27 +22,6 @@ pub struct WorkloadSpec {
     /// By parameter, the SHA-256 of the file that it names.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
-}
-
-/// A parameter's value that a workload cannot use.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{param}`: {reason}")]
-#[non_exhaustive]
-pub struct ParamError {
-    /// The parameter's name.
-    pub param: String,
-    /// What is wrong with its value.
-    pub reason: String,
-}
-
-impl ParamError {
-    /// Refuses the value of `param`.
-    pub fn new(param: &str, reason: impl ToString) -> Self {
-        Self {
-            param: param.to_owned(),
-            reason: reason.to_string(),
-        }
-    }
 }
 
 /// Why a workload could not be built.
@@ -85,9 +61,7 @@ impl WorkloadKind {
         P: Default + Serialize + DeserializeOwned + 'static,
         W: Workload + 'static,
     {
-        let Ok(Value::Object(defaults)) = serde_json::to_value(P::default()) else {
-            panic!("the parameters of `{name}` must be a struct with named fields");
-        };
+        let defaults = defaults::<P>(name);
         let start = defaults.clone();
         let build = move |params: &Params, seed| {
             let workload = build(typed(&start, params)?, seed)?;
@@ -131,18 +105,6 @@ impl WorkloadKind {
     pub fn defaults(&self) -> &Params {
         &self.defaults
     }
-}
-
-/// Sets one parameter at a time, so that an error can name the one at fault.
-fn typed<P: Default + DeserializeOwned>(
-    defaults: &Params,
-    params: &Params,
-) -> Result<P, ParamError> {
-    let mut merged = defaults.clone();
-    params.iter().try_fold(P::default(), |_, (name, value)| {
-        merged.insert(name.clone(), value.clone());
-        P::deserialize(&merged).map_err(|error| ParamError::new(name, error))
-    })
 }
 
 /// The kinds of workload that a program knows.

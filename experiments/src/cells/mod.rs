@@ -15,7 +15,6 @@ use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::manifest::{Manifest, Sweep};
 use crate::source::Source;
-pub use variant::NoPredictions;
 use variant::Variant;
 
 const MAX_CELLS: usize = 100_000;

@@ -5,7 +5,7 @@ use std::iter::once;
 use fgpu_analysis::Label;
 use fgpu_core::{
     BackendError, Bandwidth, Bytes, Confinement, Equal, Infeasible, Layout, Mechanism, Nanos,
-    Pages, Plan, Policy, Predictor, SharedColors, Sharing, View, Weighted,
+    Pages, Plan, SharedColors, Sharing, Weighted, plan_for,
 };
 use toml::Spanned;
 
@@ -111,11 +111,17 @@ impl Variant {
     }
 
     pub fn plan(&self, layout: &Layout) -> Result<Plan, Infeasible> {
-        let view = View::new(layout, self.mechanism, self.partitions);
         let plan = match &self.shares {
-            Some(shares) => Weighted::new(shares.iter().copied()).plan(&view, &NoPredictions),
-            None if self.shared_colors => SharedColors.plan(&view, &NoPredictions),
-            None => Equal.plan(&view, &NoPredictions),
+            Some(shares) => plan_for(
+                &mut Weighted::new(shares.iter().copied()),
+                layout,
+                self.mechanism,
+                self.partitions,
+            ),
+            None if self.shared_colors => {
+                plan_for(&mut SharedColors, layout, self.mechanism, self.partitions)
+            }
+            None => plan_for(&mut Equal, layout, self.mechanism, self.partitions),
         }?;
         let mut partitions = plan.partitions().to_vec();
         let mut limits = self.memory_limits.iter().copied().cycle();
@@ -127,16 +133,5 @@ impl Variant {
         }
         // The colors are the policy's, which has already said whether they may overlap.
         Ok(Plan::new(layout, partitions, Sharing::Colors)?)
-    }
-}
-
-/// A sweep's shares do not depend on its tenants.
-pub struct NoPredictions;
-
-impl Predictor for NoPredictions {
-    fn runtime(&self, _: usize, _: &Plan) -> Result<Vec<Nanos>, BackendError> {
-        Err(BackendError::Unsupported(
-            "a sweep makes no predictions".into(),
-        ))
     }
 }

@@ -4,13 +4,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fgpu_core::{
-    Arrivals, Backend, Confinement, Equal, Granted, Mechanism, Nanos, Params, Plan, Policy, Seed,
-    Sharing, View, WorkloadRegistry,
+    Arrivals, Backend, Confinement, Equal, Granted, Mechanism, Nanos, Params, Plan, Seed, Sharing,
+    WorkloadRegistry, plan_for,
 };
 use fgpu_cuda::{CudaBackend, CudaOptions, Finding, Problem};
 
 use super::own_tenant;
-use crate::cells::NoPredictions;
 use crate::error::{Error, Result};
 
 /// The paper's, which every card from Pascal on can run.
@@ -123,7 +122,7 @@ impl SelfTest<'_> {
 
     fn plan(&self, tenants: usize, confinement: Option<Confinement>) -> Result<Plan> {
         let layout = self.card.layout();
-        let equal = Equal.plan(&View::new(layout, self.mechanism, tenants), &NoPredictions);
+        let equal = plan_for(&mut Equal, layout, self.mechanism, tenants);
         let mut partitions = equal.map_err(Error::failed)?.partitions().to_vec();
         for partition in &mut partitions {
             partition.confinement = confinement;

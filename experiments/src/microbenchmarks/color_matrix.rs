@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fgpu_analysis::{CellId, ColorPairRow, Label, Measurement, Setting};
-use fgpu_core::{Arrivals, ColorPair, Mechanism, Policy, View};
+use fgpu_core::{Arrivals, ColorPair, Mechanism, plan_for};
 
-use crate::cells::{Cell, NoPredictions, cell_seed};
+use crate::cells::{Cell, cell_seed};
 use crate::device::Device;
 use crate::error::Result;
 use crate::manifest::Manifest;
@@ -41,11 +41,12 @@ impl<'a> ColorMatrix<'a> {
             };
             // The idle cell has the plan of the next one, so that a card can keep its tenants.
             let mut policy = ColorPair([color, beside.unwrap_or(0)]);
-            let view = View::new(&device.layout, Mechanism::SmColor, TENANTS);
-            let plan = policy.plan(&view, &NoPredictions).map_err(|cause| {
-                let cause = format!("cannot run the color matrix: {cause}");
-                manifest.source.error(span.clone(), cause)
-            })?;
+            let plan = plan_for(&mut policy, &device.layout, Mechanism::SmColor, TENANTS).map_err(
+                |cause| {
+                    let cause = format!("cannot run the color matrix: {cause}");
+                    manifest.source.error(span.clone(), cause)
+                },
+            )?;
             let cell = Cell {
                 device,
                 mechanism: Mechanism::SmColor,

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use fgpu_core::{
     Arrivals, Backend, BackendError, Bandwidth, Confinement, Equal, Mechanism, Nanos, OutputCheck,
-    Plan, Policy, Predictor, Seed, Sharing, Submission, TenantSpec, View, WorkloadRegistry,
+    Plan, Seed, Sharing, Submission, TenantSpec, WorkloadRegistry, plan_for,
 };
 use fgpu_cuda::{CudaBackend, CudaOptions};
 use serde_json::{Value, json};
@@ -61,14 +61,6 @@ fn card(submission: Submission, architecture: Option<u32>) -> CudaBackend {
     CudaBackend::new(None, options).unwrap()
 }
 
-struct NoPredictions;
-
-impl Predictor for NoPredictions {
-    fn runtime(&self, _: usize, _: &Plan) -> Result<Vec<Nanos>, BackendError> {
-        unreachable!("equal shares need no predictions")
-    }
-}
-
 /// Two halves of the card.
 #[derive(Clone, Copy, Debug)]
 struct Halves {
@@ -92,9 +84,7 @@ const ALL_PASSES: Halves = Halves {
 
 impl Halves {
     fn plan(self, card: &CudaBackend) -> Plan {
-        let view = View::new(card.layout(), self.mechanism, 2);
-        let mut partitions = Equal
-            .plan(&view, &NoPredictions)
+        let mut partitions = plan_for(&mut Equal, card.layout(), self.mechanism, 2)
             .unwrap()
             .partitions()
             .to_vec();

@@ -93,7 +93,10 @@ impl Team {
         for arrivals in [Arrivals::Saturating, Arrivals::BackToBack] {
             let pairs = self.members.iter_mut().zip(tenants);
             for (member, _) in pairs.filter(|(_, tenant)| tenant.arrivals == arrivals) {
-                member.send(&Request::Start { arrivals, origin })?;
+                member.send(&Request::Start {
+                    arrivals: arrivals.clone(),
+                    origin,
+                })?;
                 member.reply::<()>()?;
             }
         }

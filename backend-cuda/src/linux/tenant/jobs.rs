@@ -21,6 +21,7 @@ pub fn run(
     let ran = match arrivals {
         Arrivals::BackToBack => back_to_back(stream, queue_job, session),
         Arrivals::Saturating => saturate(stream, queue_job, session),
+        _ => Err(anyhow::anyhow!("a card runs no scheduled arrivals")),
     };
     ran.and(stream.synchronize())
 }

@@ -1,22 +1,20 @@
 //! Plans on small chips, which can be worked out by hand.
 
+mod any_device;
+mod scenarios;
+
 use std::iter::repeat_n;
 
 use super::*;
 use crate::layout::tests::two_sided;
 use crate::{Bytes, Partition, Profile, XorHash};
 
-struct NoModel;
-
-impl Predictor for NoModel {
-    fn runtime(&self, _: usize, _: &Plan) -> Result<Vec<Nanos>, BackendError> {
-        panic!("these policies need no prediction")
-    }
-}
+/// A device, a mechanism and a number of tenants.
+type Case<'a> = (&'a Layout, Mechanism, usize);
 
 /// Each partition as `show` has it, or the refusal.
-fn outcome(mut policy: impl Policy, view: View<'_>, show: fn(&Partition) -> String) -> String {
-    match policy.plan(&view, &NoModel) {
+fn outcome(mut policy: impl Policy, case: Case<'_>, show: fn(&Partition) -> String) -> String {
+    match plan_for(&mut policy, case.0, case.1, case.2) {
         Ok(plan) => Vec::from_iter(plan.partitions().iter().map(show)).join(" "),
         Err(reason) => reason.0,
     }
@@ -25,14 +23,14 @@ fn outcome(mut policy: impl Policy, view: View<'_>, show: fn(&Partition) -> Stri
 /// `SMs/colors` on the toy chip.
 fn shares(policy: impl Policy, mechanism: Mechanism, tenants: usize) -> String {
     let show = |p: &Partition| format!("{}/{}", p.sms, p.colors);
-    outcome(policy, View::new(&two_sided(), mechanism, tenants), show)
+    outcome(policy, (&two_sided(), mechanism, tenants), show)
 }
 
 /// `number of SMs/colors`.
 fn sizes(layout: &Layout, mechanism: Mechanism, weights: &[u8]) -> String {
     let show = |p: &Partition| format!("{}/{}", p.sms.len(), p.colors);
-    let view = View::new(layout, mechanism, weights.len());
-    outcome(Weighted::new(weights.to_vec()), view, show)
+    let case = (layout, mechanism, weights.len());
+    outcome(Weighted::new(weights.to_vec()), case, show)
 }
 
 /// A chip with these GPC sizes on its two sides, and colors 0 to 3 on the first.
@@ -124,11 +122,9 @@ fn weights_decide_sms_colors_and_memory() {
     assert_eq!(colored(&[4, 2, 1, 1]), "66/0,3-4,7 34/1-2 16/5 16/6");
     assert_eq!(colored(&[3, 1, 2, 2]), "50/3-4,7 16/0 32/1-2 34/5-6");
     assert_eq!(colored(&[2, 3, 2, 1]), "32/0,3 50/2,5-6 34/4,7 16/1");
-    let limits = outcome(
-        Weighted::new([2, 1, 1]),
-        View::new(&h100, Mechanism::Sm, 3),
-        |p| p.memory_limit.to_string(),
-    );
+    let limits = outcome(Weighted::new([2, 1, 1]), (&h100, Mechanism::Sm, 3), |p| {
+        p.memory_limit.to_string()
+    });
     assert_eq!(limits, "40.0 GiB 20.0 GiB 20.0 GiB");
 }
 
@@ -145,12 +141,12 @@ fn a_pair_of_colors_is_aligned_wherever_its_tenant_stands() {
 fn a_chip_without_sides_is_cut_into_runs() {
     let show = |p: &Partition| p.sms.to_string();
     let v100 = built_in("v100");
-    let quarters = outcome(Equal, View::new(&v100, Mechanism::SmColor, 4), show);
+    let quarters = outcome(Equal, (&v100, Mechanism::SmColor, 4), show);
     assert_eq!(quarters, "0-19 20-39 40-59 60-79");
-    let unequal = View::new(&v100, Mechanism::SmColor, 2);
+    let unequal = (&v100, Mechanism::SmColor, 2);
     assert_eq!(outcome(Weighted::new([6, 2]), unequal, show), "0-59 60-79");
     let gtx1070 = built_in("gtx1070");
-    let halves = outcome(Equal, View::new(&gtx1070, Mechanism::Sm, 2), show);
+    let halves = outcome(Equal, (&gtx1070, Mechanism::Sm, 2), show);
     assert_eq!(halves, "0-6 7-14");
 }
 
@@ -192,8 +188,8 @@ fn a_pair_of_colors_gets_other_gpcs_on_their_own_sides() {
 #[test]
 fn without_known_gpcs_a_pair_of_colors_needs_a_chip_without_sides() {
     let pair = |layout: &Layout| {
-        let view = View::new(layout, Mechanism::SmColor, 2);
-        outcome(ColorPair([0, 1]), view, |p| p.sms.to_string())
+        let case = (layout, Mechanism::SmColor, 2);
+        outcome(ColorPair([0, 1]), case, |p| p.sms.to_string())
     };
     let mut gtx1080 = built_in("gtx1080");
     gtx1080.sm_gpcs.fill(0);

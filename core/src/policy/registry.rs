@@ -1,0 +1,154 @@
+//! Policies by name, so that a manifest can ask for them.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::deadline::Deadline;
+use super::feedback::Feedback;
+use super::manual::Manual;
+use super::utility::Utility;
+use super::{Equal, Infeasible, Policy, Predictor, View, Weighted, pool};
+use crate::params::{self, ParamError, Params};
+use crate::{Plan, Sharing, UnknownName, find_name};
+
+type Build = dyn Fn(&Params) -> Result<Box<dyn Policy>, ParamError> + Send + Sync;
+
+/// A family of policies that differ in their parameters.
+#[derive(Clone)]
+pub struct PolicyKind {
+    name: &'static str,
+    about: &'static str,
+    defaults: Params,
+    build: Arc<Build>,
+}
+
+impl PolicyKind {
+    /// A kind whose parameters are the fields of the struct `P`, with its defaults. Each run
+    /// builds a policy of its own.
+    pub fn new<P, T>(
+        name: &'static str,
+        about: &'static str,
+        build: fn(P) -> Result<T, ParamError>,
+    ) -> Self
+    where
+        P: Default + Serialize + DeserializeOwned + 'static,
+        T: Policy + 'static,
+    {
+        let defaults = params::defaults::<P>(name);
+        let start = defaults.clone();
+        let build = move |given: &Params| {
+            Ok(Box::new(build(params::typed(&start, given)?)?) as Box<dyn Policy>)
+        };
+        Self {
+            name,
+            about,
+            defaults,
+            build: Arc::new(build),
+        }
+    }
+
+    /// Its name in manifests.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// What it does, in one line.
+    pub fn about(&self) -> &'static str {
+        self.about
+    }
+
+    /// Its parameters with their default values.
+    pub fn defaults(&self) -> &Params {
+        &self.defaults
+    }
+
+    /// Builds a policy with the defaults for the parameters that are not given.
+    pub fn build(&self, given: &Params) -> Result<Box<dyn Policy>, ParamError> {
+        for name in given.keys() {
+            let known = self.defaults.keys().map(|known| (known.as_str(), ()));
+            find_name("parameter", name, known).map_err(|error| ParamError::new(name, error))?;
+        }
+        (self.build)(given)
+    }
+}
+
+/// The kinds of policy that a program knows. It starts with the built-in ones.
+#[derive(Clone)]
+pub struct PolicyRegistry {
+    kinds: Vec<PolicyKind>,
+}
+
+impl Default for PolicyRegistry {
+    fn default() -> Self {
+        let kinds = vec![
+            PolicyKind::new("equal", "Equal partitions", |NoParams {}| {
+                Ok(Proportional { by_weight: false })
+            }),
+            PolicyKind::new(
+                "weighted",
+                "Partitions by the tenants' weights",
+                |NoParams {}| Ok(Proportional { by_weight: true }),
+            ),
+            PolicyKind::new("manual", "The partitions that you write", Manual::checked),
+            PolicyKind::new(
+                "utility",
+                "SMs and colors go where they buy the most speed",
+                Ok::<Utility, _>,
+            ),
+            PolicyKind::new(
+                "deadline",
+                "The smallest partitions that meet the deadlines; best-effort tenants get the rest",
+                Deadline::checked,
+            ),
+            PolicyKind::new(
+                "feedback",
+                "Starts as `deadline`, lends idle SMs, and helps tenants whose jobs are late",
+                Feedback::new,
+            ),
+        ];
+        Self { kinds }
+    }
+}
+
+impl PolicyRegistry {
+    /// Adds a kind, in place of any that has its name.
+    pub fn register(&mut self, kind: PolicyKind) {
+        self.kinds.retain(|known| known.name != kind.name);
+        self.kinds.push(kind);
+    }
+
+    /// The kinds, in the order of registration.
+    pub fn kinds(&self) -> &[PolicyKind] {
+        &self.kinds
+    }
+
+    /// The kind that has `name`.
+    pub fn find(&self, name: &str) -> Result<&PolicyKind, UnknownName> {
+        find_name("policy", name, self.kinds.iter().map(|it| (it.name, it)))
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct NoParams {}
+
+/// [`Equal`] or [`Weighted`] for a scenario's tenants.
+struct Proportional {
+    by_weight: bool,
+}
+
+impl Policy for Proportional {
+    fn plan(&mut self, view: &View<'_>, model: &dyn Predictor) -> Result<Plan, Infeasible> {
+        let plan = if self.by_weight {
+            Weighted::new(view.tenants.iter().map(|demand| demand.weight)).plan(view, model)?
+        } else {
+            Equal.plan(view, model)?
+        };
+        let mut partitions = plan.partitions().to_vec();
+        pool::divide_memory(view, &mut partitions);
+        let plan = Plan::new(view.layout, partitions, Sharing::Colors)?;
+        view.check(&plan)?;
+        Ok(plan)
+    }
+}
