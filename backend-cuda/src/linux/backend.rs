@@ -1,13 +1,13 @@
-//! The broker behind the core's `Backend` and `Run`.
+//! The broker behind the core's `Backend`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use fgpu_core::{
-    Backend, BackendError, BackendKind, Granted, Layout, Mechanism, Nanos, Observed, OutputCheck,
-    Partition, Plan, Probe, Run, Seed, Survey, TenantActivity, TenantSpec,
+    Backend, BackendError, BackendKind, Layout, Mechanism, Partition, Probe, Run, Seed, Survey,
+    TenantSpec,
 };
 
 use super::broker::Broker;
@@ -18,11 +18,9 @@ use super::driver::{Device, driver_version};
 use super::failed;
 use super::monitor::Monitor;
 use super::probe::PROBE_KERNELS;
-use super::protocol::now;
+use super::run::CudaRun;
 use crate::{CardFacts, CudaOptions};
 
-/// Tenants are polled at least this often, which keeps them from their deadline.
-const HEARTBEAT: Nanos = Nanos::millis(200);
 /// Active thread percentages came with Volta.
 const FIRST_WITH_QOS: u32 = 70;
 /// Unlike its path, this stays the running build when the file is replaced.
@@ -172,12 +170,8 @@ impl Backend for CudaBackend {
     }
 
     fn open(&self, mechanism: Mechanism, _: Seed) -> Result<Box<dyn Run + '_>, BackendError> {
-        Ok(Box::new(CudaRun {
-            broker: self.broker()?,
-            monitor: self.monitor.as_ref(),
-            mechanism,
-            origin: None,
-        }))
+        let (broker, monitor) = (self.broker()?, self.monitor.as_ref());
+        Ok(Box::new(CudaRun::new(broker, monitor, mechanism)))
     }
 
     fn probe(&self, _: Seed) -> Result<Box<dyn Probe + '_>, BackendError> {
@@ -196,65 +190,4 @@ fn facts(device: Device) -> Result<CardFacts> {
         memory: device.memory()?,
         l2_size: device.l2_size()?,
     })
-}
-
-struct CudaRun<'a> {
-    broker: MutexGuard<'a, Broker>,
-    monitor: Option<&'a Monitor>,
-    mechanism: Mechanism,
-    /// When the tenants were started, while they may be running.
-    origin: Option<Nanos>,
-}
-
-impl CudaRun<'_> {
-    fn observe(&mut self, until: Nanos) -> Result<Observed> {
-        let origin = self.origin.context("the run has no plan yet")?;
-        let mut observed = Observed::default();
-        loop {
-            std::thread::sleep((until - (now() - origin)).min(HEARTBEAT).into());
-            observed.now = now() - origin;
-            let activities = self.broker.poll()?;
-            let tenants = &mut observed.tenants;
-            tenants.resize_with(activities.len(), TenantActivity::default);
-            for (total, activity) in tenants.iter_mut().zip(activities) {
-                total.jobs.extend(activity.jobs);
-                total.busy.extend(activity.busy);
-            }
-            if observed.now >= until {
-                observed.clock = self.monitor.and_then(|monitor| monitor.clock().ok());
-                return Ok(observed);
-            }
-        }
-    }
-}
-
-impl Run for CudaRun<'_> {
-    fn apply(&mut self, tenants: &[TenantSpec], plan: &Plan) -> Result<Granted, BackendError> {
-        if self.origin.is_some() {
-            return Err(BackendError::Unsupported("a run takes one plan".into()));
-        }
-        self.monitor.inspect(|monitor| monitor.await_recovery());
-        let started = self.broker.start(self.mechanism, tenants, plan);
-        let (granted, origin) = started.map_err(failed)?;
-        self.origin = Some(origin);
-        Ok(granted)
-    }
-
-    fn advance(&mut self, until: Nanos) -> Result<Observed, BackendError> {
-        self.observe(until).map_err(failed)
-    }
-
-    fn finish(mut self: Box<Self>) -> Result<OutputCheck, BackendError> {
-        self.broker.stop().map_err(failed)?;
-        self.origin = None;
-        Ok(OutputCheck::Correct)
-    }
-}
-
-impl Drop for CudaRun<'_> {
-    fn drop(&mut self) {
-        if self.origin.is_some() {
-            self.broker.dismiss();
-        }
-    }
 }

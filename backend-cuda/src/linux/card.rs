@@ -10,7 +10,7 @@ use fgpu_core::{
 
 use super::driver::{AddressRange, Context, Device, Page, SmGroups, has_green_streams};
 use super::probe::{CardProbe, Timer};
-use super::protocol::Fence;
+use super::protocol::{Fence, Place};
 use super::seat::{Seat, seats};
 
 /// The share of memory, in percent, that is left to the driver for contexts and code.
@@ -81,6 +81,14 @@ impl Card {
 
     pub fn probe(&self) -> Result<CardProbe> {
         CardProbe::new(self.device, &self.context, &self.probe_ptx)
+    }
+
+    pub fn place(&self, mechanism: Mechanism, partition: &Partition) -> Result<Place> {
+        Ok(Place {
+            fence: self.fence(mechanism, partition)?,
+            sm_count: partition.sms.len(),
+            budget: partition.budget,
+        })
     }
 
     /// What keeps a partition's kernels on its SMs: green contexts, unless the driver has none.

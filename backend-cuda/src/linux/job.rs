@@ -9,11 +9,14 @@ use fgpu_core::{Dim3, Submission};
 use super::driver::{Function, Graph, Param, Stream};
 
 /// A launch with its arguments worked out.
+#[derive(Clone)]
 pub struct Command {
     pub function: Function,
     pub grid: Dim3,
     pub block: Dim3,
     pub params: Vec<Param>,
+    /// As in [`fgpu_core::Launch`].
+    pub stream: Option<u8>,
 }
 
 impl Command {
@@ -24,6 +27,8 @@ impl Command {
 }
 
 pub struct Job {
+    /// The streams that commands name, if they name several. They drain before the rest drops.
+    lanes: Vec<Stream>,
     graph: Option<Graph>,
     /// Also keeps the graph's kernels loaded.
     commands: Vec<Command>,
@@ -32,7 +37,13 @@ pub struct Job {
 impl Job {
     /// A graph keeps the context of `stream`, and with it the partition's SMs.
     pub fn new(commands: Vec<Command>, submission: Submission, stream: &Stream) -> Result<Self> {
+        let highest = commands.iter().filter_map(|command| command.stream).max();
+        let lanes = highest
+            .filter(|&last| last > 0)
+            .into_iter()
+            .flat_map(|last| 0..=last);
         let mut job = Self {
+            lanes: lanes.map(|_| stream.sibling()).collect::<Result<_>>()?,
             graph: None,
             commands,
         };
@@ -49,10 +60,25 @@ impl Job {
     pub fn queue(&self, stream: &Stream) -> Result<()> {
         match &self.graph {
             Some(graph) => graph.launch(stream),
-            None => self
-                .commands
-                .iter()
-                .try_for_each(|command| command.queue(stream)),
+            None => (self.commands)
+                .chunk_by(|a, b| a.stream.is_some() == b.stream.is_some())
+                .try_for_each(|stretch| self.queue_stretch(stretch, stream)),
         }
+    }
+
+    /// The lanes branch off `stream` and join it again, so that it ends with the last of them.
+    fn queue_stretch(&self, commands: &[Command], stream: &Stream) -> Result<()> {
+        let lane = |command: &Command| self.lanes.get(usize::from(command.stream?));
+        let is_parallel = commands.iter().any(|command| lane(command).is_some());
+        let lanes = if is_parallel { &self.lanes[..] } else { &[] };
+        for lane in lanes {
+            lane.wait_for(&stream.mark()?)?;
+        }
+        for command in commands {
+            command.queue(lane(command).unwrap_or(stream))?;
+        }
+        lanes
+            .iter()
+            .try_for_each(|lane| stream.wait_for(&lane.mark()?))
     }
 }

@@ -14,6 +14,7 @@ mod monitor;
 mod mps;
 mod probe;
 mod protocol;
+mod run;
 mod seat;
 mod tenant;
 

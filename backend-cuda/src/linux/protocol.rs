@@ -15,9 +15,23 @@ pub enum Request {
     /// Appends the pages whose descriptors come with it to an arena of colored memory.
     Lease { arena: usize },
     /// Loads a workload unless it is resident, spoils its outputs, and makes it the next to start.
-    Prepare { spec: WorkloadSpec, ptx: String },
+    /// A rehearsal is one job beforehand, which pays what only a first launch costs.
+    Prepare {
+        spec: WorkloadSpec,
+        ptx: String,
+        rehearse: bool,
+    },
     /// Runs jobs until [`Request::Stop`]. Times count from `origin` on the [`now`] clock.
-    Start { arrivals: Arrivals, origin: Nanos },
+    Start {
+        arrivals: Arrivals,
+        origin: Nanos,
+        paused: bool,
+    },
+    /// With scheduled arrivals: goes on in this place after the running job, or pauses if there is
+    /// none. The reply comes once it has, and is that of a poll.
+    Move(Option<Place>),
+    /// Between runs. The reply is the [`Census`] of a place that it has moved to.
+    Survey(Place),
     /// The reply is the `TenantActivity` since the last poll.
     Poll,
     /// Drains the GPU and checks the outputs.
@@ -31,10 +45,8 @@ pub enum Request {
 pub struct Share {
     pub gpu_uuid: String,
     pub under_mps: bool,
-    pub fence: Option<Fence>,
-    pub sm_count: usize,
-    /// Comes only with a fence.
-    pub budget: Option<Bandwidth>,
+    /// Where every run starts.
+    pub home: Place,
     /// The masks that choose an arena, if memory is to be colored.
     pub arena_masks: Option<Vec<u32>>,
     pub memory_limit: Bytes,
@@ -48,8 +60,17 @@ pub struct Share {
     pub deadline: Nanos,
 }
 
+/// The part of a partition that can change between two jobs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub fence: Option<Fence>,
+    pub sm_count: usize,
+    /// Comes only with a fence.
+    pub budget: Option<Bandwidth>,
+}
+
 /// What keeps a tenant's kernels on its SMs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fence {
     /// A green context on these of the driver's groups.
     Green(Vec<usize>),

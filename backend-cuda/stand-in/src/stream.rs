@@ -60,6 +60,8 @@ export! {
         *event = drained_at()
     }
 
+    fn cuStreamWaitEvent() {}
+
     fn cuEventQuery(event: &Instant) {
         std::thread::sleep(QUERY_TIME);
         if Instant::now() < *event {

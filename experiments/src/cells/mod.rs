@@ -43,7 +43,7 @@ impl Cell<'_> {
             repeat_n(interferer, self.id.setting.partitions - 1)
         });
         let measured = TenantSpec {
-            arrivals: self.arrivals,
+            arrivals: self.arrivals.clone(),
             ..self.measured.clone()
         };
         once(measured).chain(interferers).collect()
@@ -196,7 +196,7 @@ impl<'a> Agenda<'a> {
             mechanism: variant.mechanism,
             plan,
             measured: &workloads[&id.workload],
-            arrivals: request.arrivals,
+            arrivals: request.arrivals.clone(),
             interferer: workloads.get(&id.interferer),
             seed: cell_seed(*seed, id),
         };

@@ -4,8 +4,8 @@ use std::iter::once;
 
 use fgpu_analysis::Label;
 use fgpu_core::{
-    BackendError, Bandwidth, Bytes, Confinement, Equal, Infeasible, Layout, Mechanism, Nanos,
-    Pages, Plan, SharedColors, Sharing, Weighted, plan_for,
+    Bandwidth, Bytes, Confinement, Equal, Infeasible, Layout, Mechanism, Pages, Plan, SharedColors,
+    Sharing, Weighted, plan_for,
 };
 use toml::Spanned;
 

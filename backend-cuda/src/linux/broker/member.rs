@@ -46,14 +46,12 @@ impl Member {
     ) -> Result<Self> {
         let card = &site.card;
         let arenas = Arenas::of(&card.layout, mechanism, partition);
-        let fence = card.fence(mechanism, partition)?;
-        let confinement = fence.as_ref().map(Fence::confinement);
+        let home = card.place(mechanism, partition)?;
+        let confinement = home.fence.as_ref().map(Fence::confinement);
         let share = Share {
             gpu_uuid: site.gpu_uuid.clone(),
             under_mps: mechanism.uses_mps(),
-            fence,
-            sm_count: partition.sms.len(),
-            budget: partition.budget,
+            home,
             arena_masks: arenas.as_ref().map(|arenas| arenas.masks.clone()),
             memory_limit: partition.memory_limit,
             submission: site.submission,
@@ -108,6 +106,15 @@ impl Member {
                 .then(|| self.partition.colors.clone()),
             budget: self.partition.budget,
         })
+    }
+
+    /// Like [`Self::verify`], between runs, for SMs that it has moved to.
+    pub fn verify_move(&mut self, card: &Card, mechanism: Mechanism, to: &Partition) -> Result<()> {
+        self.send(&Request::Survey(card.place(mechanism, to)?))?;
+        let Census { places, .. } = self.reply()?;
+        let name = &self.child.name;
+        super::census::check(&card.layout, mechanism, to, &places)
+            .map_err(|error| error.context(format!("{name} did not move to SMs {}", to.sms)))
     }
 
     /// Whether `tenant` is resident, or fits beside the workloads that are.

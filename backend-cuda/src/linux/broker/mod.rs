@@ -11,7 +11,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::{
-    Granted, Mechanism, Nanos, Partition, Plan, Program, Submission, TenantActivity, TenantSpec,
+    Granted, Mechanism, Nanos, Partition, Plan, Program, Sharing, Submission, TenantActivity,
+    TenantSpec,
 };
 
 use self::arenas::check_fit;
@@ -96,21 +97,33 @@ impl Broker {
             pace: partition.budget.is_some(),
             persist: matches!(fence, Some(Fence::Persistent(_))),
         };
+        ensure!(
+            !passes.persist || program.stream_count() < 2,
+            "persistent blocks keep one counter for all launches, so a job on several streams \
+             needs the confinement `green`"
+        );
         self.site.compiler.check(&program.source, passes)
     }
 
-    /// Starts the tenants, and says what they got and when they began. After an error none is left.
+    /// Starts the tenants, and says what they got and when they began, which is `origin` if
+    /// they go on with a run. After an error none is left.
     pub fn start(
         &mut self,
         mechanism: Mechanism,
         tenants: &[TenantSpec],
         plan: &Plan,
+        origin: Option<Nanos>,
     ) -> Result<(Granted, Nanos)> {
         let partitions = plan.partitions();
         ensure!(
             tenants.len() <= partitions.len(),
             "the plan has fewer partitions than there are tenants"
         );
+        Plan::new(
+            &self.site.card.layout,
+            partitions.to_vec(),
+            Sharing::most_under(mechanism),
+        )?;
         for (tenant, partition) in tenants.iter().zip(partitions) {
             self.check(mechanism, tenant.workload.program(), partition)?;
         }
@@ -123,7 +136,7 @@ impl Broker {
             None => self.recruit(mechanism, plan)?,
         };
         team.prepare(&mut self.site, tenants)?;
-        let started = (team.granted(&self.site), team.start(tenants)?);
+        let started = (team.granted(&self.site), team.start(tenants, origin)?);
         self.team = Some(team);
         Ok(started)
     }
@@ -132,9 +145,35 @@ impl Broker {
         self.team.as_mut().context(NO_TENANTS)?.poll()
     }
 
+    /// Moves running tenants, and returns what each of them did since it last reported.
+    pub fn move_all(
+        &mut self,
+        mechanism: Mechanism,
+        tenants: &[TenantSpec],
+        moves: &[(usize, Partition)],
+    ) -> Result<Vec<TenantActivity>> {
+        for (tenant, partition) in moves.iter().filter(|(_, to)| !to.paused) {
+            if !self
+                .team
+                .as_ref()
+                .context(NO_TENANTS)?
+                .has_visited(*tenant, partition)
+            {
+                self.check(mechanism, tenants[*tenant].workload.program(), partition)?;
+            }
+        }
+        self.team
+            .as_mut()
+            .context(NO_TENANTS)?
+            .move_all(&self.site.card, moves)
+    }
+
     /// Drains the tenants and has them check their outputs. They stay resident.
     pub fn stop(&mut self) -> Result<()> {
-        self.team.as_mut().context(NO_TENANTS)?.stop()
+        self.team
+            .as_mut()
+            .context(NO_TENANTS)?
+            .stop(&self.site.card)
     }
 
     /// Ends the tenants' processes, in whatever state they are.

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use fgpu_core::{
-    Arrivals, Coloring, Grant, Granted, Mechanism, Nanos, Plan, TenantActivity, TenantSpec,
+    Arrivals, Coloring, Grant, Granted, Mechanism, Nanos, Partition, Plan, TenantActivity,
+    TenantSpec,
 };
 use serde::de::DeserializeOwned;
 
@@ -17,6 +18,9 @@ use crate::linux::card::Card;
 use crate::linux::mps::Control;
 use crate::linux::protocol::{Request, now};
 
+/// Scheduled tenants are all ready by this time after the first is started.
+const LEAD: Nanos = Nanos::millis(100);
+
 pub struct Team {
     members: Vec<Member>,
     pool: Pool,
@@ -25,6 +29,8 @@ pub struct Team {
     grants: Vec<Grant>,
     /// The first this many members have a workload in the current run.
     active: usize,
+    /// By tenant, the partitions that it has moved to in this run.
+    visited: Vec<(usize, Partition)>,
 }
 
 impl Team {
@@ -41,6 +47,7 @@ impl Team {
             plan: plan.clone(),
             grants: Vec::new(),
             active: 0,
+            visited: Vec::new(),
         };
         // One at a time, because each takes its census by timing.
         for (index, partition) in plan.partitions().iter().enumerate() {
@@ -81,26 +88,54 @@ impl Team {
         for (member, tenant) in self.members.iter_mut().zip(tenants) {
             member.send(&Request::Prepare {
                 spec: tenant.spec.clone(),
+                rehearse: tenant.arrivals.is_scheduled(),
                 ptx: site.compiler.ptx(&tenant.workload.program().source)?,
             })?;
         }
         self.replies::<()>().map(drop)
     }
 
-    /// Starts the saturating tenants and then the others. Returns the zero of their clock.
-    pub fn start(&mut self, tenants: &[TenantSpec]) -> Result<Nanos> {
-        let origin = now();
-        for arrivals in [Arrivals::Saturating, Arrivals::BackToBack] {
-            let pairs = self.members.iter_mut().zip(tenants);
-            for (member, _) in pairs.filter(|(_, tenant)| tenant.arrivals == arrivals) {
-                member.send(&Request::Start {
-                    arrivals: arrivals.clone(),
-                    origin,
-                })?;
-                member.reply::<()>()?;
-            }
+    /// Starts the saturating tenants and then the others. Returns the zero of their clock, which is
+    /// `origin` if the run has begun before.
+    pub fn start(&mut self, tenants: &[TenantSpec], origin: Option<Nanos>) -> Result<Nanos> {
+        let is_scheduled = tenants.iter().any(|it| it.arrivals.is_scheduled());
+        let origin = origin.unwrap_or_else(|| now() + if is_scheduled { LEAD } else { Nanos(0) });
+        let mut order: Vec<usize> = (0..tenants.len()).collect();
+        order.sort_by_key(|&index| tenants[index].arrivals != Arrivals::Saturating);
+        for index in order {
+            self.members[index].send(&Request::Start {
+                arrivals: tenants[index].arrivals.clone(),
+                origin,
+                paused: self.plan.partitions()[index].paused,
+            })?;
+            self.members[index].reply::<()>()?;
         }
         Ok(origin)
+    }
+
+    pub fn has_visited(&self, tenant: usize, partition: &Partition) -> bool {
+        let mut moves = self.visited.iter();
+        *partition == self.plan.partitions()[tenant]
+            || moves.any(|it| it.0 == tenant && it.1 == *partition)
+    }
+
+    /// Moves these tenants at the same time, and returns what each did since it last reported.
+    pub fn move_all(
+        &mut self,
+        card: &Card,
+        moves: &[(usize, Partition)],
+    ) -> Result<Vec<TenantActivity>> {
+        for (tenant, partition) in moves {
+            let place = (!partition.paused).then(|| card.place(self.mechanism, partition));
+            self.members[*tenant].send(&Request::Move(place.transpose()?))?;
+            if !partition.paused && !self.has_visited(*tenant, partition) {
+                self.visited.push((*tenant, partition.clone()));
+            }
+        }
+        moves
+            .iter()
+            .map(|(tenant, _)| self.members[*tenant].reply())
+            .collect()
     }
 
     /// Asks in turn, so that later tenants can vouch for all the time that earlier ones report.
@@ -109,11 +144,16 @@ impl Team {
         self.members[..self.active].iter_mut().map(ask).collect()
     }
 
-    pub fn stop(&mut self) -> Result<()> {
+    /// A census needs an idle card, so the places that tenants moved to get theirs afterwards.
+    pub fn stop(&mut self, card: &Card) -> Result<()> {
         for member in &mut self.members[..self.active] {
             member.send(&Request::Stop)?;
         }
-        self.replies::<()>().map(drop)
+        self.replies::<()>()?;
+        for (tenant, partition) in self.visited.drain(..) {
+            self.members[tenant].verify_move(card, self.mechanism, &partition)?;
+        }
+        Ok(())
     }
 
     pub fn written_chunks(&self, card: &Card) -> Result<Vec<Vec<usize>>> {

@@ -49,6 +49,17 @@ impl Stream {
         Ok(event)
     }
 
+    /// What is queued from now on waits for `event`, which may be of another stream.
+    pub fn wait_for(&self, event: &Event<'_>) -> Result<()> {
+        // SAFETY: both handles are live.
+        unsafe { cu!(cuStreamWaitEvent(self.handle, event.handle, 0)) }
+    }
+
+    /// Another stream on the same SMs.
+    pub fn sibling(&self) -> Result<Self> {
+        Self::new(&self.context)
+    }
+
     /// Records what `queue` launches on this stream, without running it.
     pub fn capture(&self, queue: impl FnOnce() -> Result<()>) -> Result<Graph> {
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;

@@ -188,6 +188,7 @@ impl Timer {
         self.stream.wipe(self.tickets.address(), TICKETS)?;
         self.words.bytes(&self.stream)?[..size].copy_from_slice(bytemuck::cast_slice(words));
         let command = Command {
+            stream: None,
             function: self.module.function(kernel)?,
             grid: blocks.into(),
             block: threads.into(),

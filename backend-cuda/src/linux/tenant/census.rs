@@ -8,13 +8,14 @@ use fgpu_core::{PAGE, group_by_counter};
 
 use crate::linux::driver::{AddressRange, Context, Page};
 use crate::linux::probe::{Kind, Timer};
-use crate::linux::protocol::{Census, Fence, Share};
+use crate::linux::protocol::{Census, Fence, Place, Share};
 use crate::linux::seat::seats;
 
-/// The census, and the `%smid` of each SM in it.
+/// The census of `place`, whose context is current, and the `%smid` of every SM of that context.
 pub fn take(
     context: &Arc<Context>,
     share: &Share,
+    place: &Place,
     reference: &OwnedFd,
 ) -> Result<(Census, Vec<u32>)> {
     let mut window = AddressRange::reserve(context, PAGE)?;
@@ -37,7 +38,7 @@ pub fn take(
         gpcs = group_by_counter(&timer.counters()?, &sm_sides);
     }
     let places: Vec<_> = sm_sides.into_iter().zip(gpcs).collect();
-    let Some(Fence::Persistent(own)) = &share.fence else {
+    let Some(Fence::Persistent(own)) = &place.fence else {
         return Ok((
             Census {
                 places,
@@ -48,7 +49,7 @@ pub fn take(
     };
     let numbering = seats(&places);
     let own_sms = (0..sms).filter(|&sm| own.contains(&numbering[sm]));
-    let (places, smids) = own_sms.map(|sm| (places[sm], timer.smids[sm])).unzip();
+    let places = own_sms.map(|sm| places[sm]).collect();
     let numbering = Some(numbering);
-    Ok((Census { places, numbering }, smids))
+    Ok((Census { places, numbering }, timer.smids))
 }

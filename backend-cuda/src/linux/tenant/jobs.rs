@@ -1,51 +1,82 @@
 //! Launches jobs, times them on the host, and keeps the proof that a neighbor was running.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use anyhow::Result;
 use fgpu_core::{Arrivals, Interval, Nanos};
 
 use super::session::Session;
+use super::stage::Stage;
 use crate::linux::driver::{Event, Stream};
+use crate::linux::protocol::Place;
 
 const FIRST_DEPTH: usize = 3;
 const MAX_DEPTH: usize = 96;
 
-/// Runs at least one job and returns with the stream drained.
-pub fn run(
-    arrivals: Arrivals,
-    stream: &Stream,
-    queue_job: impl Fn() -> Result<()>,
-    session: &Session<'_>,
-) -> Result<()> {
-    let ran = match arrivals {
-        Arrivals::BackToBack => back_to_back(stream, queue_job, session),
-        Arrivals::Saturating => saturate(stream, queue_job, session),
-        _ => Err(anyhow::anyhow!("a card runs no scheduled arrivals")),
-    };
-    ran.and(stream.synchronize())
-}
-
-fn back_to_back(
-    stream: &Stream,
-    queue_job: impl Fn() -> Result<()>,
-    session: &Session<'_>,
-) -> Result<()> {
+/// Runs at least one job, and returns how many.
+pub fn back_to_back(stage: &Stage, session: &Session<'_>) -> Result<u64> {
+    let mut jobs = 0;
     loop {
-        let start = session.now();
-        queue_job()?;
-        stream.synchronize()?;
-        let end = session.now();
-        session.record_job(Interval { start, end });
+        timed_job(stage, session)?;
+        jobs += 1;
         if !session.goes_on()? {
-            return Ok(());
+            return Ok(jobs);
         }
     }
 }
 
+/// Launches each job when it is due, and follows the broker's moves in between. Without a stage
+/// it is paused. Returns the number of jobs.
+///
+/// It never sleeps, since waking would be added to the response times.
+pub fn on_schedule(
+    arrivals: &Arrivals,
+    mut stage: Option<Rc<Stage>>,
+    mut enter: impl FnMut(&Place) -> Result<Rc<Stage>>,
+    session: &Session<'_>,
+) -> Result<u64> {
+    let mut jobs = 0;
+    while session.goes_on()? {
+        session.follow_move(|place| {
+            stage = place.map(&mut enter).transpose()?;
+            Ok(())
+        })?;
+        let now = session.now();
+        match &stage {
+            // The clock stands at zero until the run begins.
+            Some(stage) if now > Nanos(0) && arrivals.launch_of(jobs, now) == Some(now) => {
+                timed_job(stage, session)?;
+                jobs += 1;
+            }
+            _ => std::thread::yield_now(),
+        }
+    }
+    Ok(jobs as u64)
+}
+
+fn timed_job(stage: &Stage, session: &Session<'_>) -> Result<()> {
+    let start = session.now();
+    stage.run_job()?;
+    session.record_job(between(start, session.now()));
+    Ok(())
+}
+
+/// Like [`back_to_back`], with the stream never dry until the end.
+pub fn saturate(stage: &Stage, session: &Session<'_>) -> Result<u64> {
+    let jobs = Cell::new(0);
+    let queue_job = || {
+        jobs.update(|jobs| jobs + 1);
+        stage.job.queue(&stage.stream)
+    };
+    keep_queued(&stage.stream, queue_job, session).and(stage.stream.synchronize())?;
+    Ok(jobs.get())
+}
+
 /// Keeps several jobs queued. If the newest job that was queued by some moment is seen unfinished
 /// at a later one, the stream had work at every moment between them; only such time counts as busy.
-fn saturate(
+fn keep_queued(
     stream: &Stream,
     queue_job: impl Fn() -> Result<()>,
     session: &Session<'_>,

@@ -41,8 +41,8 @@ impl Memory {
         };
         let passes = Passes {
             color: share.arena_masks.is_some(),
-            pace: share.budget.is_some(),
-            persist: matches!(share.fence, Some(Fence::Persistent(_))),
+            pace: share.home.budget.is_some(),
+            persist: matches!(share.home.fence, Some(Fence::Persistent(_))),
         };
         let context = context.clone();
         Ok(Self {
@@ -54,7 +54,16 @@ impl Memory {
 
     /// Loads kernels, rewritten as far as the share needs it.
     pub fn load(&self, ptx: &str) -> Result<Rc<Module>> {
-        Module::load(&self.context, &self.passes.rewrite(ptx, self.select())?)
+        self.load_paced(ptx, self.passes.pace)
+    }
+
+    /// Like [`Self::load`], for a place that has a budget or has none.
+    pub fn load_paced(&self, ptx: &str, pace: bool) -> Result<Rc<Module>> {
+        let passes = Passes {
+            pace,
+            ..self.passes
+        };
+        Module::load(&self.context, &passes.rewrite(ptx, self.select())?)
     }
 
     /// Where the driver's own copies find what kernels see at `address`, to the end of its chunk.

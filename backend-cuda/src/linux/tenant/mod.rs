@@ -1,45 +1,72 @@
 //! A tenant process: it joins a partition, then loads and runs workloads as the broker asks.
 
 mod census;
+mod contexts;
 mod jobs;
 mod memory;
 mod resident;
 mod restraints;
 mod session;
+mod stage;
 mod transfer;
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail};
 use fgpu_core::{Arrivals, Bytes, Nanos, WorkloadRegistry, WorkloadSpec};
 
+use self::contexts::Contexts;
 use self::memory::Memory;
 use self::resident::Resident;
 use self::restraints::Restraints;
+use self::stage::Stage;
 use self::transfer::Transfer;
 use super::channel::Channel;
-use super::driver::{Context, Device, Param, PinnedBuffer, SmGroups, Stream};
-use super::job::{Command, Job};
-use super::protocol::{Census, Fence, Reply, Request, Share};
+use super::driver::{Context, Device, Param, PinnedBuffer, Stream};
+use super::job::Command;
+use super::protocol::{Census, Place, Reply, Request, Share};
+use super::seat::Seat;
+
+const UNPREPARED: &str = "nothing is prepared";
 
 /// Serves until the broker hangs up. However this ends, the GPU is drained first.
 pub fn serve(channel: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicBool) -> Result<()> {
     let (Request::Join(share), reference) = channel.receive()? else {
         bail!("the first request must be to join");
     };
-    let (mut tenant, census) = Tenant::join(share, &reference)?;
+    let (mut tenant, census) = Tenant::join(share, reference)?;
     channel.send(&Reply::Ok(census), &[])?;
     loop {
         match channel.receive() {
             Ok((Request::Lease { arena }, pages)) => tenant.memory.lease(arena, &pages)?,
-            Ok((Request::Prepare { spec, ptx }, _)) => tenant.prepare(workloads, spec, &ptx)?,
-            Ok((Request::Start { arrivals, origin }, _)) => {
-                tenant.run(channel, signaled, arrivals, origin)?;
+            Ok((
+                Request::Prepare {
+                    spec,
+                    ptx,
+                    rehearse,
+                },
+                _,
+            )) => {
+                tenant.prepare(workloads, spec, &ptx, rehearse)?;
+            }
+            Ok((
+                Request::Start {
+                    arrivals,
+                    origin,
+                    paused,
+                },
+                _,
+            )) => {
+                tenant.run(channel, signaled, &arrivals, origin, paused)?;
+            }
+            Ok((Request::Survey(place), _)) => {
+                channel.send(&Reply::Ok(tenant.survey(&place)?), &[])?;
+                continue;
             }
             Ok((Request::NoteSms, _)) => {
                 channel.send(&Reply::Ok(tenant.note_sms()?), &[])?;
@@ -54,43 +81,56 @@ pub fn serve(channel: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicB
 }
 
 struct Tenant {
-    /// First, so that it drains before anything that its work uses is dropped.
+    /// For setup. First, so that it drains before anything that its work uses is dropped.
     stream: Stream,
+    stages: Vec<(WorkloadSpec, Place, Rc<Stage>)>,
     /// The one that was prepared last comes last.
     residents: Vec<Resident>,
     /// Made with the first workload, since colored memory has no pages before.
     tools: Option<(Restraints, Transfer)>,
     memory: Memory,
     share: Share,
-    /// Those of its own SMs.
-    smids: Vec<u32>,
+    /// With persistent blocks, the `%smid` of every SM.
+    by_seat: Vec<(Seat, u32)>,
+    reference: OwnedFd,
     device: Device,
+    /// That of its home.
     context: Arc<Context>,
+    contexts: Contexts,
 }
 
 impl Tenant {
-    fn join(share: Share, reference: &[OwnedFd]) -> Result<(Self, Census)> {
+    fn join(share: Share, mut reference: Vec<OwnedFd>) -> Result<(Self, Census)> {
         let device = Device::find(Some(&share.gpu_uuid))?;
-        let mut context = Context::whole(device)?;
+        let mut contexts = Contexts::new(device)?;
         match (share.under_mps, device.is_under_mps()?) {
             (true, false) => bail!("it did not reach the MPS daemon, and would run without MPS"),
             (false, true) => bail!("it became an MPS client, but must run without MPS"),
             _ => {}
         }
-        if let Some(Fence::Green(groups)) = &share.fence {
-            context = SmGroups::split(&context)?.confine(groups)?;
-        }
-        ensure!(reference.len() == 1, "the reference page did not arrive");
-        let (census, smids) = census::take(&context, &share, &reference[0])?;
+        let context = contexts.enter(&share.home)?;
+        let reference = reference
+            .pop()
+            .context("the reference page did not arrive")?;
+        let (census, smids) = census::take(&context, &share, &share.home, &reference)?;
         let tenant = Self {
             stream: Stream::new(&context)?,
+            stages: Vec::new(),
             residents: Vec::new(),
             tools: None,
             memory: Memory::new(&context, &share)?,
             share,
-            smids,
+            by_seat: census
+                .numbering
+                .iter()
+                .flatten()
+                .cloned()
+                .zip(smids)
+                .collect(),
+            reference,
             device,
             context,
+            contexts,
         };
         Ok((tenant, census))
     }
@@ -100,35 +140,66 @@ impl Tenant {
         workloads: &WorkloadRegistry,
         spec: WorkloadSpec,
         ptx: &str,
+        rehearse: bool,
     ) -> Result<()> {
-        let (stream, memory, share) = (&self.stream, &mut self.memory, &self.share);
-        let (restraints, transfer) = match &mut self.tools {
+        let (stream, memory, home) = (&self.stream, &mut self.memory, self.share.home.clone());
+        let (_, transfer) = match &mut self.tools {
             Some(tools) => tools,
             none => {
-                let restraints = Restraints::new(self.device, share, &self.smids, memory, stream)?;
-                let transfer =
-                    Transfer::new(&self.context, memory, restraints.clone(), &share.own_ptx)?;
+                let restraints =
+                    Restraints::new(self.device, &home, &self.by_seat, memory, stream)?;
+                let transfer = Transfer::new(
+                    &self.context,
+                    memory,
+                    restraints.clone(),
+                    &self.share.own_ptx,
+                )?;
                 none.insert((restraints, transfer))
             }
         };
         let resident = match self.residents.iter().position(|known| known.spec == spec) {
             Some(index) => self.residents.remove(index),
             None => {
-                let workload = workloads.build(&spec)?;
-                let submit = |commands: Vec<_>| {
-                    let commands = commands
-                        .into_iter()
-                        .map(|command| restraints.for_job(command));
-                    Job::new(commands.collect::<Result<_>>()?, share.submission, stream)
-                };
-                let resident = Resident::new(spec, workload, ptx, memory, transfer, submit)?;
+                let (workload, is_paced) = (workloads.build(&spec)?, home.budget.is_some());
+                let resident = Resident::new(spec, workload, ptx, memory, transfer, is_paced)?;
                 resident.fill_inputs(stream, transfer)?;
                 resident
             }
         };
-        let resident = self.residents.push_mut(resident);
-        resident.spoil_outputs(stream, transfer)?;
-        restraints.verified_launches(stream).map(drop)
+        self.residents.push(resident);
+        let stage = self.enter(&home)?;
+        if rehearse {
+            self.stream.synchronize()?;
+            stage.run_job()?;
+        }
+        let prepared = self.residents.last().zip(self.tools.as_ref());
+        let (resident, (restraints, transfer)) = prepared.context(UNPREPARED)?;
+        resident.spoil_outputs(&self.stream, transfer)?;
+        restraints.verified_launches(&self.stream).map(drop)
+    }
+
+    /// The stage in `place` of the workload that was prepared last, with its context made current.
+    fn enter(&mut self, place: &Place) -> Result<Rc<Stage>> {
+        let prepared = self.residents.last_mut().zip(self.tools.as_ref());
+        let (resident, (restraints, _)) = prepared.context(UNPREPARED)?;
+        let context = self.contexts.enter(place)?;
+        let mut known = self.stages.iter();
+        if let Some((.., stage)) = known.find(|it| it.0 == resident.spec && it.1 == *place) {
+            return Ok(Rc::clone(stage));
+        }
+        let commands =
+            resident.commands(place.budget.is_some(), &self.memory, &self.share.own_ptx)?;
+        let restraints = restraints.at(place);
+        let stage = Rc::new(Stage::new(
+            &context,
+            &restraints,
+            &self.share,
+            resident.program(),
+            commands,
+        )?);
+        self.stages
+            .push((resident.spec.clone(), place.clone(), Rc::clone(&stage)));
+        Ok(stage)
     }
 
     /// Runs the jobs of the workload that was prepared last, and checks what they did.
@@ -136,26 +207,43 @@ impl Tenant {
         &mut self,
         channel: &Channel,
         signaled: &AtomicBool,
-        arrivals: Arrivals,
+        arrivals: &Arrivals,
         origin: Nanos,
+        paused: bool,
     ) -> Result<()> {
-        let prepared = self.residents.last().zip(self.tools.as_mut());
-        let (resident, (restraints, transfer)) = prepared.context("nothing is prepared")?;
-        let stream = &self.stream;
-        restraints.prove(stream, || {
-            let launches = Cell::new(0);
-            let job = || {
-                launches.update(|launches| launches + resident.job.launches());
-                resident.job.queue(stream)
-            };
+        let stage = self.enter(&self.share.home.clone())?;
+        let restraints = self.tools.as_ref().context(UNPREPARED)?.0.clone();
+        let mut jobs = 0;
+        restraints.prove(&stage.stream, || {
             session::run(channel, signaled, origin, self.share.deadline, |session| {
-                jobs::run(arrivals, stream, job, session)
+                jobs = match arrivals {
+                    Arrivals::BackToBack => jobs::back_to_back(&stage, session),
+                    Arrivals::Saturating => jobs::saturate(&stage, session),
+                    _ => {
+                        let first = (!paused).then(|| Rc::clone(&stage));
+                        jobs::on_schedule(arrivals, first, |place| self.enter(place), session)
+                    }
+                }?;
+                Ok(())
             })?;
-            Ok(launches.get())
+            self.context.make_current()?;
+            Ok(jobs * stage.job.launches())
         })?;
-        let checked = resident.check(stream, transfer);
+        let prepared = self.residents.last().zip(self.tools.as_mut());
+        let (resident, (_, transfer)) = prepared.context(UNPREPARED)?;
+        let checked = if jobs > 0 {
+            resident.check(&self.stream, transfer)
+        } else {
+            Ok(())
+        };
         // A download that missed blocks would explain a wrong output, and make a right one stale.
-        restraints.verified_launches(stream).and(checked)
+        restraints.verified_launches(&self.stream).and(checked)
+    }
+
+    fn survey(&mut self, place: &Place) -> Result<Census> {
+        let context = self.contexts.enter(place)?;
+        let (census, _) = census::take(&context, &self.share, place, &self.reference)?;
+        self.context.make_current().map(|()| census)
     }
 
     /// Unlike the census, this takes a workload's path, and so sees where logical blocks run.
@@ -163,11 +251,12 @@ impl Tenant {
         /// Many more than a card holds at once.
         const BLOCKS: u32 = 8192;
         const THREADS: u32 = 256;
-        let (restraints, _) = self.tools.as_ref().context("nothing is prepared")?;
+        let (restraints, _) = self.tools.as_ref().context(UNPREPARED)?;
         let module = self.memory.load(&self.share.own_ptx)?;
         let mut notes = PinnedBuffer::new(&self.context, Bytes(4 * u64::from(BLOCKS)))?;
         let command = restraints.for_setup(Command {
             function: self.memory.kernel(&module, "fgpu_note_sms")?,
+            stream: None,
             grid: BLOCKS.into(),
             block: THREADS.into(),
             params: vec![Param::DoubleWord(notes.address())],

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use fgpu_core::{Arg, BufferId, Role, Step, Workload, WorkloadSpec};
+use fgpu_core::{Arg, BufferId, Program, Role, Step, Workload, WorkloadSpec};
 
 use super::memory::{Memory, Region};
 use super::transfer::Transfer;
 use crate::linux::driver::{Function, Param, Stream};
-use crate::linux::job::{Command, Job};
+use crate::linux::job::Command;
 
 /// As a float of any width, these bits are NaN.
 const SPOILED: u8 = 0xFF;
@@ -17,7 +17,9 @@ pub struct Resident {
     pub spec: WorkloadSpec,
     workload: Arc<dyn Workload>,
     buffers: Vec<Region>,
-    pub job: Job,
+    ptx: String,
+    /// A job's launches without pacing and with it, once a place has needed them.
+    commands: [Option<Vec<Command>>; 2],
 }
 
 impl Resident {
@@ -27,7 +29,7 @@ impl Resident {
         ptx: &str,
         memory: &mut Memory,
         transfer: &Transfer,
-        submit: impl FnOnce(Vec<Command>) -> Result<Job>,
+        is_paced: bool,
     ) -> Result<Self> {
         let program = workload.program();
         let module = memory.load(ptx)?;
@@ -52,6 +54,7 @@ impl Resident {
         let command = |step: &Step| match step {
             Step::Launch(launch) => Ok(Command {
                 function: functions[launch.kernel.index()].clone(),
+                stream: launch.stream,
                 grid: launch.grid,
                 block: launch.block,
                 params: launch.args.iter().map(param).collect(),
@@ -59,13 +62,46 @@ impl Resident {
             Step::Copy { from, to } => transfer.copy(region(to), region(from)),
             Step::Fill { buffer, byte } => transfer.fill(region(buffer), *byte),
         };
-        let job = submit(program.steps.iter().map(command).collect::<Result<_>>()?)?;
+        let mut commands = [None, None];
+        commands[usize::from(is_paced)] =
+            Some(program.steps.iter().map(command).collect::<Result<_>>()?);
         Ok(Self {
             spec,
             workload,
             buffers,
-            job,
+            ptx: ptx.to_owned(),
+            commands,
         })
+    }
+
+    pub fn program(&self) -> &Program {
+        self.workload.program()
+    }
+
+    /// A job's launches, before any restraints.
+    pub fn commands(
+        &mut self,
+        is_paced: bool,
+        memory: &Memory,
+        own_ptx: &str,
+    ) -> Result<Vec<Command>> {
+        if let Some(commands) = &self.commands[usize::from(is_paced)] {
+            return Ok(commands.clone());
+        }
+        let kernels = memory.load_paced(&self.ptx, is_paced)?;
+        let transfers = memory.load_paced(own_ptx, is_paced)?;
+        let mut commands: Vec<Command> =
+            self.commands.iter().flatten().flatten().cloned().collect();
+        for (command, step) in commands.iter_mut().zip(&self.program().steps) {
+            let module = if matches!(step, Step::Launch(_)) {
+                &kernels
+            } else {
+                &transfers
+            };
+            command.function = memory.kernel(module, command.function.name())?;
+        }
+        self.commands[usize::from(is_paced)] = Some(commands.clone());
+        Ok(commands)
     }
 
     pub fn fill_inputs(&self, stream: &Stream, transfer: &mut Transfer) -> Result<()> {

@@ -8,7 +8,8 @@ use fgpu_ptx::{Pace, PersistentLaunch, Proof};
 use super::memory::Memory;
 use crate::linux::driver::{Device, Param, Stream};
 use crate::linux::job::Command;
-use crate::linux::protocol::{Fence, Share};
+use crate::linux::protocol::{Fence, Place};
+use crate::linux::seat::Seat;
 
 const LANES: u64 = 32;
 const STATE_SIZE: Bytes = Bytes((Proof::WORDS * size_of::<u64>()) as u64);
@@ -25,6 +26,9 @@ pub struct Restraints {
 
 #[derive(Clone)]
 struct Persistence {
+    /// The `%smid` of every SM of the device.
+    by_seat: Vec<(Seat, u32)>,
+    /// Those of its own SMs.
     smids: Vec<u32>,
     /// In the tenant's own memory, at an address that needs no translation.
     state: u64,
@@ -33,37 +37,58 @@ struct Persistence {
 impl Restraints {
     pub fn new(
         device: Device,
-        share: &Share,
-        smids: &[u32],
+        place: &Place,
+        by_seat: &[(Seat, u32)],
         memory: &mut Memory,
         stream: &Stream,
     ) -> Result<Self> {
-        let persistence = match &share.fence {
+        let persistence = match &place.fence {
             Some(Fence::Persistent(_)) => {
                 let region = memory.allocate(STATE_SIZE)?;
                 let state = memory.translate(region.address);
                 stream.wipe(state, STATE_SIZE)?;
-                let smids = smids.to_vec();
-                Some(Persistence { smids, state })
+                Some(Persistence {
+                    by_seat: by_seat.to_vec(),
+                    smids: Vec::new(),
+                    state,
+                })
             }
             _ => None,
         };
-        Ok(Self {
-            budget: share.budget,
+        let nowhere = Self {
+            budget: None,
             persistence,
-            own_sms: share.sm_count as u64,
+            own_sms: 0,
             device_sms: device.sm_count()?.try_into()?,
             clock_mhz: device.clock_mhz()?,
-        })
+        };
+        Ok(nowhere.at(place))
     }
 
-    /// Completes a launch that is part of a job.
-    pub fn for_job(&self, command: Command) -> Result<Command> {
+    /// The same tenant's restraints in another place.
+    pub fn at(&self, place: &Place) -> Self {
+        let mut persistence = self.persistence.clone();
+        if let (Some(it), Some(Fence::Persistent(own))) = (&mut persistence, &place.fence) {
+            let seated = it.by_seat.iter().filter(|(seat, _)| own.contains(seat));
+            it.smids = seated.map(|&(_, smid)| smid).collect();
+        }
+        Self {
+            budget: place.budget,
+            persistence,
+            own_sms: place.sm_count as u64,
+            ..*self
+        }
+    }
+
+    /// Completes a launch that is part of a job on so many `streams`.
+    pub fn for_job(&self, command: Command, streams: usize) -> Result<Command> {
         let Some(budget) = self.budget else {
             return self.for_setup(command);
         };
         let seats = u64::from(command.function.occupancy(command.block)?) * self.own_sms;
-        let warps = seats.min(command.grid.count()) * command.block.count().div_ceil(LANES);
+        let abreast = command.stream.map_or(1, |_| streams as u64);
+        let blocks = command.grid.count().saturating_mul(abreast);
+        let warps = seats.min(blocks) * command.block.count().div_ceil(LANES);
         let pace = Pace::new(budget.0, self.clock_mhz, warps.try_into()?)
             .with_context(|| format!("cannot pace `{}`", command.function.name()))?;
         self.complete(command, pace)
@@ -110,7 +135,7 @@ impl Restraints {
         if self.budget.is_some() {
             command.params.push(Param::DoubleWord(pace.argument()));
         }
-        if let Some(Persistence { smids, state }) = &self.persistence {
+        if let Some(Persistence { smids, state, .. }) = &self.persistence {
             let occupancy = command.function.occupancy(command.block)?;
             let launch = PersistentLaunch {
                 state: *state,

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use fgpu_core::{Interval, Nanos, TenantActivity};
 
 use crate::linux::channel::Channel;
-use crate::linux::protocol::{Reply, Request, now};
+use crate::linux::protocol::{Place, Reply, Request, now};
 
 /// What the thread that runs jobs shares with the one that answers.
 pub struct Session<'a> {
@@ -16,6 +16,8 @@ pub struct Session<'a> {
     signaled: &'a AtomicBool,
     stopped: AtomicBool,
     last_poll: AtomicU64,
+    /// A [`Request::Move`] that has yet to be made.
+    pending_move: Mutex<Option<Option<Place>>>,
     /// What has not been reported yet, or why the jobs ended early.
     report: Mutex<Reply<TenantActivity>>,
 }
@@ -35,6 +37,7 @@ pub fn run(
         signaled,
         stopped: AtomicBool::new(false),
         last_poll: AtomicU64::new(now().0),
+        pending_move: Mutex::new(None),
         report: Mutex::new(Ok(TenantActivity::default())),
     };
     channel.send(&Reply::Ok(()), &[])?;
@@ -72,6 +75,22 @@ impl Session<'_> {
         Ok(!stopped)
     }
 
+    /// Has `go` make the move that the broker is waiting for, if there is one.
+    pub fn follow_move(&self, go: impl FnOnce(Option<&Place>) -> Result<()>) -> Result<()> {
+        let mut pending = self.pending_move();
+        if let Some(place) = &*pending {
+            go(place.as_ref())?;
+            *pending = None;
+        }
+        Ok(())
+    }
+
+    fn pending_move(&self) -> MutexGuard<'_, Option<Option<Place>>> {
+        self.pending_move
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn record_job(&self, job: Interval) {
         if let Ok(activity) = &mut *self.report() {
             activity.jobs.push(job);
@@ -95,6 +114,12 @@ impl Session<'_> {
         loop {
             match channel.receive()?.0 {
                 Request::Poll => self.last_poll.store(now().0, Relaxed),
+                Request::Move(place) => {
+                    *self.pending_move() = Some(place);
+                    while self.pending_move().is_some() && self.report().is_ok() {
+                        std::thread::yield_now();
+                    }
+                }
                 Request::Stop => return Ok(()),
                 request => bail!("{request:?} is out of turn"),
             }

@@ -115,6 +115,7 @@ fn over(function: &Function, to: u64, source: Param, size: Bytes) -> Result<Comm
         .div_ceil(u64::from(THREADS) * BYTES_PER_THREAD)
         .max(1);
     Ok(Command {
+        stream: None,
         function: function.clone(),
         grid: u32::try_from(blocks)?.into(),
         block: THREADS.into(),

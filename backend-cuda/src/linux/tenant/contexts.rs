@@ -1,0 +1,48 @@
+//! The contexts of the places where a tenant has been.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::linux::driver::{Context, Device, SmGroups};
+use crate::linux::protocol::{Fence, Place};
+
+pub struct Contexts {
+    /// By their groups of SMs.
+    green: HashMap<Vec<usize>, Arc<Context>>,
+    groups: Option<SmGroups>,
+    whole: Arc<Context>,
+}
+
+impl Contexts {
+    pub fn new(device: Device) -> Result<Self> {
+        Ok(Self {
+            green: HashMap::new(),
+            groups: None,
+            whole: Context::whole(device)?,
+        })
+    }
+
+    /// The context of `place`, made current.
+    pub fn enter(&mut self, place: &Place) -> Result<Arc<Context>> {
+        let context = match &place.fence {
+            Some(Fence::Green(indices)) => self.green(indices)?,
+            _ => Arc::clone(&self.whole),
+        };
+        context.make_current().map(|()| context)
+    }
+
+    fn green(&mut self, indices: &[usize]) -> Result<Arc<Context>> {
+        if let Some(known) = self.green.get(indices) {
+            return Ok(Arc::clone(known));
+        }
+        let groups = match &mut self.groups {
+            Some(groups) => groups,
+            none => none.insert(SmGroups::split(&self.whole)?),
+        };
+        let context = groups.confine(indices)?;
+        self.green.insert(indices.to_vec(), Arc::clone(&context));
+        Ok(context)
+    }
+}
