@@ -8,6 +8,7 @@ mod label;
 mod microbenchmarks;
 mod overview;
 mod rows;
+mod scenarios;
 mod tables;
 mod text;
 
@@ -17,7 +18,12 @@ pub use label::{BadLabel, Label};
 pub use microbenchmarks::{ColorPairRow, Microbenchmarks, RowConflictRow, SharedResourceRow};
 pub use overview::{Overview, Summary};
 pub use rows::{CellRow, Row, TableError, VariationRow};
+pub use scenarios::{AcceptanceRow, PolicyRow, Scenarios, TenantRow};
+#[doc(hidden)]
+pub use scenarios::{Played, ScenarioId, TenantTrace, Trace};
 pub use tables::Tables;
+#[doc(hidden)]
+pub use text::{Column, aligned};
 
 /// Each of `items` once, in the order of first appearance.
 pub fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {

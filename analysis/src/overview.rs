@@ -165,6 +165,9 @@ impl fmt::Display for Overview<'_> {
         if !microbenchmarks.is_empty() {
             parts.push(microbenchmarks.to_string());
         }
+        if !self.0.scenarios.is_empty() {
+            parts.push(self.0.scenarios.to_string());
+        }
         if parts.is_empty() {
             parts.push("No workload has all its cells.\n".into());
         }

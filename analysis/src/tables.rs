@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use fgpu_core::{Bandwidth, ColorSet};
 use statrs::statistics::{Data, Max, OrderStatistics, Statistics};
 
-use crate::{CauseRow, CellId, CellRow, Listed, Measurement, Microbenchmarks, VariationRow};
+use crate::{
+    CauseRow, CellId, CellRow, Listed, Measurement, Microbenchmarks, Scenarios, VariationRow,
+};
 
 /// All that is kept of a run besides its raw samples.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +20,8 @@ pub struct Tables {
     pub causes: Vec<CauseRow>,
     /// The tables of other kinds of cells.
     pub microbenchmarks: Microbenchmarks,
+    /// The tables of policies.
+    pub scenarios: Scenarios,
 }
 
 impl Tables {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use fgpu_core::WorkloadRegistry;
 
-use crate::commands::{compare, doctor, figures, fit, list, probe, run};
+use crate::Registry;
+use crate::commands::{compare, doctor, figures, fit, list, plan, probe, run};
 
 /// Splits one NVIDIA GPU into partitions that do not slow each other down.
 #[derive(Parser)]
@@ -25,6 +25,8 @@ struct Cli {
 enum Command {
     /// Run an experiment on the simulator or on a GPU
     Run(run::Args),
+    /// Show the partitions and predicted times that policies choose for a scenario
+    Plan(plan::Args),
     /// Print a finished run's table and redraw its figures
     Figures {
         /// A folder with run.json, cells.csv and variation.csv
@@ -36,7 +38,7 @@ enum Command {
     Fit(fit::Args),
     /// Find a GPU's sides, GPCs and colors by timing, and write its profile
     Probe(probe::Args),
-    /// List the built-in manifests, devices, mechanisms and workloads
+    /// List the built-in manifests, devices, mechanisms, policies and workloads
     List,
     /// Check that this machine can run `--backend cuda`
     Doctor {
@@ -49,20 +51,22 @@ enum Command {
     },
 }
 
-/// Runs the `fgpu` command with `workloads`. Call it first: tenants are this executable, restarted.
+/// Runs the `fgpu` command with `registry`. Call it first: tenants are this executable, restarted.
 ///
 /// The exit status is 0 when done, 2 for bad input and 1 for anything else.
-pub fn main(workloads: &WorkloadRegistry) -> ExitCode {
+pub fn main(registry: &Registry) -> ExitCode {
+    let workloads = &registry.workloads;
     if let Some(status) = fgpu_cuda::serve_if_child(workloads) {
         return status;
     }
     let outcome = match Cli::parse().command {
-        Command::Run(args) => run::run(&args, workloads),
+        Command::Run(args) => run::run(&args, registry),
+        Command::Plan(args) => plan::plan(&args, registry),
         Command::Figures { dir } => figures::figures(&dir),
-        Command::Fit(args) => fit::fit(&args, workloads),
+        Command::Fit(args) => fit::fit(&args, registry),
         Command::Compare(args) => compare::compare(&args, workloads),
         Command::Probe(args) => probe::probe(&args, workloads),
-        Command::List => list::list(workloads),
+        Command::List => list::list(registry),
         Command::Doctor { gpu, self_test } => {
             doctor::doctor(gpu.as_deref(), self_test.then_some(workloads))
         }

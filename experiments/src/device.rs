@@ -112,6 +112,13 @@ pub struct Device {
 }
 
 impl Device {
+    /// Whether it is a simulator that runs samples of the work.
+    pub fn is_sampled(&self) -> bool {
+        self.provenance
+            .get("detail")
+            .is_some_and(|detail| detail == "sampled")
+    }
+
     pub fn new(name: Label, profile: Option<Profile>, backend: Box<dyn Backend>) -> Self {
         Self {
             name,

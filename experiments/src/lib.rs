@@ -1,11 +1,11 @@
 //! Splits one NVIDIA GPU into partitions that do not slow each other down.
 //!
-//! This crate is the `fgpu` command. A program with workloads of its own gets all of it:
+//! This crate is the `fgpu` command. A program with workloads or policies of its own gets all of it:
 //!
 //! ```no_run
 //! fn main() -> std::process::ExitCode {
-//!     let workloads = fgpu::workloads(); // `register` adds a kind.
-//!     fgpu::main(&workloads)
+//!     let registry = fgpu::Registry::default(); // Register your own kinds in it.
+//!     fgpu::main(&registry)
 //! }
 //! ```
 
@@ -18,12 +18,16 @@ mod interrupt;
 mod manifest;
 mod microbenchmarks;
 mod progress;
+mod registry;
 mod runner;
 mod sampling;
+mod scenarios;
 mod source;
 mod store;
 mod timeline;
 mod validated;
 
 pub use cli::main;
-pub use fgpu_workloads::registry as workloads;
+/// The traits and types that a workload or a policy is written with.
+pub use fgpu_core as core;
+pub use registry::Registry;

@@ -1,5 +1,5 @@
 //! The `fgpu` command.
 
 fn main() -> std::process::ExitCode {
-    fgpu::main(&fgpu::workloads())
+    fgpu::main(&fgpu::Registry::default())
 }

@@ -1,5 +1,6 @@
 //! Figures, drawn from result tables alone. This crate knows no backend.
 
+mod acceptance;
 mod bars;
 mod budgets;
 mod canvas;
@@ -8,6 +9,7 @@ mod comparison;
 mod figure;
 mod page;
 mod plot;
+mod policies;
 mod published;
 mod row_conflicts;
 mod scale;
@@ -52,6 +54,20 @@ pub fn charts(tables: &Tables) -> Vec<Box<dyn Chart + '_>> {
                 .map(boxed),
         )
         .chain(micro.color_matrix_by_device().map(ColorMatrix).map(boxed))
+        .chain(
+            tables
+                .scenarios
+                .by_scenario()
+                .filter_map(policies::Policies::new)
+                .map(boxed),
+        )
+        .chain(
+            tables
+                .scenarios
+                .by_family()
+                .flat_map(acceptance::charts)
+                .map(boxed),
+        )
         .collect()
 }
 

@@ -1,6 +1,6 @@
 //! Every job of a scenario on the simulated chip, request by request.
 
-use fgpu_core::{Arrivals, BackendError, Nanos, Partition, Plan, TenantSpec};
+use fgpu_core::{Arrivals, BackendError, Cycles, Nanos, Partition, Plan, TenantSpec};
 
 use super::Engine;
 use crate::gpu::Gpu;
@@ -9,8 +9,8 @@ use crate::setup::Setup;
 pub(super) struct ByCycle<'a> {
     setup: Setup<'a>,
     gpu: Gpu,
-    /// The run's time at the chip's first cycle.
-    origin: Nanos,
+    /// The run's time and the chip's, when the tenants were ready.
+    origin: (Nanos, Cycles),
 }
 
 impl<'a> ByCycle<'a> {
@@ -26,20 +26,38 @@ impl<'a> ByCycle<'a> {
             arrivals: Arrivals::At(Vec::new()),
         };
         let tenants: Vec<_> = tenants.iter().map(on_call).collect();
-        let (gpu, _) = setup.chip(&tenants, &setup.granted(tenants.len(), plan.partitions()))?;
+        let (mut gpu, _) =
+            setup.chip(&tenants, &setup.granted(tenants.len(), plan.partitions()))?;
+        // As on a card, each has rehearsed a job, so its caches are warm.
+        let mut ready = Cycles(0);
+        let present = (0..tenants.len()).filter(|&tenant| !plan.partitions()[tenant].paused);
+        present
+            .clone()
+            .for_each(|tenant| gpu.submit_at(tenant, ready));
+        for _ in present {
+            ready = gpu
+                .run_to_job(Cycles(u64::MAX))?
+                .map_or(ready, |(_, cycle)| cycle);
+        }
+        let origin = (origin, ready);
         Ok(Self { setup, gpu, origin })
+    }
+
+    fn cycle(&self, time: Nanos) -> Cycles {
+        let since = self.setup.clock().cycles(time - self.origin.0);
+        Cycles(self.origin.1.0.saturating_add(since.0))
     }
 }
 
 impl Engine for ByCycle<'_> {
     fn start(&mut self, tenant: usize, now: Nanos) {
-        (self.gpu).submit_at(tenant, self.setup.clock().cycles(now - self.origin));
+        self.gpu.submit_at(tenant, self.cycle(now));
     }
 
     fn run(&mut self, _: Nanos, until: Nanos) -> Result<Option<(usize, Nanos)>, BackendError> {
-        let clock = self.setup.clock();
-        let seen = self.gpu.run_to_job(clock.cycles(until - self.origin))?;
-        Ok(seen.map(|(tenant, cycle)| (tenant, self.origin + clock.nanos(cycle))))
+        let ((time, ready), clock) = (self.origin, self.setup.clock());
+        let seen = self.gpu.run_to_job(self.cycle(until))?;
+        Ok(seen.map(|(tenant, cycle)| (tenant, time + clock.nanos(cycle - ready))))
     }
 
     fn reseat(&mut self, tenant: usize, partition: &Partition) {

@@ -277,7 +277,7 @@ mod tests {
             device: None,
         };
         for &(name, text) in BUILT_IN {
-            let manifest = Manifest::load(name, simulated, &crate::workloads()).unwrap();
+            let manifest = Manifest::load(name, simulated, &crate::Registry::default()).unwrap();
             assert_eq!(manifest.name.as_str(), name);
             let devices = manifest
                 .devices

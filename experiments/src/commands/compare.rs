@@ -92,7 +92,7 @@ fn read_run(path: &Path, registry: &WorkloadRegistry) -> Result<(Side, Workloads
 
 /// The built-in workloads' defaults are the paper's sizes.
 fn paper() -> (Side, Workloads) {
-    let registry = crate::workloads();
+    let registry = fgpu_workloads::registry();
     let defaults = registry.kinds().iter().filter_map(|kind| {
         let spec = registry.spec(kind.name(), &Params::new(), Seed(0)).ok()?;
         Some((spec.kind.parse().ok()?, keys(spec)))

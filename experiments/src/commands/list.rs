@@ -1,14 +1,15 @@
 //! `fgpu list`: the names that manifests and the command line can use.
 
-use fgpu_core::{Mechanism, Profile, WorkloadKind, WorkloadRegistry};
+use fgpu_core::{Mechanism, Params, Profile};
 
 use super::print;
+use crate::Registry;
 use crate::error::{Error, Result};
 use crate::manifest::{BUILT_IN, Manifest};
 
 const NAME_WIDTH: usize = 17;
 
-pub fn list(workloads: &WorkloadRegistry) -> Result<()> {
+pub fn list(registry: &Registry) -> Result<()> {
     print("Manifests\n")?;
     for (name, text) in BUILT_IN {
         entry(name, &Manifest::description_in(text).unwrap_or_default())?;
@@ -24,10 +25,17 @@ pub fn list(workloads: &WorkloadRegistry) -> Result<()> {
     for &mechanism in Mechanism::ALL {
         entry(mechanism.name(), about(mechanism))?;
     }
-    print("\nWorkloads, with their default parameters\n")?;
-    for kind in workloads.kinds() {
+    print("\nPolicies, with their default parameters\n")?;
+    for kind in registry.policies.kinds() {
         entry(kind.name(), kind.about())?;
-        entry("", &defaults(kind))?;
+        if !kind.defaults().is_empty() {
+            entry("", &assignments(kind.defaults()))?;
+        }
+    }
+    print("\nWorkloads, with their default parameters\n")?;
+    for kind in registry.workloads.kinds() {
+        entry(kind.name(), kind.about())?;
+        entry("", &assignments(kind.defaults()))?;
     }
     Ok(())
 }
@@ -46,9 +54,9 @@ fn about(mechanism: Mechanism) -> &'static str {
     }
 }
 
-fn defaults(kind: &WorkloadKind) -> String {
-    let params = kind.defaults().iter();
+fn assignments(params: &Params) -> String {
     let params: Vec<String> = params
+        .iter()
         .map(|(name, value)| format!("{name} = {value}"))
         .collect();
     params.join(", ")

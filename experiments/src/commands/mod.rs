@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod figures;
 pub mod fit;
 pub mod list;
+pub mod plan;
 pub mod probe;
 pub mod run;
 mod self_test;

@@ -5,19 +5,20 @@ use std::path::{Path, PathBuf};
 use std::thread::available_parallelism;
 
 use fgpu_analysis::Tables;
-use fgpu_core::{BackendKind, Confinement, WorkloadRegistry};
+use fgpu_core::{BackendKind, Confinement};
 
 use super::figures::present;
 use crate::cells::Agenda;
 use crate::device::Detail;
 use crate::error::{Error, Result};
-use crate::interrupt;
 use crate::manifest::{Manifest, Overrides};
 use crate::microbenchmarks::{ColorMatrix, Prepared, prepare};
 use crate::progress::{Progress, note};
 use crate::runner::{Control, Runner};
+use crate::scenarios::Bench;
 use crate::store::{Build, Header, Record, ResultDir};
 use crate::validated::unvalidated;
+use crate::{Registry, interrupt};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,12 +47,12 @@ pub struct Args {
     timeline: bool,
 }
 
-pub fn run(args: &Args, workloads: &WorkloadRegistry) -> Result<()> {
+pub fn run(args: &Args, registry: &Registry) -> Result<()> {
     let overrides = Overrides {
         backend: args.backend,
         device: args.device.as_deref(),
     };
-    let manifest = Manifest::load(&args.manifest, overrides, workloads)?;
+    let manifest = Manifest::load(&args.manifest, overrides, registry)?;
     let agenda = Agenda::new(&manifest)?;
     let gpu = args.gpu.as_deref();
     let jobs = match (manifest.backend, args.jobs) {
@@ -120,6 +121,7 @@ pub fn execute<'a>(
     let mut cells = agenda.cells(record.hardware)?;
     let Prepared { matrices, probes } = prepare(record.manifest, record.hardware)?;
     cells.extend(matrices.iter().flat_map(ColorMatrix::cells).cloned());
+    let bench = Bench::new(record.manifest, record.hardware)?;
     let store = dir.start(&record)?;
     let runner = Runner {
         rules: record.manifest.sampling,
@@ -152,6 +154,7 @@ pub fn execute<'a>(
     for (cell, timings) in &probed.measured {
         cell.add_rows(timings, &mut tables.microbenchmarks);
     }
+    tables.scenarios = bench.run(&runner, &mut record)?;
     dir.finish(&mut record, &tables)?;
     Ok((record.header, tables))
 }

@@ -1,27 +1,39 @@
 //! Manifests: what to run, checked in full before any work starts.
 
+mod arrivals;
+mod context;
 mod files;
 mod microbenchmark;
+mod policies;
+mod scenario;
 mod sweep;
 mod syntax;
+mod task_sets;
 mod workloads;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use fgpu_analysis::Label;
-use fgpu_core::{BackendKind, Seed, TenantSpec, WorkloadRegistry, find_name};
+use fgpu_core::{BackendKind, Seed, TenantSpec, find_name};
 use fgpu_cuda::CudaOptions;
 use serde::{Serialize, Serializer};
 use toml::Spanned;
 
+use crate::Registry;
 use crate::device::{DeviceSpec, names_a_file};
 use crate::error::{Error, Result};
 use crate::sampling::Rules;
 use crate::source::{MAX_TOML, Source};
+pub use arrivals::{MAX_JOBS, uniform};
+use context::Context;
 use microbenchmark::Microbenchmark;
 pub use microbenchmark::{Kind, Probed};
+use policies::Policies;
+pub use policies::PolicySpec;
+pub use scenario::Scenario;
 pub use sweep::Sweep;
+pub use task_sets::TaskSets;
 use workloads::Workloads;
 
 macro_rules! built_in {
@@ -45,6 +57,10 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "h100-overheads",
     "h100-launches",
     "h100-unseen",
+    "policies",
+    "bursts",
+    "schedulability",
+    "h100-deadlines",
     "calibration",
     "row-conflicts",
     "shared-resources",
@@ -71,6 +87,12 @@ pub struct Manifest {
     pub sweeps: Vec<Sweep>,
     #[serde(rename = "microbenchmark", skip_serializing_if = "Vec::is_empty")]
     pub microbenchmarks: Vec<Microbenchmark>,
+    #[serde(rename = "scenario", skip_serializing_if = "Vec::is_empty")]
+    pub scenarios: Vec<Scenario>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub task_sets: Vec<TaskSets>,
+    #[serde(rename = "policy", skip_serializing_if = "BTreeMap::is_empty")]
+    pub policies: BTreeMap<Label, PolicySpec>,
     #[serde(rename = "workload", serialize_with = "specs")]
     pub workloads: BTreeMap<Label, TenantSpec>,
     pub sampling: Rules,
@@ -90,11 +112,7 @@ fn specs<S: Serializer>(
 
 impl Manifest {
     /// Reads the file or the built-in manifest that `given` names.
-    pub fn load(
-        given: &str,
-        overrides: Overrides<'_>,
-        registry: &WorkloadRegistry,
-    ) -> Result<Self> {
+    pub fn load(given: &str, overrides: Overrides<'_>, registry: &Registry) -> Result<Self> {
         let here = Path::new("");
         if names_a_file(given, here) {
             let path = Path::new(given);
@@ -108,7 +126,7 @@ impl Manifest {
     pub fn load_built_in(
         given: &str,
         overrides: Overrides<'_>,
-        registry: &WorkloadRegistry,
+        registry: &Registry,
     ) -> Result<Self> {
         let text = find_name("manifest", given, BUILT_IN.iter().copied()).map_err(Error::input)?;
         let source = Source {
@@ -128,7 +146,7 @@ impl Manifest {
         source: Source,
         folder: &Path,
         overrides: Overrides<'_>,
-        registry: &WorkloadRegistry,
+        registry: &Registry,
     ) -> Result<Self> {
         let written: syntax::Manifest = toml::from_str(&source.text)
             .map_err(|error| source.toml_error(error.span(), error.message()))?;
@@ -141,7 +159,7 @@ impl Manifest {
         let seed = Seed(written.seed.unwrap_or(1));
         let sampling = rules(&source, &written.sampling, backend)?;
 
-        let mut workloads = Workloads::new(&source, folder, registry, seed);
+        let mut workloads = Workloads::new(&source, folder, &registry.workloads, seed);
         if let Some(name) = written.workload.keys().nth(MAX_WORKLOADS) {
             let cause = format!("a manifest defines at most {MAX_WORKLOADS} workloads");
             return Err(source.error(name.span(), cause));
@@ -171,8 +189,23 @@ impl Manifest {
             let entry = Microbenchmark::resolve(&source, entry, device, backend, &mut workloads)?;
             entry.add_to(&mut microbenchmarks, &source)?;
         }
+        let mut context = Context {
+            policies: Policies::new(&source, &registry.policies, &written.policy)?,
+            source: &source,
+            folder,
+            backend,
+            workloads,
+            names: Vec::new(),
+        };
+        let scenarios = (written.scenario.iter())
+            .map(|entry| Scenario::resolve(entry, device(&entry.device)?, &mut context))
+            .collect::<Result<_>>()?;
+        let task_sets = (written.task_sets.iter())
+            .map(|entry| TaskSets::resolve(entry, device(&entry.device)?, &mut context))
+            .collect::<Result<_>>()?;
         if devices.is_empty() {
-            let cause = "it has no [[sweep]] and no [[microbenchmark]], so nothing would run";
+            let cause = "it has no [[sweep]], [[scenario]], [[task_sets]] or [[microbenchmark]], so \
+                         nothing would run";
             return Err(source.error(None, cause));
         }
         Ok(Self {
@@ -182,7 +215,10 @@ impl Manifest {
             seed,
             sweeps,
             microbenchmarks,
-            workloads: workloads.into_tenants(),
+            scenarios,
+            task_sets,
+            policies: context.policies.into_specs(),
+            workloads: context.workloads.into_tenants(),
             sampling,
             cuda: written.cuda,
             devices,

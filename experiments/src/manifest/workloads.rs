@@ -159,6 +159,6 @@ pub fn is_idle(name: &str) -> bool {
     same(name, Label::idle().as_str())
 }
 
-fn same(a: &str, b: &str) -> bool {
+pub fn same(a: &str, b: &str) -> bool {
     find_name("name", a, [(b, ())]).is_ok()
 }

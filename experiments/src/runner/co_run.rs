@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fgpu_analysis::Measurement;
-use fgpu_core::{BackendError, Interval, Nanos};
+use fgpu_core::{Backend, BackendError, Interval, Mechanism, Nanos, Plan, Seed, TenantSpec};
 use serde_json::{Value, json};
 
 use super::{CellName, Measurable};
@@ -11,6 +11,57 @@ use crate::cells::Cell;
 use crate::device::Device;
 use crate::sampling::{Rules, Sampler};
 use crate::timeline::Timeline;
+
+/// Tenants that run together, of which the first is measured.
+pub struct CoRun<'a> {
+    pub backend: &'a dyn Backend,
+    pub mechanism: Mechanism,
+    pub seed: Seed,
+    pub tenants: &'a [TenantSpec],
+    pub plan: &'a Plan,
+}
+
+impl CoRun<'_> {
+    /// `None` if `stop` was set first.
+    pub fn measure(
+        &self,
+        rules: &Rules,
+        stop: &AtomicBool,
+        mut timeline: Option<&mut Timeline>,
+    ) -> Result<Option<Measurement>, BackendError> {
+        let Rules { step, limit, .. } = *rules;
+        let mut run = self.backend.open(self.mechanism, self.seed)?;
+        let granted = run.apply(self.tenants, self.plan)?;
+        let mut sampler = Sampler::new(*rules, self.mechanism, self.tenants.len());
+        let mut now = Nanos(0);
+        while !sampler.has_enough() {
+            if stop.load(Ordering::Relaxed) {
+                return Ok(None);
+            }
+            // Time that a sampled run skips costs nothing.
+            if now.0 as f64 >= limit.0 as f64 * run.speedup() {
+                return Err(BackendError::Failed(format!(
+                    "within the `limit` of {limit} in [sampling.{}] it got {}",
+                    self.backend.kind(),
+                    sampler.shortfall()
+                )));
+            }
+            let observed = run.advance(now + step)?;
+            let causes = run.explain().unwrap_or_default();
+            let end = observed.now.max(now + step);
+            if let Some(timeline) = &mut timeline {
+                timeline.observe(Interval { start: now, end }, &observed, &causes);
+            }
+            sampler.observe(observed);
+            if let Some(own) = causes.into_iter().next() {
+                sampler.explain(end, own);
+            }
+            now = end;
+        }
+        let outputs = run.finish()?;
+        Ok(Some(sampler.into_measurement(granted, outputs)))
+    }
+}
 
 impl Measurable for Cell<'_> {
     type Result = Measurement;
@@ -46,42 +97,19 @@ impl Measurable for Cell<'_> {
         stop: &AtomicBool,
         mut timeline: Option<&mut Timeline>,
     ) -> Result<Option<Measurement>, BackendError> {
-        let Rules { step, limit, .. } = *rules;
-        let tenants = self.tenants();
-        let mut run = self.device.backend.open(self.mechanism, self.seed)?;
-        let granted = run.apply(&tenants, &self.plan)?;
-        let mut sampler = Sampler::new(*rules, self.mechanism, tenants.len());
+        let tenants = &self.tenants();
         if let Some(timeline) = &mut timeline {
             timeline.add_tenant(&self.id.workload);
             (1..tenants.len()).for_each(|_| timeline.add_tenant(&self.id.interferer));
         }
-        let mut now = Nanos(0);
-        while !sampler.has_enough() {
-            if stop.load(Ordering::Relaxed) {
-                return Ok(None);
-            }
-            // Time that a sampled run skips costs nothing.
-            if now.0 as f64 >= limit.0 as f64 * run.speedup() {
-                return Err(BackendError::Failed(format!(
-                    "within the `limit` of {limit} in [sampling.{}] it got {}",
-                    self.id.setting.backend,
-                    sampler.shortfall()
-                )));
-            }
-            let observed = run.advance(now + step)?;
-            let causes = run.explain().unwrap_or_default();
-            let end = observed.now.max(now + step);
-            if let Some(timeline) = &mut timeline {
-                timeline.observe(Interval { start: now, end }, &observed, &causes);
-            }
-            sampler.observe(observed);
-            if let Some(own) = causes.into_iter().next() {
-                sampler.explain(end, own);
-            }
-            now = end;
-        }
-        let outputs = run.finish()?;
-        Ok(Some(sampler.into_measurement(granted, outputs)))
+        let co_run = CoRun {
+            backend: &*self.device.backend,
+            mechanism: self.mechanism,
+            seed: self.seed,
+            tenants,
+            plan: &self.plan,
+        };
+        co_run.measure(rules, stop, timeline)
     }
 
     fn is_whole(&self, result: &Measurement, rules: &Rules) -> bool {

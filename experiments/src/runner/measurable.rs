@@ -51,6 +51,19 @@ pub enum CellName {
         device: Label,
         microbenchmark: Label,
     },
+    /// A scenario, or a part of a family of task sets, under a policy.
+    Planned {
+        device: Label,
+        scenario: Label,
+        policy: Label,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        part: Option<String>,
+    },
+    /// A scenario's workload alone on the whole GPU.
+    Baseline {
+        device: Label,
+        workload: Label,
+    },
 }
 
 impl CellName {
@@ -69,6 +82,7 @@ impl CellName {
                 device,
                 microbenchmark,
             } => format!("{device}_{microbenchmark}"),
+            Self::Planned { .. } | Self::Baseline { .. } => self.to_string().replace(' ', "_"),
         }
     }
 }
@@ -81,6 +95,16 @@ impl fmt::Display for CellName {
                 device,
                 microbenchmark,
             } => write!(f, "{device} {microbenchmark}"),
+            Self::Planned {
+                device,
+                scenario,
+                policy,
+                part,
+            } => {
+                write!(f, "{device} {scenario} {policy}")?;
+                part.iter().try_for_each(|part| write!(f, " {part}"))
+            }
+            Self::Baseline { device, workload } => write!(f, "{device} {workload} alone"),
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::sampling::Rules;
 use crate::store::{CellStore, Failure};
 use crate::timeline::Timeline;
+pub use co_run::CoRun;
 pub use measurable::{CellName, Measurable};
 
 /// A cell's result, or why it has none.

@@ -85,7 +85,7 @@ impl Experiment {
             source,
             Path::new(""),
             Overrides::default(),
-            &crate::workloads(),
+            &crate::Registry::default(),
         );
         let manifest = manifest.unwrap();
         let script = Arc::new(self.script);

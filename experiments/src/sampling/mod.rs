@@ -4,7 +4,7 @@ mod causes;
 mod rules;
 mod sampler;
 
-pub use rules::{RuleChanges, Rules};
+pub use rules::{RuleChanges, Rules, Time};
 pub use sampler::Sampler;
 
 #[cfg(test)]

@@ -110,7 +110,7 @@ impl Rules {
 
 /// A time with its unit.
 #[derive(Clone, Copy, Debug)]
-struct Time(Nanos);
+pub struct Time(pub Nanos);
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

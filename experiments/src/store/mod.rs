@@ -10,8 +10,8 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use fgpu_analysis::{
-    CauseRow, CellRow, ColorPairRow, Microbenchmarks, Row, RowConflictRow, SharedResourceRow,
-    Tables, VariationRow,
+    AcceptanceRow, CauseRow, CellRow, ColorPairRow, Microbenchmarks, PolicyRow, Row,
+    RowConflictRow, Scenarios, SharedResourceRow, Tables, TenantRow, VariationRow,
 };
 use fgpu_core::Bytes;
 use fgpu_figures::Figure;
@@ -31,7 +31,7 @@ const RECORD: &str = "run.json";
 const CELLS: &str = "cells";
 const FIGURES: &str = "figures";
 const TIMELINES: &str = "timelines";
-const OUR_NAMES: [&str; 9] = [
+const OUR_NAMES: [&str; 12] = [
     CELLS,
     FIGURES,
     TIMELINES,
@@ -41,6 +41,9 @@ const OUR_NAMES: [&str; 9] = [
     RowConflictRow::FILE,
     SharedResourceRow::FILE,
     ColorPairRow::FILE,
+    PolicyRow::FILE,
+    TenantRow::FILE,
+    AcceptanceRow::FILE,
 ];
 
 pub struct ResultDir {
@@ -115,6 +118,9 @@ impl ResultDir {
         self.write_table_if_any(&tables.microbenchmarks.row_conflicts)?;
         self.write_table_if_any(&tables.microbenchmarks.shared_resources)?;
         self.write_table_if_any(&tables.microbenchmarks.color_matrix)?;
+        self.write_table_if_any(&tables.scenarios.policies)?;
+        self.write_table_if_any(&tables.scenarios.tenants)?;
+        self.write_table_if_any(&tables.scenarios.acceptance)?;
         record.header.finished = true;
         self.write_record(record)
     }
@@ -148,6 +154,11 @@ impl ResultDir {
                 row_conflicts: self.table_if_any()?,
                 shared_resources: self.table_if_any()?,
                 color_matrix: self.table_if_any()?,
+            },
+            scenarios: Scenarios {
+                policies: self.table_if_any()?,
+                tenants: self.table_if_any()?,
+                acceptance: self.table_if_any()?,
             },
         })
     }

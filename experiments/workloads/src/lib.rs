@@ -17,6 +17,7 @@ mod stencil;
 mod support;
 mod synthetic;
 mod tensor;
+mod tiled_gemm;
 mod va;
 mod write;
 
@@ -33,6 +34,7 @@ pub fn registry() -> WorkloadRegistry {
         cfd::kind(),
         alexnet::kind(),
         decode::kind(),
+        tiled_gemm::kind(),
         graph::bfs(),
         graph::sssp(),
         graph::pagerank(),

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use fgpu_analysis::comparison::{Origin, Side};
 use fgpu_analysis::{Label, distinct};
-use fgpu_core::{BackendKind, Params, Profile, WorkloadRegistry};
+use fgpu_core::{BackendKind, Params, Profile};
 
 use super::compare::{Workloads, keys, read_reference};
 use super::print;
@@ -40,8 +40,8 @@ pub struct Args {
     out: Option<PathBuf>,
 }
 
-pub fn fit(args: &Args, registry: &WorkloadRegistry) -> Result<()> {
-    let (mut reference, workloads) = read_reference(&args.reference, registry)?;
+pub fn fit(args: &Args, registry: &crate::Registry) -> Result<()> {
+    let (mut reference, workloads) = read_reference(&args.reference, &registry.workloads)?;
     let overrides = Overrides {
         backend: Some(BackendKind::Sim),
         device: Some(&args.device),

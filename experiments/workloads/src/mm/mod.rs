@@ -4,16 +4,14 @@ use fgpu_core::{
     Arg, BufferId, Bytes, Mismatch, Outputs, ParamError, Program, Role, Rounds, Seed, Unit, Warp,
     WarpOps, Workload, WorkloadKind,
 };
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::support::check::{Cached, Output};
-use crate::support::data::{generate, small_odd};
+use crate::support::data::generate;
 use crate::support::limits;
+use crate::support::product::{Factors, MAX_VALUE};
 
 const TILE: u32 = 32;
 const MAX_EXTENT: u32 = 1 << 14;
-const MAX_VALUE: i32 = 31;
 const _: () = assert!(MAX_VALUE.pow(2) as u32 * MAX_EXTENT < 1 << f32::MANTISSA_DIGITS);
 
 pub fn kind() -> WorkloadKind {
@@ -40,14 +38,12 @@ impl Default for Params {
 
 struct MatrixMultiply {
     program: Program,
-    rows: u64,
     inner: u64,
     columns: u64,
-    seed: Seed,
     left: BufferId,
     right: BufferId,
     product: BufferId,
-    digests: Cached<Vec<i64>>,
+    factors: Factors,
 }
 
 impl MatrixMultiply {
@@ -72,45 +68,13 @@ impl MatrixMultiply {
         program.launch(kernel, (columns / TILE, rows / TILE), (TILE, TILE), args);
         Ok(Self {
             program,
-            rows: rows.into(),
             inner: inner.into(),
             columns: columns.into(),
-            seed,
             left,
             right,
             product,
-            digests: Cached::new(),
+            factors: Factors::new([rows, inner, columns].map(u64::from), seed),
         })
-    }
-
-    fn input(&self, buffer: BufferId, index: u64) -> i32 {
-        let random = self.seed.at(2 * index + u64::from(buffer == self.right));
-        small_odd(random, MAX_VALUE)
-    }
-
-    fn left(&self, row: u64, k: u64) -> i64 {
-        self.input(self.left, row * self.inner + k).into()
-    }
-
-    fn right(&self, k: u64, column: u64) -> i64 {
-        self.input(self.right, k * self.columns + column).into()
-    }
-
-    fn element(&self, row: u64, column: u64) -> f32 {
-        let terms = (0..self.inner).map(|k| self.left(row, k) * self.right(k, column));
-        terms.sum::<i64>() as f32
-    }
-
-    /// The product times `weights`, as `left * (right * weights)`: quadratic, not cubic.
-    fn expected_digests(&self, weights: &[i64]) -> Vec<i64> {
-        let weighted_right: Vec<i64> = (0..self.inner)
-            .into_par_iter()
-            .map(|k| dot(weights, |column| self.right(k, column)))
-            .collect();
-        (0..self.rows)
-            .into_par_iter()
-            .map(|row| dot(&weighted_right, |k| self.left(row, k)))
-            .collect()
     }
 }
 
@@ -124,20 +88,15 @@ pub fn multiply_tiles(ops: &mut WarpOps) {
     ops.barrier();
 }
 
-/// A dot product modulo 2^64.
-fn dot(weights: &[i64], value: impl Fn(u64) -> i64) -> i64 {
-    (0..).zip(weights).fold(0, |sum, (index, weight)| {
-        sum.wrapping_add(weight.wrapping_mul(value(index)))
-    })
-}
-
 impl Workload for MatrixMultiply {
     fn program(&self) -> &Program {
         &self.program
     }
 
     fn fill(&self, buffer: BufferId, bytes: &mut [u8]) {
-        generate(bytes, |index| self.input(buffer, index) as f32);
+        generate(bytes, |index| {
+            self.factors.element(buffer == self.right, index) as f32
+        });
     }
 
     fn accesses(&self, warp: Warp, round: u32, ops: &mut WarpOps) -> Rounds {
@@ -166,28 +125,8 @@ impl Workload for MatrixMultiply {
         rounds
     }
 
-    /// Freivalds' check, in exact arithmetic. The weights are odd, so one wrong element always
-    /// changes its row's digest; only a row with a wrong digest is multiplied out.
     fn check(&self, outputs: &Outputs<'_>) -> Result<(), Mismatch> {
-        let product = Output::<f32>::new(&self.program, outputs, self.product)?;
-        let seed = self.seed.derive("weights");
-        let weights: Vec<i64> = (0..self.columns).map(|i| seed.at(i) as i64 | 1).collect();
-        let digests = self.digests.get(|| self.expected_digests(&weights));
-
-        let rows = product.values.par_chunks(self.columns as usize);
-        let wrong_row = rows.zip(digests).position_first(|(row, &digest)| {
-            row.iter().any(|&value| value as i32 as f32 != value)
-                || dot(&weights, |column| row[column as usize] as i64) != digest
-        });
-        let Some(row) = wrong_row else { return Ok(()) };
-        let row = row as u64;
-        (0..self.columns).try_for_each(|column| {
-            let (index, expected) = (row * self.columns + column, self.element(row, column));
-            if product.values[index as usize] == expected {
-                Ok(())
-            } else {
-                Err(product.mismatch(index, expected))
-            }
-        })
+        self.factors
+            .check::<f32>(&self.program, outputs, self.product)
     }
 }

@@ -16,3 +16,4 @@ pub const LANES: u64 = WARP_SIZE as u64;
 pub fn first_thread(warp: Warp) -> u64 {
     u64::from(warp.index) * LANES
 }
+pub mod product;

@@ -1,0 +1,36 @@
+//! The tables of scenarios and of random task sets.
+
+mod overview;
+mod rows;
+mod trace;
+
+pub use rows::{AcceptanceRow, PolicyRow, TenantRow};
+pub use trace::{Played, ScenarioId, TenantTrace, Trace};
+
+/// The tables of scenarios and of random task sets.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scenarios {
+    /// One row for each policy in each scenario.
+    pub policies: Vec<PolicyRow>,
+    /// One row for each tenant under each policy that had a plan.
+    pub tenants: Vec<TenantRow>,
+    /// One row for each policy, number of tenants and utilization.
+    pub acceptance: Vec<AcceptanceRow>,
+}
+
+impl Scenarios {
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.policies.is_empty() && self.acceptance.is_empty()
+    }
+
+    /// The rows of each scenario.
+    pub fn by_scenario(&self) -> impl Iterator<Item = &[PolicyRow]> {
+        self.policies.chunk_by(|a, b| a.scenario == b.scenario)
+    }
+
+    /// The rows of each family of task sets.
+    pub fn by_family(&self) -> impl Iterator<Item = &[AcceptanceRow]> {
+        self.acceptance.chunk_by(|a, b| a.task_sets == b.task_sets)
+    }
+}

@@ -1,0 +1,140 @@
+//! The rows of scenarios and task sets. Scripts depend on the columns: add new ones at the end.
+
+use fgpu_core::{BackendKind, ColorSet, OutputCheck, SmSet};
+use serde::{Deserialize, Serialize};
+
+use crate::rows::{finite, finite_if_any};
+use crate::{Label, Row};
+
+/// A row of `policies.csv`; `docs/scenarios.md` defines the columns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct PolicyRow {
+    pub backend: BackendKind,
+    pub device: Label,
+    pub scenario: Label,
+    pub policy: Label,
+    pub mechanism: Label,
+    #[serde(deserialize_with = "finite_if_any")]
+    pub worst_missed_pct: Option<f64>,
+    #[serde(deserialize_with = "finite_if_any")]
+    pub best_effort_throughput: Option<f64>,
+    pub weighted_speedup: Option<f64>,
+    pub fairness: Option<f64>,
+    pub changes: Option<usize>,
+    pub median_change_us: Option<f64>,
+    pub max_change_us: Option<f64>,
+    pub outputs: Option<OutputCheck>,
+    pub throttled: Option<bool>,
+    pub sampled: Option<bool>,
+    pub refusal: Option<String>,
+}
+
+impl Row for PolicyRow {
+    const FILE: &str = "policies.csv";
+    const HEADER: &str = "backend,device,scenario,policy,mechanism,worst_missed_pct,\
+        best_effort_throughput,weighted_speedup,fairness,changes,median_change_us,max_change_us,\
+        outputs,throttled,sampled,refusal";
+}
+
+/// A row of `tenants.csv`; `docs/scenarios.md` defines the columns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct TenantRow {
+    pub backend: BackendKind,
+    pub device: Label,
+    pub scenario: Label,
+    pub policy: Label,
+    pub tenant: Label,
+    pub workload: Label,
+    pub sm_count: usize,
+    pub sms: Option<SmSet>,
+    pub colors: Option<ColorSet>,
+    pub deadline_us: Option<f64>,
+    pub jobs: usize,
+    pub unfinished: usize,
+    pub missed: Option<usize>,
+    pub missed_pct: Option<f64>,
+    pub p50_response_us: Option<f64>,
+    pub p99_response_us: Option<f64>,
+    pub max_response_us: Option<f64>,
+    pub mean_runtime_us: Option<f64>,
+    pub baseline_us: f64,
+    pub jobs_per_s: f64,
+    pub throughput: f64,
+}
+
+impl Row for TenantRow {
+    const FILE: &str = "tenants.csv";
+    const HEADER: &str = "backend,device,scenario,policy,tenant,workload,sm_count,sms,colors,\
+        deadline_us,jobs,unfinished,missed,missed_pct,p50_response_us,p99_response_us,\
+        max_response_us,mean_runtime_us,baseline_us,jobs_per_s,throughput";
+}
+
+/// A row of `acceptance.csv`; `docs/scenarios.md` defines the columns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct AcceptanceRow {
+    pub backend: BackendKind,
+    pub device: Label,
+    pub task_sets: Label,
+    pub policy: Label,
+    pub tenants: usize,
+    #[serde(deserialize_with = "finite")]
+    pub utilization: f64,
+    pub sets: u32,
+    pub accepted: u32,
+    pub simulated: u32,
+    pub accepted_but_missed: u32,
+    pub rejected_but_met: u32,
+}
+
+impl Row for AcceptanceRow {
+    const FILE: &str = "acceptance.csv";
+    const HEADER: &str = "backend,device,task_sets,policy,tenants,utilization,sets,accepted,\
+        simulated,accepted_but_missed,rejected_but_met";
+}
+
+impl AcceptanceRow {
+    /// A row with no sets yet.
+    pub fn new(
+        device: Label,
+        task_sets: Label,
+        policy: Label,
+        tenants: usize,
+        utilization: f64,
+    ) -> Self {
+        Self {
+            backend: BackendKind::Sim,
+            device,
+            task_sets,
+            policy,
+            tenants,
+            utilization,
+            sets: 0,
+            accepted: 0,
+            simulated: 0,
+            accepted_but_missed: 0,
+            rejected_but_met: 0,
+        }
+    }
+
+    /// Counts a set. `met` says whether it kept all deadlines, if it was simulated in full.
+    pub fn count(&mut self, accepted: bool, met: Option<bool>) {
+        self.sets += 1;
+        self.accepted += u32::from(accepted);
+        self.simulated += u32::from(met.is_some());
+        self.accepted_but_missed += u32::from(accepted && met == Some(false));
+        self.rejected_but_met += u32::from(!accepted && met == Some(true));
+    }
+
+    /// The percentage of the sets of `rows` that were accepted.
+    pub fn accepted_pct<'a>(rows: impl Iterator<Item = &'a Self> + Clone) -> f64 {
+        let total =
+            |count: fn(&Self) -> u32| rows.clone().map(|row| f64::from(count(row))).sum::<f64>();
+        100.0 * total(|row| row.accepted) / total(|row| row.sets).max(1.0)
+    }
+}

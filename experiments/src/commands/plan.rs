@@ -1,0 +1,217 @@
+//! `fgpu plan`: what policies choose for a scenario, without running it.
+
+use std::sync::atomic::AtomicBool;
+
+use fgpu_analysis::{Column, Label, aligned};
+use fgpu_core::{
+    BackendKind, Layout, Mechanism, Nanos, Partition, Placement, Plan, Predictor, find_name,
+};
+
+use super::print;
+use crate::device::Detail;
+use crate::error::{Error, Result};
+use crate::manifest::{Manifest, Overrides, Scenario};
+use crate::scenarios::{Bench, Cast, Model, gpcs};
+use crate::{Registry, interrupt};
+
+const COLUMNS: [Column; 9] = [
+    ("", "", false),
+    ("", "tenant", false),
+    ("", "SMs", true),
+    ("", "colors", true),
+    ("", "memory", true),
+    ("alone", "us", true),
+    ("beside worst", "us", true),
+    ("deadline", "us", true),
+    ("would", "miss", true),
+];
+
+const LEGEND: &str = "\
+beside worst  a job's 99th percentile while the rest of the GPU runs the worst neighbors; no bound
+would miss    the share of the tenant's jobs that would be late if each took that long, with queueing
+";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A manifest's file, or a built-in one such as `policies`
+    manifest: String,
+    /// Only this of the manifest's scenarios
+    #[arg(long, value_name = "NAME")]
+    scenario: Option<String>,
+    /// Only this of each scenario's policies
+    #[arg(long, value_name = "NAME")]
+    policy: Option<String>,
+    /// Whose layout to plan on, in place of the manifest's choice
+    #[arg(long, value_name = "sim|cuda")]
+    backend: Option<BackendKind>,
+    /// A device in place of the manifest's: a built-in profile, a profile's file or the card's name
+    #[arg(long, value_name = "NAME|FILE")]
+    device: Option<String>,
+    /// The card for `--backend cuda`
+    #[arg(long, value_name = "UUID|INDEX")]
+    gpu: Option<String>,
+}
+
+pub fn plan(args: &Args, registry: &Registry) -> Result<()> {
+    let overrides = Overrides {
+        backend: args.backend,
+        device: args.device.as_deref(),
+    };
+    let manifest = Manifest::load(&args.manifest, overrides, registry)?;
+    let chosen = choose(args, &manifest)?;
+    let gpu = args.gpu.as_deref();
+    if gpu.is_some() && manifest.backend != BackendKind::Cuda {
+        return Err(Error::input("--gpu needs `--backend cuda`"));
+    }
+    let stop = interrupt::flag()?;
+    let devices = (manifest.devices.iter())
+        .map(|it| {
+            it.check_presence(gpu)
+                .and_then(|()| it.open(gpu, manifest.cuda, Detail::Sampled))
+        })
+        .collect::<Result<Vec<_>>>()?;
+    let bench = Bench::new(&manifest, &devices)?;
+    let mut refusals = 0;
+    for &(scenario, policy) in &chosen {
+        refusals += usize::from(!show(&bench, &manifest, scenario, policy, &stop)?);
+    }
+    if refusals < chosen.len() {
+        print(LEGEND)?;
+    }
+    match refusals {
+        0 => Ok(()),
+        _ => Err(Error::failed(format!(
+            "{refusals} of {} policies had no plan",
+            chosen.len()
+        ))),
+    }
+}
+
+fn choose<'a>(args: &Args, manifest: &'a Manifest) -> Result<Vec<(&'a Scenario, &'a Label)>> {
+    let mut chosen = Vec::from_iter(
+        (manifest.scenarios.iter())
+            .flat_map(|it| it.policies.iter().map(move |policy| (it, policy))),
+    );
+    if chosen.is_empty() {
+        return Err(manifest
+            .source
+            .error(None, "it has no [[scenario]], so there is nothing to plan"));
+    }
+    let find = |what, given: &str, names: Vec<&'a Label>| {
+        let names = fgpu_analysis::distinct(names).into_iter();
+        find_name(what, given, names.map(|name| (name.as_str(), name))).map_err(Error::input)
+    };
+    if let Some(given) = &args.scenario {
+        let name = find(
+            "scenario",
+            given,
+            chosen.iter().map(|it| &it.0.name).collect(),
+        )?;
+        chosen.retain(|it| it.0.name == *name);
+    }
+    if let Some(given) = &args.policy {
+        let name = find("policy", given, chosen.iter().map(|it| it.1).collect())?;
+        chosen.retain(|it| it.1 == name);
+    }
+    Ok(chosen)
+}
+
+/// Prints one policy's plan or its reason, and says whether it had a plan.
+fn show(
+    bench: &Bench<'_>,
+    manifest: &Manifest,
+    scenario: &Scenario,
+    policy: &Label,
+    stop: &AtomicBool,
+) -> Result<bool> {
+    let (trial, cast) = (bench.trial(scenario, policy), Cast::of(scenario, manifest));
+    let model = trial.model(&cast, stop);
+    let (name, device, mechanism) = (&scenario.name, &scenario.device, model.mechanism);
+    let origin = fgpu_figures::origin(scenario.predictions);
+    print(format_args!(
+        "{policy} for {name} on {device}, under {mechanism} (times are {origin})\n\n"
+    ))?;
+    let plan = match trial.begin(&cast, &model)?.1 {
+        Ok(plan) => plan,
+        Err(reason) => return print(format_args!("No plan: {reason}\n\n")).map(|()| false),
+    };
+    if mechanism.confines_sms() {
+        print(format_args!(
+            "{}\n",
+            chip_map(&model.gauge.device.layout, &plan, mechanism)
+        ))?;
+    }
+    let partitions = plan.partitions().iter().enumerate();
+    let lines = partitions.map(|(tenant, partition)| line(&cast, &model, tenant, partition));
+    print(format_args!(
+        "{}\n",
+        aligned(&COLUMNS, lines.collect::<Result<_>>()?)
+    ))?;
+    Ok(true)
+}
+
+fn line(
+    cast: &Cast,
+    model: &Model<'_>,
+    tenant: usize,
+    partition: &Partition,
+) -> Result<[String; COLUMNS.len()]> {
+    let (demand, layout) = (&cast.demands[tenant], &model.gauge.device.layout);
+    let alone = model.runtime(tenant, Placement::Alone(partition))?.mean;
+    let worst = demand
+        .deadline
+        .map(|_| model.runtime(tenant, Placement::BesideWorst(partition)));
+    let worst = worst.transpose()?.map(|it| it.p99);
+    let micros =
+        |time: Option<Nanos>| time.map_or("-".into(), |it| format!("{:.0}", it.as_micros()));
+    let sms = match model.mechanism {
+        Mechanism::TimeSlice | Mechanism::Mps => layout.sm_count(),
+        _ => partition.sms.len(),
+    };
+    Ok([
+        letter(tenant).to_string(),
+        demand.name.clone(),
+        sms.to_string(),
+        partition.colors.len().to_string(),
+        partition.memory_limit.to_string(),
+        micros(Some(alone)),
+        micros(worst),
+        micros(demand.deadline),
+        worst.map_or("-".into(), |it| {
+            format!("{:.1}%", 100.0 * demand.missed(it))
+        }),
+    ])
+}
+
+fn letter(tenant: usize) -> char {
+    ('A'..).nth(tenant).unwrap_or('?')
+}
+
+/// Each GPC with a letter for each SM's owner, and each side's colors with their owners.
+fn chip_map(layout: &Layout, plan: &Plan, mechanism: Mechanism) -> String {
+    let owners = |owns: &dyn Fn(&Partition) -> bool| {
+        let partitions = plan.partitions().iter().enumerate();
+        let letters = String::from_iter(partitions.filter(|it| owns(it.1)).map(|it| letter(it.0)));
+        if letters.is_empty() {
+            ".".to_owned()
+        } else {
+            letters
+        }
+    };
+    let (mut map, gpcs) = (String::new(), gpcs(layout));
+    for side in 0..layout.side_count() {
+        map += &format!("side {side}\n");
+        for gpc in gpcs.iter().filter(|gpc| layout.sm_sides[gpc[0]] == side) {
+            let letters =
+                String::from_iter(gpc.iter().map(|&sm| owners(&|it| it.sms.contains(sm))));
+            let sms = format!("{}-{}", gpc[0], gpc[gpc.len() - 1]);
+            map += &format!("  SMs {sms:>7}  {letters}\n");
+        }
+        if mechanism.colors_memory() {
+            let color = |color| format!("{color}:{}", owners(&|it| it.colors.contains(color)));
+            let colors = Vec::from_iter(layout.colors_of(side).iter().map(color));
+            map += &format!("  colors       {}\n", colors.join(" "));
+        }
+    }
+    map
+}

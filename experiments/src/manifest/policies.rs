@@ -1,0 +1,147 @@
+//! The policies that a manifest's names stand for.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use fgpu_analysis::{Label, distinct};
+use fgpu_core::{Mechanism, ParamError, Params, Policy, PolicyKind, PolicyRegistry, find_name};
+use serde::{Serialize, Serializer};
+use toml::Spanned;
+
+use super::syntax::Table;
+use super::workloads::same;
+use crate::error::Result;
+use crate::source::Source;
+
+/// A kind of policy with a value for every parameter, and what enforces its plans.
+#[derive(Clone, Serialize)]
+pub struct PolicySpec {
+    #[serde(serialize_with = "by_name")]
+    kind: PolicyKind,
+    pub mechanism: Mechanism,
+    params: Params,
+}
+
+fn by_name<S: Serializer>(kind: &PolicyKind, to: S) -> std::result::Result<S::Ok, S::Error> {
+    to.serialize_str(kind.name())
+}
+
+impl PolicySpec {
+    fn new(kind: &PolicyKind) -> Self {
+        Self {
+            kind: kind.clone(),
+            mechanism: Mechanism::SmColor,
+            params: kind.defaults().clone(),
+        }
+    }
+
+    /// A policy that has seen no run yet.
+    pub fn build(&self) -> std::result::Result<Box<dyn Policy>, ParamError> {
+        self.kind.build(&self.params)
+    }
+}
+
+pub struct Policies<'a> {
+    source: &'a Source,
+    registry: &'a PolicyRegistry,
+    specs: BTreeMap<Label, PolicySpec>,
+}
+
+impl<'a> Policies<'a> {
+    /// Takes in the tables `[policy.NAME]`.
+    pub fn new(
+        source: &'a Source,
+        registry: &'a PolicyRegistry,
+        tables: &Table<Table<Spanned<toml::Value>>>,
+    ) -> Result<Self> {
+        let mut policies = Self {
+            source,
+            registry,
+            specs: BTreeMap::new(),
+        };
+        for (name, table) in tables {
+            let refuse = |cause: &dyn Display| source.error(name.span(), cause);
+            let built_in = registry.find(name.get_ref());
+            let text = built_in.map_or(name.get_ref().as_str(), |kind| kind.name());
+            if policies
+                .specs
+                .keys()
+                .any(|known| same(known.as_str(), text))
+            {
+                return Err(refuse(&format!("the policy `{text}` is defined twice")));
+            }
+            let spec = policies.define(name, table)?;
+            policies
+                .specs
+                .insert(text.parse().map_err(|bad| refuse(&bad))?, spec);
+        }
+        Ok(policies)
+    }
+
+    fn define(
+        &self,
+        name: &Spanned<String>,
+        table: &Table<Spanned<toml::Value>>,
+    ) -> Result<PolicySpec> {
+        let source = self.source;
+        let text = |key: &str| {
+            let entry = table.iter().find(|(given, _)| *given.get_ref() == key);
+            entry.map(|(_, value)| match value.get_ref().as_str() {
+                Some(text) => Ok((text, value.span())),
+                None => Err(source.error(value.span(), format!("`{key}` is a name in quotes"))),
+            })
+        };
+        let mut spec = PolicySpec::new(match text("kind").transpose()? {
+            Some((kind, span)) => self
+                .registry
+                .find(kind)
+                .map_err(|it| source.error(span, it))?,
+            None => self.registry.find(name.get_ref()).map_err(|unknown| {
+                let cause =
+                    format!("{unknown}; a new name needs a key such as `kind = \"deadline\"`");
+                source.error(name.span(), cause)
+            })?,
+        });
+        if let Some((mechanism, span)) = text("mechanism").transpose()? {
+            spec.mechanism = mechanism.parse().map_err(|it| source.error(span, it))?;
+        }
+        for (key, value) in table {
+            let known = spec.kind.defaults().keys().map(|it| (it.as_str(), true));
+            let keys = known.chain([("kind", false), ("mechanism", false)]);
+            let found = find_name("key", key.get_ref(), keys.map(|it| (it.0, it)));
+            let (name, is_param) = found.map_err(|it| source.error(key.span(), it))?;
+            if name != key.get_ref() {
+                return Err(source.error(key.span(), format!("write this key as `{name}`")));
+            }
+            if is_param {
+                let json = serde_json::to_value(value.get_ref());
+                let json = json.map_err(|cause| source.error(value.span(), cause))?;
+                spec.params.insert(name.to_owned(), json);
+            }
+        }
+        spec.build().map(drop).map_err(|bad| {
+            let entry = table.iter().find(|(key, _)| *key.get_ref() == bad.param);
+            let span = entry.map_or(name.span(), |(_, value)| value.span());
+            source.toml_error(Some(span), &bad.to_string())
+        })?;
+        Ok(spec)
+    }
+
+    /// The policy that a scenario means by `name`.
+    pub fn find(&mut self, name: &Spanned<String>) -> Result<Label> {
+        let refuse = |cause: &dyn Display| self.source.error(name.span(), cause);
+        let built_in = self.registry.kinds().iter().map(|kind| kind.name());
+        let names = distinct(built_in.chain(self.specs.keys().map(Label::as_str)));
+        let found = find_name("policy", name.get_ref(), names.iter().map(|&it| (it, it)));
+        let label: Label = (found.map_err(|it| refuse(&it))?.parse()).map_err(|it| refuse(&it))?;
+        if !self.specs.contains_key(&label) {
+            self.specs
+                .insert(label.clone(), self.define(name, &Table::new())?);
+        }
+        Ok(label)
+    }
+
+    pub fn into_specs(self) -> BTreeMap<Label, PolicySpec> {
+        self.specs
+    }
+}

@@ -1,0 +1,198 @@
+//! A manifest's `[[scenario]]`: tenants that come and go, and the policies to try on them.
+
+use std::fmt::Display;
+
+use fgpu_analysis::Label;
+use fgpu_core::{BackendKind, Bytes, Interval, Nanos};
+use serde::Serialize;
+use toml::Spanned;
+
+use super::arrivals::{Bursts, MAX_JOBS, Pattern};
+use super::context::{Context, new_name};
+use super::syntax;
+use crate::error::Result;
+use crate::sampling::Time;
+use crate::source::Source;
+
+/// MPS serves no more clients on some cards, and no card has more GPCs.
+pub const MAX_TENANTS: usize = 16;
+const SHORTEST: Nanos = Nanos::micros(1);
+const LONGEST: Nanos = Nanos::millis(3_600_000);
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Scenario {
+    pub name: Label,
+    pub device: Label,
+    #[serde(rename = "duration_ns")]
+    pub duration: Nanos,
+    pub policies: Vec<Label>,
+    pub predictions: BackendKind,
+    pub worst_neighbors: Vec<Label>,
+    #[serde(rename = "tenant")]
+    pub tenants: Vec<Tenant>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Tenant {
+    pub name: Label,
+    pub workload: Label,
+    pub weight: u8,
+    pub memory: Bytes,
+    pub arrivals: Pattern,
+    #[serde(rename = "deadline_ns")]
+    pub deadline: Option<Nanos>,
+    #[serde(rename = "join_ns")]
+    pub join: Nanos,
+    /// Only if that is before the scenario's end.
+    #[serde(rename = "leave_ns")]
+    pub leave: Option<Nanos>,
+}
+
+impl Scenario {
+    pub fn resolve(
+        written: &syntax::Scenario,
+        device: Label,
+        context: &mut Context<'_>,
+    ) -> Result<Self> {
+        let source = context.source;
+        let duration = time(source, &written.duration, "duration")?;
+        if !(1..=MAX_TENANTS).contains(&written.tenant.len()) {
+            let cause =
+                format!("a scenario needs from 1 to {MAX_TENANTS} [[scenario.tenant]] tables");
+            return Err(source.error(written.name.span(), cause));
+        }
+        let mut names = Vec::new();
+        let tenants = (written.tenant.iter())
+            .map(|tenant| Tenant::resolve(tenant, duration, &mut names, context))
+            .collect::<Result<_>>()?;
+        let predictions = match &written.predictions {
+            Some(given)
+                if *given.get_ref() == BackendKind::Cuda && context.backend == BackendKind::Sim =>
+            {
+                let cause = "predictions from a card need `--backend cuda`; without this key they \
+                             come from the backend that runs the scenario";
+                return Err(source.error(given.span(), cause));
+            }
+            Some(given) => *given.get_ref(),
+            None => context.backend,
+        };
+        Ok(Self {
+            name: context.name(&written.name)?,
+            device,
+            duration,
+            policies: context.policies(&written.policies)?,
+            predictions,
+            worst_neighbors: context
+                .worst_neighbors(written.worst_neighbors.as_ref(), &written.name)?,
+            tenants,
+        })
+    }
+}
+
+impl Tenant {
+    fn resolve(
+        written: &syntax::Tenant,
+        duration: Nanos,
+        names: &mut Vec<Label>,
+        context: &mut Context<'_>,
+    ) -> Result<Self> {
+        let source = context.source;
+        let workload = context.workloads.find(&written.workload)?;
+        let unnamed = Spanned::new(written.workload.span(), workload.to_string());
+        let weight = written.weight.as_ref().map(|weight| {
+            let valid = u8::try_from(*weight.get_ref()).ok().filter(|&it| it > 0);
+            valid.ok_or_else(|| source.error(weight.span(), "`weight` must be from 1 to 255"))
+        });
+        let join = written
+            .join
+            .as_ref()
+            .map_or(Nanos(0), |join| join.get_ref().0);
+        let leave = written.leave.as_ref().map(|leave| leave.get_ref().0);
+        let deadline = written
+            .deadline
+            .as_ref()
+            .map(|it| time(source, it, "deadline"));
+        let tenant = Self {
+            name: new_name(source, written.name.as_ref().unwrap_or(&unnamed), names)?,
+            workload,
+            weight: weight.transpose()?.unwrap_or(1),
+            memory: written.memory.unwrap_or(Bytes(0)),
+            arrivals: pattern(written, context)?,
+            deadline: deadline.transpose()?,
+            join,
+            leave: leave.filter(|&leave| leave < duration),
+        };
+        let refuse = |cause: &dyn Display| {
+            Err(source.error(
+                written.workload.span(),
+                format!("`{}` {cause}", tenant.name),
+            ))
+        };
+        let Interval { start, end } = tenant.present(duration);
+        match tenant.arrivals.count_in(end - start) {
+            _ if start >= end => refuse(&format!(
+                "joins at {start}, which is not before it ends at {end}"
+            )),
+            Some(0) => refuse(&format!(
+                "has no job in its {}; the times in `arrivals` count from when it joins",
+                end - start
+            )),
+            Some(jobs) if jobs > MAX_JOBS => {
+                refuse(&format!("has {jobs} jobs, and the most is {MAX_JOBS}"))
+            }
+            _ => Ok(tenant.clone()),
+        }
+    }
+
+    /// When it releases jobs.
+    pub fn present(&self, duration: Nanos) -> Interval {
+        Interval {
+            start: self.join,
+            end: self.leave.unwrap_or(duration),
+        }
+    }
+}
+
+fn pattern(written: &syntax::Tenant, context: &Context<'_>) -> Result<Pattern> {
+    let source = context.source;
+    let is_generated = written.period.is_some() || written.mean_gap.is_some();
+    let bursts = match (&written.burst, &written.pause) {
+        (None, None) => None,
+        (Some(burst), Some(pause)) if is_generated => Some(Bursts {
+            burst_ns: time(source, burst, "burst")?,
+            pause_ns: time(source, pause, "pause")?,
+        }),
+        (Some(given), _) | (_, Some(given)) => {
+            let cause = "`burst` and `pause` go together, with `period` or `mean_gap`";
+            return Err(source.error(given.span(), cause));
+        }
+    };
+    Ok(
+        match (&written.period, &written.mean_gap, &written.arrivals) {
+            (None, None, None) => Pattern::BackToBack,
+            (Some(period), None, None) => Pattern::Periodic {
+                period_ns: time(source, period, "period")?,
+                bursts,
+            },
+            (None, Some(gap), None) => Pattern::Poisson {
+                mean_gap_ns: time(source, gap, "mean_gap")?,
+                bursts,
+            },
+            (None, None, Some(path)) => Pattern::recorded(&context.folder.join(path.get_ref()))?,
+            (Some(given), ..) | (_, Some(given), _) => {
+                let cause = "a tenant has only one of `period`, `mean_gap` and `arrivals`";
+                return Err(source.error(given.span(), cause));
+            }
+        },
+    )
+}
+
+fn time(source: &Source, given: &Spanned<Time>, key: &str) -> Result<Nanos> {
+    let time = Some(given.get_ref().0).filter(|time| (SHORTEST..=LONGEST).contains(time));
+    time.ok_or_else(|| {
+        source.error(
+            given.span(),
+            format!("`{key}` must be from {SHORTEST} to {LONGEST}"),
+        )
+    })
+}

@@ -1,0 +1,316 @@
+//! Times a job in a partition, once, on a card or on the simulator.
+
+use std::cmp::Reverse;
+use std::iter::once;
+use std::sync::atomic::AtomicBool;
+
+use fgpu_core::{
+    Arrivals, Backend, BackendError, BackendKind, Bytes, ColorSet, Layout, Mechanism, Memo, Nanos,
+    Partition, Plan, Prediction, Profile, Seed, Sharing, SmSet, TenantSpec,
+};
+use fgpu_sim::Simulator;
+
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::manifest::Manifest;
+use crate::runner::CoRun;
+use crate::sampling::Rules;
+
+/// The simulator has no noise, so one warm job says what more would.
+const SIM_RULES: Rules = Rules {
+    time: Nanos(0),
+    ..Rules::SIM
+};
+
+pub type Timed = std::result::Result<Prediction, BackendError>;
+
+/// How a [`Gauge`] may come by a runtime.
+#[derive(Clone, Copy)]
+pub enum Leave<'a> {
+    /// It may run jobs, until this is set.
+    ToRun(&'a AtomicBool),
+    /// A scenario is using the card.
+    KnownOnly,
+}
+
+pub struct Gauge<'a> {
+    pub device: &'a Device,
+    /// In place of the device's backend.
+    simulator: Option<Simulator>,
+    pub rules: Rules,
+    seed: Seed,
+    known: Memo<Timed>,
+}
+
+impl<'a> Gauge<'a> {
+    pub fn own(device: &'a Device, manifest: &Manifest) -> Self {
+        Self {
+            device,
+            simulator: None,
+            rules: match device.backend.kind() {
+                BackendKind::Sim => SIM_RULES,
+                BackendKind::Cuda => manifest.sampling,
+            },
+            seed: manifest.seed.derive("predictions"),
+            known: Memo::default(),
+        }
+    }
+
+    /// A sampled simulator of `device`. That of a card is its built-in profile with its own GPCs,
+    /// which differ between cards of one model.
+    pub fn simulated(device: &'a Device, manifest: &Manifest) -> Result<Self> {
+        let profile = match &device.profile {
+            Some(profile) => profile.clone(),
+            None => profile_of_card(device).map_err(|cause| {
+                Error::input(format!(
+                    "the simulator cannot predict for this {}: {cause}; without `predictions = \
+                     \"sim\"` the card is measured",
+                    device.name
+                ))
+            })?,
+        };
+        Ok(Self {
+            simulator: Some(Simulator::new(profile).sampled()),
+            rules: SIM_RULES,
+            ..Self::own(device, manifest)
+        })
+    }
+
+    pub fn backend(&self) -> &dyn Backend {
+        self.simulator
+            .as_ref()
+            .map_or(&*self.device.backend, |simulator| simulator)
+    }
+
+    /// With the whole GPU and no partitioning.
+    pub fn baseline(&self, job: &TenantSpec, leave: Leave<'_>) -> Timed {
+        let layout = self.backend().layout();
+        let whole = Partition::new(layout.all_sms(), layout.all_colors(), layout.memory);
+        self.time(Mechanism::TimeSlice, vec![(job, whole)], leave)
+    }
+
+    pub fn alone(
+        &self,
+        mechanism: Mechanism,
+        job: &TenantSpec,
+        partition: &Partition,
+        leave: Leave<'_>,
+    ) -> Timed {
+        let layout = &self.device.layout;
+        let is_whole =
+            (&partition.sms, &partition.colors) == (&layout.all_sms(), &layout.all_colors());
+        if is_whole && partition.budget.is_none() {
+            return self.baseline(job, leave);
+        }
+        self.time(mechanism, vec![(job, self.first_alike(partition))], leave)
+    }
+
+    /// On each side, `neighbor` has all the SMs and colors that `partition` leaves.
+    pub fn beside(
+        &self,
+        mechanism: Mechanism,
+        job: &TenantSpec,
+        partition: &Partition,
+        neighbor: &TenantSpec,
+        leave: Leave<'_>,
+    ) -> Timed {
+        let (layout, own) = (self.backend().layout(), self.first_alike(partition));
+        let rest = |side| {
+            let sms = layout
+                .sms_of(side)
+                .iter()
+                .filter(|&sm| !own.sms.contains(sm))
+                .collect();
+            let colors = match mechanism.colors_memory() {
+                true => layout
+                    .colors_of(side)
+                    .iter()
+                    .filter(|&it| !own.colors.contains(it))
+                    .collect(),
+                false => layout.all_colors(),
+            };
+            let mut rest = Partition::new(sms, colors, Bytes(0));
+            rest.confinement = own.confinement;
+            (!rest.sms.is_empty() && !rest.colors.is_empty()).then_some((neighbor, rest))
+        };
+        let neighbors = Vec::from_iter((0..layout.side_count()).filter_map(rest));
+        self.time(
+            mechanism,
+            once((job, own)).chain(neighbors).collect(),
+            leave,
+        )
+    }
+
+    /// The first of `company` beside the others.
+    pub fn among(
+        &self,
+        mechanism: Mechanism,
+        company: &[(&TenantSpec, &Partition)],
+        leave: Leave<'_>,
+    ) -> Timed {
+        let (theirs, ours) = (&self.device.layout, self.backend().layout());
+        let translated = |&(job, partition): &(_, &Partition)| {
+            let mut partition = partition.clone();
+            partition.colors = (0..theirs.side_count())
+                .flat_map(|side| {
+                    Vec::from_iter(
+                        theirs
+                            .colors_of(side)
+                            .iter()
+                            .zip(ours.colors_of(side).iter()),
+                    )
+                })
+                .filter_map(|(their, our)| partition.colors.contains(their).then_some(our))
+                .collect();
+            (job, partition)
+        };
+        self.time(mechanism, company.iter().map(translated).collect(), leave)
+    }
+
+    /// To the simulator, GPCs of one size and colors are alike within a side. So the first of them
+    /// stand for any, and many partitions share one prediction.
+    fn first_alike(&self, partition: &Partition) -> Partition {
+        let (theirs, ours) = (&self.device.layout, self.backend().layout());
+        let mut first = partition.clone();
+        if self.backend().kind() == BackendKind::Sim {
+            first.sms = first_gpcs_alike(ours, &partition.sms);
+            let colors = (0..ours.side_count()).flat_map(|side| {
+                let count = theirs.colors_of(side).intersection(&partition.colors).len();
+                Vec::from_iter(ours.colors_of(side).iter().take(count))
+            });
+            first.colors = ColorSet::from_iter(colors);
+        }
+        first
+    }
+
+    fn time(
+        &self,
+        mechanism: Mechanism,
+        company: Vec<(&TenantSpec, Partition)>,
+        leave: Leave<'_>,
+    ) -> Timed {
+        let (backend, count) = (self.backend(), company.len() as u64);
+        let layout = backend.layout();
+        let (mut tenants, mut partitions) = (Vec::new(), Vec::new());
+        for (index, (job, mut partition)) in company.into_iter().enumerate() {
+            let arrivals = if index == 0 {
+                Arrivals::BackToBack
+            } else {
+                Arrivals::Saturating
+            };
+            tenants.push(TenantSpec {
+                spec: job.spec.clone(),
+                workload: job.workload.clone(),
+                arrivals,
+            });
+            // A limit changes no runtime, so the given one must not keep equal questions apart.
+            let own_colors =
+                layout.memory.0 / layout.color_count() as u64 * partition.colors.len() as u64;
+            partition.memory_limit = Bytes(own_colors.min(layout.memory.0 / count));
+            partition.paused = false;
+            partitions.push(partition);
+        }
+        let key = format!(
+            "{:?}",
+            (
+                mechanism,
+                Vec::from_iter(tenants.iter().map(|it| &it.spec)),
+                &partitions
+            )
+        );
+        let Leave::ToRun(stop) = leave else {
+            let unknown =
+                "while a scenario runs on the card, only the predictions from before it are known";
+            return (self.known.known(&key))
+                .unwrap_or(Err(BackendError::Unsupported(unknown.into())));
+        };
+        self.known.get(key, || {
+            let plan = Plan::new(layout, partitions, Sharing::most_under(mechanism));
+            let plan = &plan.map_err(|cause| BackendError::Unsupported(cause.to_string()))?;
+            let co_run = CoRun {
+                backend,
+                mechanism,
+                seed: self.seed,
+                tenants: &tenants,
+                plan,
+            };
+            let measured = co_run.measure(&self.rules, stop, None)?;
+            let prediction = measured.and_then(|it| Prediction::of(&it.samples));
+            prediction.ok_or_else(|| BackendError::Failed("interrupted".into()))
+        })
+    }
+}
+
+/// Within each side and size, the first GPCs get as many SMs as the fullest have in `sms`.
+fn first_gpcs_alike(layout: &Layout, sms: &SmSet) -> SmSet {
+    let mut gpcs = gpcs(layout);
+    let kind = |gpc: &Vec<usize>| (layout.sm_sides[gpc[0]], gpc.len());
+    let count = |gpc: &Vec<usize>| gpc.iter().filter(|&&sm| sms.contains(sm)).count();
+    if gpcs.iter().any(|gpc| gpc.len() % layout.sm_grain != 0) {
+        return sms.clone();
+    }
+    gpcs.sort_by_key(kind);
+    let moved = gpcs.chunk_by(|a, b| kind(a) == kind(b)).flat_map(|alike| {
+        let mut counts = Vec::from_iter(alike.iter().map(count));
+        counts.sort_by_key(|&count| Reverse(count));
+        alike
+            .iter()
+            .zip(counts)
+            .flat_map(|(gpc, count)| gpc[..count].iter().copied())
+    });
+    moved.collect()
+}
+
+/// The SMs of each GPC, which a layout numbers in a row.
+pub fn gpcs(layout: &Layout) -> Vec<Vec<usize>> {
+    let sms = Vec::from_iter(0..layout.sm_count());
+    let place = |sm: usize| (layout.sm_sides[sm], layout.sm_gpcs[sm]);
+    sms.chunk_by(|&a, &b| place(a) == place(b))
+        .map(Vec::from)
+        .collect()
+}
+
+fn profile_of_card(device: &Device) -> std::result::Result<Profile, String> {
+    let card = &device.layout;
+    let mut profile = Profile::built_in(device.name.as_str()).map_err(|it| it.to_string())?;
+    let colors = |layout: &Layout| {
+        Vec::from_iter((0..layout.side_count()).map(|it| layout.colors_of(it).len()))
+    };
+    let (found, expected) = (colors(card), colors(&profile.layout()));
+    if found != expected {
+        return Err(format!(
+            "its sides have {found:?} colors, and its profile's have {expected:?}"
+        ));
+    }
+    // Only on a chip with sides are the GPCs probed.
+    if card.side_count() > 1 {
+        profile.gpcs = vec![Vec::new(); card.side_count()];
+        for gpc in gpcs(card) {
+            profile.gpcs[card.sm_sides[gpc[0]]].push(gpc.len().try_into().unwrap_or(u8::MAX));
+        }
+    }
+    profile.validate().map_err(|it| it.to_string())?;
+    match profile.layout().sm_count() {
+        count if count == card.sm_count() => Ok(profile),
+        count => Err(format!(
+            "it has {} SMs, and its profile has {count}",
+            card.sm_count()
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_gpcs_of_one_side_and_size_stand_for_each_other() {
+        let mut profile = Profile::built_in("h100").unwrap();
+        profile.gpcs = vec![vec![12, 18, 18, 18], vec![16, 16, 16, 18]];
+        let first =
+            |sms: &str| first_gpcs_alike(&profile.layout(), &sms.parse().unwrap()).to_string();
+        assert_eq!(first("48-65"), "12-29");
+        assert_eq!(first("0-11,30-33,48-65"), "0-33");
+        assert_eq!(first("98-131"), "66-81,114-131");
+    }
+}

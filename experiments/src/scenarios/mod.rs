@@ -1,0 +1,129 @@
+//! Scenarios and task sets: tenants with demands, under policies that predict.
+
+mod cast;
+mod cells;
+mod gauge;
+mod model;
+mod play;
+mod task_sets;
+
+use std::collections::{BTreeMap, HashMap};
+
+use fgpu_analysis::{Label, Played, Scenarios, distinct};
+use fgpu_core::BackendKind;
+
+use crate::cells::opened;
+use crate::device::Device;
+use crate::error::Result;
+use crate::manifest::{Manifest, Scenario};
+use crate::runner::Runner;
+use crate::store::Record;
+pub use cast::Cast;
+use cells::{Baseline, Trial};
+use gauge::Gauge;
+pub use gauge::gpcs;
+pub use model::Model;
+
+/// A manifest's scenarios and task sets with the devices that time their jobs.
+pub struct Bench<'a> {
+    manifest: &'a Manifest,
+    /// By device, its own backend.
+    own: BTreeMap<&'a Label, Gauge<'a>>,
+    /// A sampled simulator, where predictions need one and the device is none.
+    simulated: BTreeMap<&'a Label, Gauge<'a>>,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(manifest: &'a Manifest, devices: &'a [Device]) -> Result<Self> {
+        let own = devices
+            .iter()
+            .map(|it| (&it.name, Gauge::own(it, manifest)));
+        let scenarios = manifest.scenarios.iter();
+        let by_sim = scenarios
+            .filter(|it| it.predictions == BackendKind::Sim)
+            .map(|it| &it.device);
+        let mut simulated = BTreeMap::new();
+        for name in distinct(by_sim.chain(manifest.task_sets.iter().map(|it| &it.device))) {
+            let device = opened(devices, name);
+            if !device.is_sampled() {
+                simulated.insert(name, Gauge::simulated(device, manifest)?);
+            }
+        }
+        Ok(Self {
+            manifest,
+            own: own.collect(),
+            simulated,
+        })
+    }
+
+    /// Where the predictions on `device` come from.
+    fn gauge(&self, device: &Label, predictions: BackendKind) -> &Gauge<'a> {
+        let simulated = self
+            .simulated
+            .get(device)
+            .filter(|_| predictions == BackendKind::Sim);
+        simulated.unwrap_or(&self.own[device])
+    }
+
+    /// A scenario under one of the manifest's policies.
+    pub fn trial(&'a self, scenario: &'a Scenario, policy: &'a Label) -> Trial<'a> {
+        Trial {
+            manifest: self.manifest,
+            gauge: self.gauge(&scenario.device, scenario.predictions),
+            scenario,
+            policy,
+        }
+    }
+
+    /// Runs the cells that the store lacks, and notes all in `record`.
+    pub fn run(&'a self, runner: &Runner<'_>, record: &mut Record<'_>) -> Result<Scenarios> {
+        let Manifest {
+            scenarios,
+            workloads,
+            task_sets,
+            ..
+        } = self.manifest;
+        let used = scenarios.iter().flat_map(|it| {
+            it.tenants
+                .iter()
+                .map(|tenant| (&it.device, &tenant.workload))
+        });
+        let baseline = |(device, name)| Baseline {
+            gauge: &self.own[device],
+            name,
+            job: &workloads[name],
+        };
+        let baselines = Vec::from_iter(distinct(used).into_iter().map(baseline));
+        let baselines = runner.run(&baselines)?;
+        record.note(&baselines, runner.store);
+        let baselines: HashMap<_, _> = (baselines.measured.into_iter())
+            .map(|(cell, runtime)| ((&cell.gauge.device.name, cell.name), runtime))
+            .collect();
+
+        let trials = scenarios
+            .iter()
+            .flat_map(|it| it.policies.iter().map(|policy| self.trial(it, policy)));
+        let trials = Vec::from_iter(trials);
+        let played = runner.run(&trials)?;
+        record.note(&played, runner.store);
+        let mut tables = Scenarios::default();
+        for (trial, played) in &played.measured {
+            let Scenario {
+                device, tenants, ..
+            } = trial.scenario;
+            let own = tenants
+                .iter()
+                .map(|it| baselines.get(&(device, &it.workload)).copied());
+            if let Some(own) = own.collect::<Option<Vec<_>>>() {
+                tables.add(&trial.id(), played, &own);
+            }
+            record.header.sampled |= matches!(played, Played::Ran(trace) if trace.sampled);
+        }
+        for family in task_sets {
+            let gauge = self.gauge(&family.device, BackendKind::Sim);
+            let family = task_sets::Family::new(self.manifest, family, gauge);
+            tables.acceptance.extend(family.run(runner, record)?);
+        }
+        Ok(tables)
+    }
+}

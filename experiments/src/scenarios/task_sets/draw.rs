@@ -1,0 +1,116 @@
+//! The random sets of a family. Each follows from the manifest's seed and its number.
+
+use fgpu_core::{Arrivals, BackendError, Demand, Nanos, Seed};
+
+use super::Family;
+use crate::manifest::uniform;
+use crate::scenarios::cast::{Cast, Role};
+use crate::scenarios::gauge::Leave;
+
+/// A set is simulated for this many of its shortest periods. All tenants release a job at the
+/// start, where they meet most.
+const PERIODS: u64 = 3;
+/// A share of the utilization can be so small that its period would overflow.
+const LONGEST_PERIOD: Nanos = Nanos::millis(1_000_000);
+
+impl Family<'_> {
+    fn seed(&self) -> Seed {
+        self.manifest.seed.derive(self.spec.name.as_str())
+    }
+
+    /// The number of tenants and the utilization of a set. Sets are dealt to them in turn.
+    pub fn point(&self, set: usize) -> (usize, f64) {
+        let (tenants, utilizations) = (&self.spec.tenants, &self.spec.utilizations);
+        (
+            tenants[set % tenants.len()],
+            utilizations[set / tenants.len() % utilizations.len()],
+        )
+    }
+
+    pub fn sets_of(&self, tenants: usize) -> impl Iterator<Item = usize> {
+        (0..self.spec.sets).filter(move |&set| self.point(set).0 == tenants)
+    }
+
+    /// The sets that are simulated in full, drawn without regard to any verdict.
+    pub fn sample(&self) -> Vec<usize> {
+        let (mut sets, seed) = (
+            Vec::from_iter(0..self.spec.sets),
+            self.seed().derive("sample"),
+        );
+        sets.sort_by_key(|&set| seed.at(set as u64));
+        sets.truncate(self.spec.simulated);
+        sets
+    }
+
+    /// A tenant's utilization is its runtime alone on the whole GPU over its period, which is also
+    /// its deadline.
+    pub fn cast(&self, set: usize, leave: Leave<'_>) -> Result<Cast, BackendError> {
+        let (seed, pool) = (Seed(self.seed().at(set as u64)), &self.spec.workloads);
+        let (count, utilization) = self.point(set);
+        let mut tenants = Vec::new();
+        for (index, share) in (0..).zip(split(utilization, count, seed.derive("shares"))) {
+            let workload =
+                &pool[(uniform(seed.derive("workloads"), index) * pool.len() as f64) as usize];
+            let baseline = self
+                .gauge
+                .baseline(&self.manifest.workloads[workload], leave)?
+                .mean;
+            let period = Nanos((baseline.0 as f64 / share) as u64);
+            tenants.push((workload, period.clamp(Nanos(1), LONGEST_PERIOD)));
+        }
+        let shortest = tenants.iter().map(|it| it.1.0).min().unwrap_or(1);
+        let mut cast = Cast::new(Nanos(PERIODS * shortest));
+        for (workload, period) in tenants {
+            let releases = (0..cast.duration.0).step_by(period.0 as usize).map(Nanos);
+            let mut demand = Demand::new(workload.as_str());
+            demand.deadline = Some(period);
+            demand.arrivals = Arrivals::At(releases.collect());
+            let (name, workload, arrivals) =
+                (workload.clone(), workload.clone(), demand.arrivals.clone());
+            let role = Role {
+                name,
+                workload,
+                join: Nanos(0),
+                leave: None,
+            };
+            cast.add(role, demand, arrivals, self.manifest);
+        }
+        Ok(cast)
+    }
+}
+
+/// `count` shares of `total`, uniform over all such: UUniFast (Bini and Buttazzo, 2005).
+fn split(total: f64, count: usize, seed: Seed) -> impl Iterator<Item = f64> {
+    (0..count).rev().scan(total, move |rest, others| {
+        let kept = match others {
+            0 => 0.0,
+            _ => *rest * uniform(seed, others as u64).powf(1.0 / others as f64),
+        };
+        Some(std::mem::replace(rest, kept) - kept)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_add_up_and_no_place_is_favored() {
+        const DRAWS: u64 = 4000;
+        let (mut sums, mut over_half) = ([0.0; 4], 0);
+        for draw in 0..DRAWS {
+            let shares = Vec::from_iter(split(0.8, 4, Seed(Seed(1).at(draw))));
+            assert!((shares.iter().sum::<f64>() - 0.8).abs() < 1e-12);
+            sums.iter_mut()
+                .zip(&shares)
+                .for_each(|(sum, share)| *sum += share);
+            over_half += u32::from(shares[0] > 0.4);
+        }
+        assert!(
+            sums.iter()
+                .all(|sum| (sum / DRAWS as f64 - 0.2).abs() < 0.01)
+        );
+        // On the simplex, one of four shares is over half with the probability 1/8.
+        assert!((f64::from(over_half) / DRAWS as f64 - 0.125).abs() < 0.02);
+    }
+}
