@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use fgpu_analysis::{PolicyRow, Row, TenantRow};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
@@ -407,4 +408,36 @@ fn the_self_test_sees_where_persistent_blocks_run() {
         assert!(report.contains(finding), "{report}");
         assert_eq!(machine.is_clean(&[]), Ok(()));
     }
+}
+
+#[test]
+fn tenants_follow_a_schedule_and_move_when_one_leaves() {
+    let manifest = r#"
+        name = "stand-in"
+        backend = "cuda"
+        sampling.cuda = { samples = 3, time = "10ms" }
+        workload.va.elements = 150_001
+        policy.feedback.mechanism = "sm"
+        [[scenario]]
+        name = "leaving"
+        device = "t8"
+        duration = "3 s"
+        policies = ["feedback"]
+        worst_neighbors = ["va"]
+        tenant = [
+            { name = "early", workload = "va", period = "100 ms", deadline = "100 s", leave = "500 ms" },
+            { workload = "va" },
+        ]
+        "#;
+    let machine = Machine::new();
+    let read = |name: &str| fs::read_to_string(machine.0.path().join(name)).unwrap();
+    fs::write(machine.0.path().join("m.toml"), manifest).unwrap();
+    let output = machine.command("").args(["run", "m.toml", "--out", "out"]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(machine.is_clean(&[]), Ok(()));
+    let policy = &PolicyRow::from_csv(&read("out/policies.csv")).unwrap()[0];
+    assert!(policy.changes > Some(0));
+    assert_eq!(policy.outputs, Some(fgpu_core::OutputCheck::Correct));
+    let early = &TenantRow::from_csv(&read("out/tenants.csv")).unwrap()[0];
+    assert_eq!((early.jobs, early.missed), (5, Some(0)));
 }

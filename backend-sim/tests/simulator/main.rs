@@ -2,6 +2,7 @@
 
 mod closed_forms;
 mod mechanisms;
+mod scenarios;
 mod options;
 mod paths;
 mod properties;

@@ -8,6 +8,7 @@ mod folders;
 mod jobs;
 mod microbenchmarks;
 mod runs;
+mod scenarios;
 #[cfg(target_os = "linux")]
 mod signals;
 

@@ -1,9 +1,10 @@
-//! Paced and persistent kernels on a real card:
+//! Paced and persistent kernels, streams and moves on a real card:
 //! `cargo test --release --test gpu_rewriting -- --ignored [PART_OF_A_NAME]...`.
 //!
 //! It has its own `main`, because tenants are this executable and must know its workload.
 
 mod blocks;
+mod places;
 
 use std::process::ExitCode;
 
@@ -14,7 +15,9 @@ use fgpu_core::{
 use fgpu_cuda::{CudaBackend, CudaOptions};
 use serde_json::{Value, json};
 
-const TESTS: [(&str, fn()); 5] = [
+const TESTS: [(&str, fn()); 7] = [
+("no_stream_escapes", places::no_stream_escapes),
+("tenants_follow_a_change_of_plan", places::tenants_follow_a_change_of_plan),
     ("logical_blocks_run_once", logical_blocks_run_once),
     ("blocks_stay_on_their_sms", blocks_stay_on_their_sms),
     ("budgets_hold", budgets_hold),
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
 fn registry() -> WorkloadRegistry {
     let mut registry = fgpu_workloads::registry();
     registry.register(blocks::kind());
+registry.register(places::kind());
     registry
 }
 
@@ -152,7 +156,9 @@ impl Halves {
             .iter()
             .filter(|kind| !except.contains(&kind.name()))
         {
-            let times = self.run(card, kind.name(), &[&json!({}); 2]);
+            // Persistent blocks take one stream.
+            let params = if kind.name() == "tiled-gemm" { json!({ "streams": 1 }) } else { json!({}) };
+            let times = self.run(card, kind.name(), &[&params; 2]);
             println!("{}, {self:?}: {}", kind.name(), times[times.len() / 2]);
         }
     }
