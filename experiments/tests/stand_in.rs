@@ -432,7 +432,11 @@ fn tenants_follow_a_schedule_and_move_when_one_leaves() {
     let machine = Machine::new();
     let read = |name: &str| fs::read_to_string(machine.0.path().join(name)).unwrap();
     fs::write(machine.0.path().join("m.toml"), manifest).unwrap();
-    let output = machine.command("").args(["run", "m.toml", "--out", "out"]).output().unwrap();
+    let output = machine
+        .command("")
+        .args(["run", "m.toml", "--out", "out"])
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
     assert_eq!(machine.is_clean(&[]), Ok(()));
     let policy = &PolicyRow::from_csv(&read("out/policies.csv")).unwrap()[0];

@@ -2,12 +2,12 @@
 
 mod closed_forms;
 mod mechanisms;
-mod scenarios;
 mod options;
 mod paths;
 mod properties;
 mod refusals;
 mod sampling;
+mod scenarios;
 
 use std::sync::Arc;
 

@@ -44,9 +44,15 @@ fn a_scenario_gives_tables_and_a_figure_and_resumes() {
     let (policies, tenants) = run(&folder, "");
     assert_eq!((policies.len(), tenants.len()), (2, 4));
     assert_eq!((tenants[0].jobs, tenants[0].missed), (20, Some(0)));
-    assert!(tenants[2].sm_count < tenants[0].sm_count, "`deadline` takes less than half");
+    assert!(
+        tenants[2].sm_count < tenants[0].sm_count,
+        "`deadline` takes less than half"
+    );
     assert_eq!(policies[1].worst_missed_pct, Some(0.0));
-    assert_eq!(policies[1].best_effort_throughput, Some(tenants[3].throughput));
+    assert_eq!(
+        policies[1].best_effort_throughput,
+        Some(tenants[3].throughput)
+    );
     let figure = folder.read("out/figures/policies-gtx1080-day.svg");
     assert!(figure.contains("simulated") && figure.contains("deadline ("));
 
@@ -71,7 +77,11 @@ fn simulating_by_job_agrees_with_simulating_every_request() {
 #[test]
 fn recorded_jobs_queue_and_count_from_joining() {
     let folder = Folder::with(SCENARIO.replace(", \"deadline\"]", "]"));
-    folder.edit("m.toml", "period = \"100 us\"", "arrivals = \"a.csv\"\njoin = \"1 ms\"");
+    folder.edit(
+        "m.toml",
+        "period = \"100 us\"",
+        "arrivals = \"a.csv\"\njoin = \"1 ms\"",
+    );
     // The last is after the scenario's end.
     folder.write("a.csv", "\u{feff}time_ms\r\n0.5\r\n0.5\r\n0.5\r\n1.5\r\n");
     let (_, tenants) = run(&folder, "");
@@ -80,33 +90,60 @@ fn recorded_jobs_queue_and_count_from_joining() {
     assert!((camera.max_response_us.unwrap() / runtime - 3.0).abs() < 0.01);
 
     folder.write("a.csv", "time_ms\n0.5\n");
-    assert_eq!(run(&folder, "").1[0].jobs, 1, "a changed file is not resumed");
+    assert_eq!(
+        run(&folder, "").1[0].jobs,
+        1,
+        "a changed file is not resumed"
+    );
 }
 
 #[test]
 fn an_overloaded_tenant_misses_all_and_has_no_percentiles() {
     let folder = Folder::with(SCENARIO.replace("100 us", "1 us"));
     let (policies, tenants) = run(&folder, "");
-    assert_eq!((tenants[0].missed, tenants[0].p99_response_us), (Some(2000), None));
-    assert!(policies[1].refusal.as_ref().unwrap().contains("`camera` keeps its deadline only if"));
+    assert_eq!(
+        (tenants[0].missed, tenants[0].p99_response_us),
+        (Some(2000), None)
+    );
+    assert!(
+        policies[1]
+            .refusal
+            .as_ref()
+            .unwrap()
+            .contains("`camera` keeps its deadline only if")
+    );
     let plan = folder.fgpu("plan m.toml --policy deadline");
     assert_eq!(plan.status, Some(1));
-    assert!(plan.stdout.contains("It would fit there with a deadline of"));
+    assert!(
+        plan.stdout
+            .contains("It would fit there with a deadline of")
+    );
 }
 
 #[test]
 fn feedback_gives_away_the_sms_of_a_tenant_that_has_left() {
-    let folder = Folder::with(SCENARIO.replace("\"equal\"", "\"feedback\"").replace("2 ms", "100 ms"));
+    let folder = Folder::with(
+        SCENARIO
+            .replace("\"equal\"", "\"feedback\"")
+            .replace("2 ms", "100 ms"),
+    );
     folder.edit("m.toml", "period =", "leave = \"1 ms\"\nperiod =");
     let (policies, tenants) = run(&folder, "");
-    assert_eq!([policies[0].changes, policies[1].changes], [Some(1), Some(0)]);
+    assert_eq!(
+        [policies[0].changes, policies[1].changes],
+        [Some(1), Some(0)]
+    );
     assert_eq!((tenants[0].jobs, tenants[0].missed), (10, Some(0)));
 }
 
 #[test]
 fn plan_draws_the_chip_and_predicts() {
     let output = Folder::with(SCENARIO).succeeds("plan m.toml --policy Equal");
-    assert!(output.stdout.contains("AAAAA") && output.stdout.contains("0:A 1:B"), "{}", output.stdout);
+    assert!(
+        output.stdout.contains("AAAAA") && output.stdout.contains("0:A 1:B"),
+        "{}",
+        output.stdout
+    );
     assert!(output.stdout.contains("times are simulated") && output.stdout.contains("0.0%"));
     assert!(!output.stdout.contains("deadline for"));
 }
@@ -115,28 +152,64 @@ fn plan_draws_the_chip_and_predicts() {
 fn bad_scenarios_say_what_is_wrong() {
     for (from, to, cause) in [
         ("period = \"100 us\"", "period = 100", "unit"),
-        ("period = \"100 us\"", "period = \"0 us\"", "`period` must be from"),
+        (
+            "period = \"100 us\"",
+            "period = \"0 us\"",
+            "`period` must be from",
+        ),
         ("period =", "mean_gap = \"1 ms\"\nperiod =", "only one of"),
         ("period =", "burst = \"1 ms\"\nperiod =", "go together"),
-        ("period =", "join = \"2 ms\"\nperiod =", "not before it ends"),
+        (
+            "period =",
+            "join = \"2 ms\"\nperiod =",
+            "not before it ends",
+        ),
         ("period =", "weight = 0\nperiod =", "from 1 to 255"),
-        ("period = \"100 us\"", "arrivals = \"none.csv\"", "cannot read none.csv"),
+        (
+            "period = \"100 us\"",
+            "arrivals = \"none.csv\"",
+            "cannot read none.csv",
+        ),
         ("period =", "perod =", "period"),
         ("\"2 ms\"", "\"1 h\"", "the most is"),
         ("\"batch\"", "\"Camera\"", "name of an earlier one"),
         ("\"equal\"", "\"eqal\"", "equal"),
-        ("duration", "predictions = \"cuda\"\nduration", "need `--backend cuda`"),
-        ("[workload.va]", "[policy.deadline]\nmargin = -1\n[workload.va]", "`margin`: must be"),
-        ("[workload.va]", "[policy.deadline]\nmargn = 1\n[workload.va]", "margin"),
-        ("[workload.va]", "[policy.mine]\n[workload.va]", "a new name needs"),
-        ("[workload.va]", "[policy.feedback]\nperiod = 1\n[workload.va]", "`period`"),
+        (
+            "duration",
+            "predictions = \"cuda\"\nduration",
+            "need `--backend cuda`",
+        ),
+        (
+            "[workload.va]",
+            "[policy.deadline]\nmargin = -1\n[workload.va]",
+            "`margin`: must be",
+        ),
+        (
+            "[workload.va]",
+            "[policy.deadline]\nmargn = 1\n[workload.va]",
+            "margin",
+        ),
+        (
+            "[workload.va]",
+            "[policy.mine]\n[workload.va]",
+            "a new name needs",
+        ),
+        (
+            "[workload.va]",
+            "[policy.feedback]\nperiod = 1\n[workload.va]",
+            "`period`",
+        ),
     ] {
         let folder = Folder::with(SCENARIO);
         folder.edit("m.toml", from, to);
         let message = folder.refuses("run m.toml");
         assert!(message.contains(cause), "{to}: {message}");
     }
-    assert!(Folder::with(crate::TINY).refuses("plan m.toml").contains("no [[scenario]]"));
+    assert!(
+        Folder::with(crate::TINY)
+            .refuses("plan m.toml")
+            .contains("no [[scenario]]")
+    );
 }
 
 #[test]
@@ -157,10 +230,24 @@ fn task_sets_are_screened_and_a_sample_is_simulated() {
     ));
     folder.succeeds("run m.toml --out out");
     let rows: Vec<AcceptanceRow> = table(&folder);
-    let counts = Vec::from_iter(rows.iter().map(|row| (row.utilization, row.sets, row.accepted)));
+    let counts = Vec::from_iter(
+        rows.iter()
+            .map(|row| (row.utilization, row.sets, row.accepted)),
+    );
     assert_eq!(counts, [(0.01, 11, 11), (20.0, 10, 0)]);
     assert_eq!(rows[0].simulated + rows[1].simulated, 4);
-    assert!(rows.iter().all(|row| row.accepted_but_missed + row.rejected_but_met == 0));
-    assert!(folder.path("out/figures/acceptance-gtx1080-light-2.png").is_file());
-    assert!(folder.refuses("run m.toml --backend cuda").contains("need `--backend sim`"));
+    assert!(
+        rows.iter()
+            .all(|row| row.accepted_but_missed + row.rejected_but_met == 0)
+    );
+    assert!(
+        folder
+            .path("out/figures/acceptance-gtx1080-light-2.png")
+            .is_file()
+    );
+    assert!(
+        folder
+            .refuses("run m.toml --backend cuda")
+            .contains("need `--backend sim`")
+    );
 }

@@ -16,8 +16,11 @@ use fgpu_cuda::{CudaBackend, CudaOptions};
 use serde_json::{Value, json};
 
 const TESTS: [(&str, fn()); 7] = [
-("no_stream_escapes", places::no_stream_escapes),
-("tenants_follow_a_change_of_plan", places::tenants_follow_a_change_of_plan),
+    ("no_stream_escapes", places::no_stream_escapes),
+    (
+        "tenants_follow_a_change_of_plan",
+        places::tenants_follow_a_change_of_plan,
+    ),
     ("logical_blocks_run_once", logical_blocks_run_once),
     ("blocks_stay_on_their_sms", blocks_stay_on_their_sms),
     ("budgets_hold", budgets_hold),
@@ -55,7 +58,7 @@ fn main() -> ExitCode {
 fn registry() -> WorkloadRegistry {
     let mut registry = fgpu_workloads::registry();
     registry.register(blocks::kind());
-registry.register(places::kind());
+    registry.register(places::kind());
     registry
 }
 
@@ -157,7 +160,11 @@ impl Halves {
             .filter(|kind| !except.contains(&kind.name()))
         {
             // Persistent blocks take one stream.
-            let params = if kind.name() == "tiled-gemm" { json!({ "streams": 1 }) } else { json!({}) };
+            let params = if kind.name() == "tiled-gemm" {
+                json!({ "streams": 1 })
+            } else {
+                json!({})
+            };
             let times = self.run(card, kind.name(), &[&params; 2]);
             println!("{}, {self:?}: {}", kind.name(), times[times.len() / 2]);
         }

@@ -39,15 +39,26 @@ struct Places {
 impl Places {
     fn new(Settings { streams, sms }: Settings, _: Seed) -> Result<Self, ParamError> {
         let mut program = Program::new(SOURCE);
-        let smids = program.buffer("smids", Role::Output, Bytes(u64::from(4 * BLOCKS) * u64::from(streams)));
+        let smids = program.buffer(
+            "smids",
+            Role::Output,
+            Bytes(u64::from(4 * BLOCKS) * u64::from(streams)),
+        );
         // A launch that did not wait for this, or was not waited for, would leave some of it.
-        program.steps.push(Step::Fill { buffer: smids, byte: 0xFF });
+        program.steps.push(Step::Fill {
+            buffer: smids,
+            byte: 0xFF,
+        });
         let kernel = program.kernel("note", 32, Bytes(0));
         for stream in 0..streams {
             let args = [Arg::Buffer(smids), Arg::U32(u32::from(stream) * BLOCKS)];
             program.launch_on(stream, kernel, BLOCKS, 256, args);
         }
-        Ok(Self { program, smids, sms })
+        Ok(Self {
+            program,
+            smids,
+            sms,
+        })
     }
 }
 
@@ -68,14 +79,23 @@ impl Workload for Places {
         let (smids, _) = outputs.get(self.smids)?.as_chunks::<4>();
         match BTreeSet::from_iter(smids).len() {
             used if used == self.sms => Ok(()),
-            used => Err(Mismatch(format!("it ran on {used} SMs, not on {}", self.sms))),
+            used => Err(Mismatch(format!(
+                "it ran on {used} SMs, not on {}",
+                self.sms
+            ))),
         }
     }
 }
 
 fn tenant(kind: &str, params: serde_json::Value, arrivals: Arrivals) -> TenantSpec {
-    let spec = registry().spec(kind, params.as_object().unwrap(), Seed(7)).unwrap();
-    TenantSpec { workload: registry().build(&spec).unwrap(), spec, arrivals }
+    let spec = registry()
+        .spec(kind, params.as_object().unwrap(), Seed(7))
+        .unwrap();
+    TenantSpec {
+        workload: registry().build(&spec).unwrap(),
+        spec,
+        arrivals,
+    }
 }
 
 pub fn no_stream_escapes() {
@@ -88,7 +108,11 @@ pub fn no_stream_escapes() {
                 tenant("places", params, Arrivals::BackToBack)
             };
             let gemm = |(streams, graph): (u8, bool)| {
-                tenant("tiled-gemm", json!({ "streams": streams, "graph": graph }), Arrivals::BackToBack)
+                tenant(
+                    "tiled-gemm",
+                    json!({ "streams": streams, "graph": graph }),
+                    Arrivals::BackToBack,
+                )
             };
             let graph = submission == Submission::Graph;
             for tenants in [
@@ -98,8 +122,16 @@ pub fn no_stream_escapes() {
                 let mut run = card.open(mechanism, Seed(1)).unwrap();
                 run.apply(&tenants, &plan).unwrap();
                 let observed = run.advance(Nanos::millis(100)).unwrap();
-                let times = Vec::from_iter(observed.tenants.iter().map(|it| it.jobs.last().map(|job| job.duration())));
-                println!("{}, {mechanism}, {submission}: {times:?}", tenants[0].spec.kind);
+                let times = Vec::from_iter(
+                    observed
+                        .tenants
+                        .iter()
+                        .map(|it| it.jobs.last().map(|job| job.duration())),
+                );
+                println!(
+                    "{}, {mechanism}, {submission}: {times:?}",
+                    tenants[0].spec.kind
+                );
                 assert_eq!(run.finish().unwrap(), OutputCheck::Correct);
             }
         }
@@ -115,34 +147,58 @@ pub fn tenants_follow_a_change_of_plan() {
     for &confinement in Confinement::ALL {
         let plan = |change: &dyn Fn(&mut [Partition])| {
             let mut partitions = halves.partitions().to_vec();
-            partitions.iter_mut().for_each(|it| it.confinement = Some(confinement));
+            partitions
+                .iter_mut()
+                .for_each(|it| it.confinement = Some(confinement));
             change(&mut partitions);
             Plan::new(layout, partitions, Sharing::Nothing).unwrap()
         };
         let home = plan(&|_| {});
         let lent = plan(&|it| (it[0].sms, it[1].paused) = (layout.all_sms(), true));
         let paced = plan(&|it| it[0].budget = Some(Bandwidth::gb_per_s(200)));
-        let swapped = |it: &mut [Partition]| (it[0].colors, it[1].colors) = (it[1].colors.clone(), it[0].colors.clone());
+        let swapped = |it: &mut [Partition]| {
+            (it[0].colors, it[1].colors) = (it[1].colors.clone(), it[0].colors.clone())
+        };
         let recolored = plan(&swapped);
         let last = plan(&|it| {
             swapped(it);
             it[0].sms = it[0].sms.iter().take(8).collect();
         });
         let tenants = [
-            tenant("places", json!({ "streams": 1, "sms": 8 }), Arrivals::BackToBack),
-            tenant("va", json!({}), Arrivals::At((0..JOBS).map(Nanos::millis).collect())),
+            tenant(
+                "places",
+                json!({ "streams": 1, "sms": 8 }),
+                Arrivals::BackToBack,
+            ),
+            tenant(
+                "va",
+                json!({}),
+                Arrivals::At((0..JOBS).map(Nanos::millis).collect()),
+            ),
         ];
         let mut run = card.open(mechanism, Seed(1)).unwrap();
         run.apply(&tenants, &home).unwrap();
         let (mut now, mut jobs) = (Nanos(0), [Vec::new(), Vec::new()]);
         let mut observe = |run: &mut dyn Run, until| {
             let observed = run.advance(until).unwrap();
-            jobs.iter_mut().zip(observed.tenants).for_each(|(jobs, it)| jobs.extend(it.jobs));
+            jobs.iter_mut()
+                .zip(observed.tenants)
+                .for_each(|(jobs, it)| jobs.extend(it.jobs));
             observed.now
         };
         let mut changes = Vec::new();
-        let mut steps = vec![("first move", &lent), ("move", &home), ("move", &lent), ("move", &home)];
-        steps.extend([("first budget", &paced), ("move", &home), ("restart", &recolored), ("first move", &last)]);
+        let mut steps = vec![
+            ("first move", &lent),
+            ("move", &home),
+            ("move", &lent),
+            ("move", &home),
+        ];
+        steps.extend([
+            ("first budget", &paced),
+            ("move", &home),
+            ("restart", &recolored),
+            ("first move", &last),
+        ]);
         for (name, plan) in steps {
             let start = observe(&mut *run, now + Nanos::millis(30));
             run.change(plan).unwrap();
@@ -152,11 +208,20 @@ pub fn tenants_follow_a_change_of_plan() {
         observe(&mut *run, now.max(Nanos::millis(JOBS)) + Nanos::millis(300));
         assert_eq!(run.finish().unwrap(), OutputCheck::Correct);
         for (name, start, end) in changes {
-            let near = jobs[0].windows(2).filter(|it| it[1].end > start && it[0].start < end);
+            let near = jobs[0]
+                .windows(2)
+                .filter(|it| it[1].end > start && it[0].start < end);
             let pause = near.map(|it| it[1].start - it[0].end).max().unwrap();
-            println!("{confinement}, {name}: took {}, the tenant paused for {pause}", end - start);
+            println!(
+                "{confinement}, {name}: took {}, the tenant paused for {pause}",
+                end - start
+            );
         }
         assert_eq!(jobs[1].len() as u64, JOBS, "no job is lost or run twice");
-        assert!((0..).zip(&jobs[1]).all(|(job, it)| it.start >= Nanos::millis(job)));
+        assert!(
+            (0..)
+                .zip(&jobs[1])
+                .all(|(job, it)| it.start >= Nanos::millis(job))
+        );
     }
 }

@@ -139,7 +139,11 @@ fn traffic_follows_from_the_algorithms() {
         &[(5, 0), (2, 0), (0, 1)],
     );
     // Each of three tasks writes a tile of the product, and the later two read it first.
-    assert_traffic("tiled-gemm", json!({"size": 96, "tile": 32}), &[(6, 0), (6, 0), (2, 3)]);
+    assert_traffic(
+        "tiled-gemm",
+        json!({"size": 96, "tile": 32}),
+        &[(6, 0), (6, 0), (2, 3)],
+    );
     // Ten launches, of which the first reads the input.
     assert_traffic(
         "sn",

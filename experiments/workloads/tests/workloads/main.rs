@@ -31,7 +31,7 @@ fn small_cases() -> Vec<(&'static str, Value)> {
     let spin = json!({"blocks": 3, "iterations": 45});
     vec![
         ("mm", json!({"rows": 64, "inner": 96, "columns": 160})),
-("tiled-gemm", json!({"size": 96, "tile": 32, "streams": 2})),
+        ("tiled-gemm", json!({"size": 96, "tile": 32, "streams": 2})),
         ("sn", json!({"elements": 1024})),
         ("sn", json!({"elements": 32768})),
         ("va", json!({"elements": 20_001})),

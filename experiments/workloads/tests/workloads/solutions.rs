@@ -80,8 +80,11 @@ pub fn solve<'a>(kind: &str, workload: &'a dyn Workload) -> Memory<'a> {
     match kind {
         "mm" => multiply(&mut memory, arg(3) as usize, arg(4) as usize),
         "tiled-gemm" => memory.set("product", |m, i| {
-            let (size, left, right) = (arg(3) as usize, m.get::<f64>("left"), m.get::<f64>("right"));
-            (0..size).map(|k| left[i / size * size + k] * right[k * size + i % size]).sum::<f64>()
+            let (size, left, right) =
+                (arg(3) as usize, m.get::<f64>("left"), m.get::<f64>("right"));
+            (0..size)
+                .map(|k| left[i / size * size + k] * right[k * size + i % size])
+                .sum::<f64>()
         }),
         "sn" => sort(&mut memory),
         "va" => memory.set("sum", |m, i| {
