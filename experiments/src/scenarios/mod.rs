@@ -103,8 +103,13 @@ impl<'a> Bench<'a> {
         let trials = scenarios
             .iter()
             .flat_map(|it| it.policies.iter().map(|policy| self.trial(it, policy)));
-        let trials = Vec::from_iter(trials);
-        let played = runner.run(&trials)?;
+        let mut trials = Vec::from_iter(trials);
+        let listed = Vec::from_iter(trials.iter().map(Trial::id));
+        // Tenants that share colors take the longest to simulate, so those should not start last.
+        trials.sort_by_key(|trial| trial.id().mechanism.colors_memory());
+        let mut played = runner.run(&trials)?;
+        (played.measured)
+            .sort_by_cached_key(|(trial, _)| listed.iter().position(|id| *id == trial.id()));
         record.note(&played, runner.store);
         let mut tables = Scenarios::default();
         for (trial, played) in &played.measured {

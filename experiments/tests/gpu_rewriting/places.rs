@@ -156,14 +156,13 @@ pub fn tenants_follow_a_change_of_plan() {
         let home = plan(&|_| {});
         let lent = plan(&|it| (it[0].sms, it[1].paused) = (layout.all_sms(), true));
         let paced = plan(&|it| it[0].budget = Some(Bandwidth::gb_per_s(200)));
-        let swapped = |it: &mut [Partition]| {
-            (it[0].colors, it[1].colors) = (it[1].colors.clone(), it[0].colors.clone())
-        };
-        let recolored = plan(&swapped);
-        let last = plan(&|it| {
-            swapped(it);
-            it[0].sms = it[0].sms.iter().take(8).collect();
+        let shrink = |it: &mut [Partition]| it[0].sms = it[0].sms.iter().take(8).collect();
+        let shrunk = plan(&shrink);
+        let recolored = plan(&|it| {
+            shrink(it);
+            (it[0].colors, it[1].colors) = (it[1].colors.clone(), it[0].colors.clone());
         });
+        // Outputs are checked before the restart and at the end, both times on 8 SMs.
         let tenants = [
             tenant(
                 "places",
@@ -196,8 +195,8 @@ pub fn tenants_follow_a_change_of_plan() {
         steps.extend([
             ("first budget", &paced),
             ("move", &home),
+            ("first move", &shrunk),
             ("restart", &recolored),
-            ("first move", &last),
         ]);
         for (name, plan) in steps {
             let start = observe(&mut *run, now + Nanos::millis(30));

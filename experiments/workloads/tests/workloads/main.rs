@@ -31,7 +31,6 @@ fn small_cases() -> Vec<(&'static str, Value)> {
     let spin = json!({"blocks": 3, "iterations": 45});
     vec![
         ("mm", json!({"rows": 64, "inner": 96, "columns": 160})),
-        ("tiled-gemm", json!({"size": 96, "tile": 32, "streams": 2})),
         ("sn", json!({"elements": 1024})),
         ("sn", json!({"elements": 32768})),
         ("va", json!({"elements": 20_001})),
@@ -43,6 +42,7 @@ fn small_cases() -> Vec<(&'static str, Value)> {
         ("cfd", json!({"cells": 20_001})),
         ("alexnet", json!({"shrink": 8})),
         ("decode", json!({"layers": 2, "context": 256})),
+        ("tiled-gemm", json!({"size": 96, "tile": 32, "streams": 2})),
         ("bfs", json!({"scale": 9, "edge_factor": 5})),
         ("bfs", json!({"scale": 4, "directed": true})),
         ("sssp", json!({"scale": 9, "edge_factor": 5})),
