@@ -21,10 +21,4 @@ impl<V: Clone> Memo<V> {
         drop(known);
         slot.get_or_init(work).clone()
     }
-
-    /// The value of `key`, if it has been worked out.
-    pub fn known(&self, key: &str) -> Option<V> {
-        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        known.get(key)?.get().cloned()
-    }
 }

@@ -12,6 +12,7 @@ const NOTE: &str = "A set is accepted if each tenant's runtime beside the worst 
 /// Some rows of one family of task sets; there is at least one.
 pub struct Acceptance<'a> {
     rows: Vec<&'a AcceptanceRow>,
+    family: &'a [AcceptanceRow],
     /// With a number of tenants it is drawn by utilization, and without by the number of tenants.
     tenants: Option<usize>,
 }
@@ -25,6 +26,7 @@ pub fn charts(rows: &[AcceptanceRow]) -> Vec<Acceptance<'_>> {
             rows.iter()
                 .filter(|row| tenants.is_none_or(|it| it == row.tenants)),
         ),
+        family: rows,
         tenants,
     };
     counts.into_iter().chain(across).map(chart).collect()
@@ -34,6 +36,28 @@ impl Acceptance<'_> {
     fn x(&self, row: &AcceptanceRow) -> f64 {
         self.tenants
             .map_or(row.tenants as f64, |_| 100.0 * row.utilization)
+    }
+
+    /// The screen can be far too strict with one policy, so the curves must not go without this.
+    fn disagreement(&self, policies: &[&str]) -> String {
+        let counts = policies.iter().map(|policy| {
+            let own = self
+                .family
+                .iter()
+                .filter(|row| row.policy.as_str() == *policy);
+            let total = |count: fn(&AcceptanceRow) -> u32| {
+                own.clone().map(|row| u64::from(count(row))).sum::<u64>()
+            };
+            let (lax, strict) = (
+                total(|it| it.accepted_but_missed),
+                total(|it| it.rejected_but_met),
+            );
+            format!("{policy} {lax} / {strict} of {}", total(|it| it.simulated))
+        });
+        let counts = Vec::from_iter(counts).join(", ");
+        format!(
+            "Of all sets that were simulated in full, accepted but missed / rejected but met: {counts}."
+        )
     }
 
     fn line(&self, policy: &str) -> Vec<(f64, f64)> {
@@ -81,13 +105,19 @@ impl Chart for Acceptance<'_> {
         );
         let subject = format!("{}, {}, {part}", first.device, first.task_sets);
         let title = page::title(&subject, first.backend, failed_cells);
-        page::draw(&title, &[NOTE], legend.end(&plot), |canvas| {
-            plot.draw_axes(canvas)?;
-            for (index, policy) in legend.names.iter().enumerate() {
-                let points = self.line(policy).into_iter().map(|(x, y)| plot.point(x, y));
-                Series(index).draw(canvas, &Vec::from_iter(points))?;
-            }
-            legend.draw(canvas, &plot)
-        })
+        let disagreement = self.disagreement(&legend.names);
+        page::draw(
+            &title,
+            &[NOTE, &disagreement],
+            legend.end(&plot),
+            |canvas| {
+                plot.draw_axes(canvas)?;
+                for (index, policy) in legend.names.iter().enumerate() {
+                    let points = self.line(policy).into_iter().map(|(x, y)| plot.point(x, y));
+                    Series(index).draw(canvas, &Vec::from_iter(points))?;
+                }
+                legend.draw(canvas, &plot)
+            },
+        )
     }
 }

@@ -58,7 +58,7 @@ pub struct TenantTrace {
     pub deadline: Option<Nanos>,
     /// What the first plan gave it.
     pub grant: Grant,
-    /// Each job's release. A job that runs back to back is released as it is launched.
+    /// Each job's release. A job that runs back to back is released when the one before ends.
     pub releases: Vec<Nanos>,
     /// The first of those jobs, each from its launch to its end. The others never ended.
     pub jobs: Vec<Interval>,
@@ -77,6 +77,18 @@ impl TenantTrace {
 
     fn mean_runtime_us(&self) -> Option<f64> {
         let total: Nanos = self.jobs.iter().map(|job| job.duration()).sum();
+        (total > Nanos(0)).then(|| total.as_micros() / self.jobs.len() as f64)
+    }
+
+    /// The mean time for which a job was first in line, which includes pauses and moves.
+    fn mean_service_us(&self) -> Option<f64> {
+        let earlier_ends = [Nanos(0)]
+            .into_iter()
+            .chain(self.jobs.iter().map(|job| job.end));
+        let jobs = self.jobs.iter().zip(&self.releases).zip(earlier_ends);
+        let total: Nanos = jobs
+            .map(|((job, &release), free)| job.end - release.max(free))
+            .sum();
         (total > Nanos(0)).then(|| total.as_micros() / self.jobs.len() as f64)
     }
 
@@ -140,7 +152,7 @@ impl Scenarios {
         let duration = trace.map_or(Nanos(0), |trace| trace.duration);
         let rows = Vec::from_iter(tenants().map(|(it, &baseline)| it.row(id, duration, baseline)));
         let speeds: Option<Vec<(f64, u8)>> = tenants()
-            .map(|(it, baseline)| Some((baseline.as_micros() / it.mean_runtime_us()?, it.weight)))
+            .map(|(it, baseline)| Some((baseline.as_micros() / it.mean_service_us()?, it.weight)))
             .collect();
         let speeds = speeds.filter(|speeds| !speeds.is_empty());
         let fairness = speeds.as_ref().map(|speeds| {
@@ -252,7 +264,7 @@ mod tests {
         let tables = ran(vec![
             tenant(
                 Some(25),
-                &[[0, 0, 20], [10, 20, 40], [50, 55, 75], [90, 90, 110]],
+                &[[0, 0, 20], [10, 20, 40], [50, 60, 70], [90, 90, 110]],
                 &[],
             ),
             tenant(None, &[[0, 0, 50], [50, 50, 100]], &[]),
@@ -268,7 +280,7 @@ mod tests {
         );
         assert_eq!((critical.jobs_per_s, critical.throughput), (30_000.0, 0.3));
         assert_eq!(policy.best_effort_throughput, Some(0.2));
-        // Speeds of 0.5 and 0.2, at weights of 2 and 1.
+        // Speeds of 0.5 and 0.2, at weights of 2 and 1. The third job's wait for its launch counts.
         assert_eq!(
             (policy.weighted_speedup, policy.fairness),
             (Some(0.7), Some(0.8))

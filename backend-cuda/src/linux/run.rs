@@ -158,6 +158,14 @@ impl Run for CudaRun<'_> {
         }
         self.monitor.inspect(|monitor| monitor.await_recovery());
         let tenants = all_on_schedule(tenants);
+        let cores = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
+        if tenants.len() >= cores && tenants.iter().any(|it| it.arrivals.is_scheduled()) {
+            eprintln!(
+                "warning: {} tenants and the policy each need a core, and there are {cores}; waiting \
+                 for one will be part of the response times",
+                tenants.len()
+            );
+        }
         let started = self.broker.start(self.mechanism, &tenants, plan, None);
         let (granted, origin) = started.map_err(failed)?;
         self.running = Some(Running {

@@ -78,7 +78,7 @@ impl<'a> ByJob<'a> {
             let mut cycle = Cycles(0);
             // A tenant's first job only warms the caches.
             while jobs.iter().any(|jobs| jobs.len() < 2) {
-                cycle = cycle + STEP;
+                cycle += STEP;
                 gpu.run(cycle)?;
                 let end = (self.setup.clock()).nanos(Cycles((cycle.0 as f64 * speedup) as u64));
                 for (jobs, tenant) in jobs.iter_mut().zip(gpu.tenants()) {

@@ -98,7 +98,7 @@ impl<'a> Scenario<'a> {
                 while self.seats.iter().any(|seat| seat.running_since.is_some()) {
                     self.step(Nanos(u64::MAX))?;
                 }
-                self.now = self.now + self.setup.simulator.profile.host.restart_ns;
+                self.now += self.setup.simulator.profile.host.restart_ns;
                 self.engine = engine(self.setup, &self.tenants, plan, self.now)?;
                 self.plan = plan.clone();
                 self.seat_all();
@@ -109,7 +109,7 @@ impl<'a> Scenario<'a> {
 
     /// Moves each tenant as soon as its job has ended, and runs until the last has settled.
     fn move_all(&mut self, mut moves: Vec<(usize, Partition)>) -> Result<(), BackendError> {
-        let mut settled_at = self.now;
+        let (mut settled_at, handover) = (self.now, self.setup.simulator.profile.host.handover_ns);
         for (tenant, _) in &moves {
             self.seats[*tenant].is_held = true;
         }
@@ -117,7 +117,7 @@ impl<'a> Scenario<'a> {
             let is_idle =
                 |(tenant, _): &mut (usize, _)| self.seats[*tenant].running_since.is_none();
             for (tenant, partition) in Vec::from_iter(moves.extract_if(.., is_idle)) {
-                settled_at = settled_at.max(self.reseat(tenant, partition));
+                settled_at = settled_at.max(self.reseat(tenant, partition) + handover);
             }
             match moves.is_empty() {
                 false => self.step(Nanos(u64::MAX))?,
@@ -133,12 +133,13 @@ impl<'a> Scenario<'a> {
         self.engine.reseat(tenant, &partition);
         seat.is_held = partition.paused;
         let is_new = !partition.paused && !seat.visited.contains(&partition);
-        seat.settled_at = self.now
-            + if is_new {
-                host.first_move_ns
-            } else {
-                host.move_ns
-            };
+        let has_code = |it: &Partition| it.budget.is_some() == partition.budget.is_some();
+        let pause = match is_new {
+            false => host.move_ns,
+            true if seat.visited.iter().any(has_code) => host.first_move_ns,
+            true => host.reload_ns,
+        };
+        seat.settled_at = self.now + pause;
         seat.visited.extend(is_new.then_some(partition));
         seat.settled_at
     }

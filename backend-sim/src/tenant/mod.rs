@@ -136,7 +136,7 @@ impl Tenant {
     /// Launches a job on the idle stream at a cycle that the events have yet to pass.
     pub fn submit_at(&mut self, at: Cycles, events: &mut Events) {
         let mut lead = self.host.launch;
-        lead.delay = lead.delay + Cycles(at.0.saturating_sub(events.now().0));
+        lead.delay += Cycles(at.0.saturating_sub(events.now().0));
         self.launch(lead, events);
     }
 

@@ -7,6 +7,8 @@ use crate::{equal_shares, profile};
 
 const MOVE: Nanos = Nanos::micros(7);
 const FIRST_MOVE: Nanos = Nanos::micros(50);
+const HANDOVER: Nanos = Nanos::micros(3);
+const RELOAD: Nanos = Nanos::micros(200);
 const RESTART: Nanos = Nanos::micros(300);
 
 fn simulators() -> [Simulator; 2] {
@@ -16,6 +18,7 @@ fn simulators() -> [Simulator; 2] {
         profile.host.first_move_ns,
         profile.host.restart_ns,
     ) = (MOVE, FIRST_MOVE, RESTART);
+    (profile.host.handover_ns, profile.host.reload_ns) = (HANDOVER, RELOAD);
     [
         Simulator::new(profile.clone()),
         Simulator::new(profile).sampled(),
@@ -68,6 +71,7 @@ fn a_job_starts_at_its_release_or_behind_the_one_before() {
 fn changes_cost_what_the_profile_says_and_a_paused_tenant_waits() {
     let home = halves(|_| {});
     let lent = halves(|it| (it[0].sms, it[1].paused) = ((0..20).collect(), true));
+    let paced = halves(|it| it[0].budget = Some(Bandwidth::gb_per_s(100)));
     let recolored =
         halves(|it| (it[0].colors, it[1].colors) = (it[1].colors.clone(), it[0].colors.clone()));
     for simulator in simulators() {
@@ -78,7 +82,7 @@ fn changes_cost_what_the_profile_says_and_a_paused_tenant_waits() {
         ];
         run.apply(&tenants, &home).unwrap();
         let (mut jobs, mut others) = (Vec::new(), Vec::new());
-        for (step, plan) in (1..).zip([&lent, &home, &lent, &recolored, &recolored]) {
+        for (step, plan) in (1..).zip([&lent, &home, &lent, &paced, &recolored, &recolored]) {
             let mut observed = run.advance(Nanos::millis(2 * step)).unwrap().tenants;
             jobs.append(&mut observed[0].jobs);
             others.append(&mut observed[1].jobs);
@@ -86,7 +90,7 @@ fn changes_cost_what_the_profile_says_and_a_paused_tenant_waits() {
         }
         let pauses = jobs.windows(2).filter(|it| it[1].start > it[0].end);
         let lengths = Vec::from_iter(pauses.clone().map(|it| it[1].start - it[0].end));
-        assert_eq!(lengths, [FIRST_MOVE, MOVE, MOVE, RESTART]);
+        assert_eq!(lengths, [FIRST_MOVE, MOVE, MOVE, RELOAD, RESTART]);
         let speedups = Vec::from_iter(
             pauses
                 .clone()
@@ -96,7 +100,7 @@ fn changes_cost_what_the_profile_says_and_a_paused_tenant_waits() {
         // It gets its SMs back only after the borrower has left them.
         assert_eq!(
             others[0].start,
-            pauses.clone().nth(1).unwrap()[1].start + MOVE
+            pauses.clone().nth(1).unwrap()[1].start + HANDOVER + MOVE
         );
     }
 }

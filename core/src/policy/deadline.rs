@@ -55,14 +55,22 @@ impl Deadline {
     /// Seats the most demanding tenant first, each on the side that has the most left.
     pub fn shares(&self, view: &View<'_>, model: &dyn Predictor) -> Result<Vec<Share>, Infeasible> {
         let whole = Share::sides(view)?;
-        let smallest = whole[0].clone().take(Size { sms: 1, colors: 1 });
         let (mut critical, mut best_effort) = (Vec::new(), Vec::new());
         for (tenant, demand) in view.tenants.iter().enumerate() {
             let Some(allowed) = demand.longest_runtime(self.tolerance / 100.0) else {
                 best_effort.push(tenant);
                 continue;
             };
-            let slowest = model.runtime(tenant, Placement::Alone(&smallest.partition(view)))?;
+            let room = Room::of(&whole, &whole);
+            let colors = room.all().colors_to_hold(view, demand).ok_or_else(|| {
+                let (name, device) = (&demand.name, &view.layout.name);
+                Infeasible(format!(
+                    "`{name}` needs {} of memory, more than {device} has",
+                    demand.memory
+                ))
+            })?;
+            let smallest = room.after(Size { sms: 1, colors }).0.partition(view);
+            let slowest = model.runtime(tenant, Placement::Alone(&smallest))?;
             critical.push((tenant, allowed, slowest.p99.0 as f64 / allowed.0 as f64));
         }
         critical.sort_by(|(_, _, load), (_, _, other)| other.total_cmp(load));

@@ -60,6 +60,8 @@ pub(super) struct Feedback {
     /// By tenant, its late jobs since the help last changed.
     late: Vec<usize>,
     changed_at: Nanos,
+    /// When the plan in force took hold, or `None` if the last plan was a new one.
+    settled_at: Option<Nanos>,
     last_late: Nanos,
 }
 
@@ -92,6 +94,7 @@ impl Feedback {
             help: Vec::new(),
             late: Vec::new(),
             changed_at: Nanos(0),
+            settled_at: Some(Nanos(0)),
             last_late: Nanos(0),
         })
     }
@@ -101,15 +104,11 @@ impl Feedback {
         self.help.clear();
         self.late = vec![0; view.tenants.len()];
         self.loans = vec![None; view.tenants.len()];
-        for (tenant, demand) in view.tenants.iter().enumerate() {
-            let debts = |other| {
-                self.loans
-                    .iter()
-                    .flatten()
-                    .filter(move |it| it.borrower == other)
-            };
-            let neighbors = self.best_effort_beside(view, tenant);
-            let Some(borrower) = neighbors.min_by_key(|&other| debts(other).count()) else {
+        // Lenders with deadlines come first, as they are the ones that idle again and again.
+        let mut lenders = Vec::from_iter(view.tenants.iter().enumerate());
+        lenders.sort_by_key(|(_, demand)| demand.deadline.is_none());
+        for (tenant, demand) in lenders {
+            let Some(borrower) = self.best_borrower(view, model, tenant)? else {
                 continue;
             };
             let is_safe = match demand.deadline {
@@ -121,8 +120,51 @@ impl Feedback {
         Ok(())
     }
 
-    /// From a release to that job's end: a period to notice it, the borrower's job, a period's
-    /// allowance for the move, and the job itself.
+    /// The best-effort tenant that gains the most speed from `lender`'s SMs, on top of its other
+    /// loans. One from another side would load this side's cache, so it may borrow only if no
+    /// tenant with a deadline remains here.
+    fn best_borrower(
+        &self,
+        view: &View<'_>,
+        model: &dyn Predictor,
+        lender: usize,
+    ) -> Result<Option<usize>, Infeasible> {
+        let others = || (0..self.shares.len()).filter(|&other| other != lender);
+        let is_critical = |tenant: usize| view.tenants[tenant].deadline.is_some();
+        let is_near = |tenant: usize| self.shares[tenant].side == self.shares[lender].side;
+        let is_guarded = others().any(|other| is_critical(other) && is_near(other));
+        // A tenant without a deadline lends only once it has left, which is not worth predictions.
+        if !is_critical(lender) {
+            return Ok(self.best_effort_beside(view, lender).next());
+        }
+        let mut best = None;
+        for borrower in others().filter(|&it| !is_critical(it) && (is_near(it) || !is_guarded)) {
+            let mut share = self.shares[borrower].clone();
+            for (own, loan) in self.shares.iter().zip(&self.loans) {
+                if loan.is_some_and(|loan| loan.borrower == borrower) {
+                    share.sms.extend_from_slice(&own.sms);
+                }
+            }
+            let without = share.partition(view);
+            share.sms.extend_from_slice(&self.shares[lender].sms);
+            let rate = |placement: Placement<'_>| -> Result<f64, Infeasible> {
+                Ok(1.0 / model.runtime(borrower, placement)?.mean.0.max(1) as f64)
+            };
+            let more =
+                rate(Placement::Alone(&share.partition(view)))? - rate(Placement::Alone(&without))?;
+            let gain =
+                f64::from(view.tenants[borrower].weight) * more / rate(Placement::Unpartitioned)?;
+            let appeal = (gain, is_near(borrower));
+            if gain > 0.0 && best.is_none_or(|(most, _)| appeal > most) {
+                best = Some((appeal, borrower));
+            }
+        }
+        Ok(best.map(|(_, borrower)| borrower))
+    }
+
+    /// From a release to that job's end, if a loan has just begun: a job of the borrower before it
+    /// has the SMs, a period to notice, another job, a period's allowance for the moves, and the
+    /// job itself.
     fn time_to_return(
         &self,
         view: &View<'_>,
@@ -131,10 +173,10 @@ impl Feedback {
         borrower: usize,
     ) -> Result<Nanos, Infeasible> {
         let mut time = self.settings.period + self.settings.period;
-        for tenant in [lender, borrower] {
+        for tenant in [lender, borrower, borrower] {
             let partition = self.shares[tenant].partition(view);
             let alone = model.runtime(tenant, Placement::Alone(&partition))?;
-            time = time + self.sizing.with_margin(alone.p99);
+            time += self.sizing.with_margin(alone.p99);
         }
         Ok(time)
     }
@@ -153,6 +195,7 @@ impl Feedback {
     }
 
     fn adjust_help(&mut self, view: &View<'_>, progress: &Progress<'_>) {
+        let settled_at = *self.settled_at.get_or_insert(progress.now);
         for (tenant, (demand, status)) in view.tenants.iter().zip(progress.tenants).enumerate() {
             let deadline = demand.deadline.unwrap_or(Nanos(u64::MAX));
             for job in status
@@ -161,8 +204,8 @@ impl Feedback {
                 .filter(|job| job.duration() > deadline)
             {
                 self.last_late = progress.now;
-                // An earlier job says nothing about the help that came after its release.
-                self.late[tenant] += usize::from(job.start >= self.changed_at);
+                // An earlier job was late under another plan, or because of the change.
+                self.late[tenant] += usize::from(job.start >= settled_at);
             }
         }
         if let Some(tenant) = self.late.iter().position(|&late| late >= LATE_JOBS) {
@@ -237,7 +280,9 @@ impl Policy for Feedback {
             None => pool::plan(view, &self.shares),
             Some(progress) => {
                 self.adjust_help(view, progress);
-                self.with_loans(view, progress)
+                let plan = self.with_loans(view, progress)?;
+                self.settled_at.take_if(|_| plan != *progress.plan);
+                Ok(plan)
             }
         }
     }

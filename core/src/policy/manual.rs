@@ -85,8 +85,14 @@ impl Policy for Manual {
             .chain(self.budgets.keys())
             .chain(self.percent.keys());
         for name in named {
-            let tenants = view.tenants.iter().map(|demand| (demand.name.as_str(), ()));
-            find_name("tenant", name, tenants).map_err(|error| Infeasible(error.to_string()))?;
+            let tenants = view.tenants.iter().map(|it| (it.name.as_str(), &it.name));
+            let meant =
+                find_name("tenant", name, tenants).map_err(|it| Infeasible(it.to_string()))?;
+            if meant != name {
+                return Err(Infeasible(format!(
+                    "write the tenant `{name}` as `{meant}`"
+                )));
+            }
         }
         let mut partitions = Vec::new();
         for name in view.tenants.iter().map(|demand| &demand.name) {

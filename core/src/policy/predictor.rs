@@ -12,10 +12,13 @@ pub trait Predictor {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Placement<'a> {
+    /// With the whole device to itself and no mechanism: what speeds are relative to.
+    Unpartitioned,
     /// In a partition, while the rest of the device idles. This is the cheapest to predict.
     Alone(&'a Partition),
     /// In a partition, while the rest of the device runs the worst neighbors that the scenario
-    /// names. The result is the worst that was seen, which is no bound.
+    /// names. The result is the worst that was seen, which is no bound. The neighbors keep off its SMs
+    /// and colors where the mechanism can, so ask [`Self::Among`] for a plan that shares them.
     BesideWorst(&'a Partition),
     /// In its partition of a plan, while every other tenant is busy in its own.
     Among(&'a Plan),

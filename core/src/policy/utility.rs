@@ -44,7 +44,15 @@ fn best_seats(
     let start: Vec<Size> = sides.iter().map(Share::size).collect();
     let mut best = BTreeMap::from([(start, (0.0, Vec::new()))]);
     for (tenant, demand) in view.tenants.iter().enumerate() {
-        let curves = Curves::of(view, model, tenant, sides)?;
+        let no_room = || {
+            Infeasible(format!(
+                "{} has too few SMs or colors to give `{}` its own on one side, with {} of memory, \
+                 after the tenants before it",
+                view.layout.name, demand.name, demand.memory
+            ))
+        };
+        let least = sides[0].colors_to_hold(view, demand).ok_or_else(no_room)?;
+        let curves = Curves::of(view, model, tenant, &sides[0], least)?;
         let seats: Vec<(Seat, f64)> = (sides.iter())
             .filter_map(|side| Some((side, side.colors_to_hold(view, demand)?)))
             .flat_map(|(side, least)| {
@@ -70,11 +78,7 @@ fn best_seats(
             }
         }
         if next.is_empty() {
-            return Err(Infeasible(format!(
-                "{} has too few SMs or colors to give `{}` its own, with the memory that it \
-                 needs, after the tenants before it",
-                view.layout.name, demand.name
-            )));
+            return Err(no_room());
         }
         best = next;
     }
@@ -93,30 +97,25 @@ impl Curves {
         view: &View<'_>,
         model: &dyn Predictor,
         tenant: usize,
-        sides: &[Share],
+        side: &Share,
+        least_colors: usize,
     ) -> Result<Self, Infeasible> {
-        let time = |share: &Share| -> Result<f64, Infeasible> {
-            let predicted = model.runtime(tenant, Placement::Alone(&share.partition(view)))?;
-            Ok(predicted.mean.0.max(1) as f64)
+        let on_device = model.runtime(tenant, Placement::Unpartitioned)?.mean.0 as f64;
+        let speed = |size: Size| -> Result<f64, Infeasible> {
+            let partition = side.clone().take(size).partition(view);
+            let predicted = model.runtime(tenant, Placement::Alone(&partition))?;
+            Ok(on_device / predicted.mean.0.max(1) as f64)
         };
-        let mut device = Share::default();
-        sides.iter().for_each(|side| device.absorb(side.clone()));
-        let on_device = time(&device)?;
-        let side = sides[0].size();
-        let curve = |most: usize, size: &dyn Fn(usize) -> Size| {
-            let doubling = std::iter::successors(Some(1), |count| Some(count * 2));
+        let curve = |least: usize, most: usize, size: &dyn Fn(usize) -> Size| {
+            let doubling = std::iter::successors(Some(least.max(1)), |count| Some(count * 2));
             (doubling.take_while(|&count| count < most).chain([most]))
-                .map(|count| {
-                    Ok((
-                        count,
-                        on_device / time(&sides[0].clone().take(size(count)))?,
-                    ))
-                })
+                .map(|count| Ok((count, speed(size(count))?)))
                 .collect::<Result<Vec<_>, Infeasible>>()
         };
+        let all = side.size();
         Ok(Self {
-            by_sms: curve(side.sms, &|sms| Size { sms, ..side })?,
-            by_colors: curve(side.colors, &|colors| Size { colors, ..side })?,
+            by_sms: curve(1, all.sms, &|sms| Size { sms, ..all })?,
+            by_colors: curve(least_colors, all.colors, &|colors| Size { colors, ..all })?,
         })
     }
 

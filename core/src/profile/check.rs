@@ -96,6 +96,15 @@ fn host(Profile { host, .. }: &Profile) -> Checked {
     ] {
         within(key, time, Nanos(shortest)..=longest)?;
     }
+    for (key, time) in [
+        ("host.move_ns", host.move_ns),
+        ("host.first_move_ns", host.first_move_ns),
+        ("host.reload_ns", host.reload_ns),
+        ("host.handover_ns", host.handover_ns),
+        ("host.restart_ns", host.restart_ns),
+    ] {
+        within(key, time, Nanos(0)..=Nanos::millis(600_000))?;
+    }
     within("host.launch_reads", host.launch_reads, 0..=256)?;
     within("host.kernel_reads", host.kernel_reads, 0..=256)
 }

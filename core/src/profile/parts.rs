@@ -35,6 +35,12 @@ pub struct HostProfile {
     /// That pause, the first time that it has those SMs and that budget.
     #[serde(default = "HostProfile::h100_first_move")]
     pub first_move_ns: Nanos,
+    /// That pause, if it gets a budget and never had one, or the reverse: it loads its kernels anew.
+    #[serde(default = "HostProfile::h100_reload")]
+    pub reload_ns: Nanos,
+    /// What telling tenants to move, and hearing back, adds to each round of a change.
+    #[serde(default = "HostProfile::h100_handover")]
+    pub handover_ns: Nanos,
     /// The pause of all tenants for a plan that changes colors or MPS percentages.
     #[serde(default = "HostProfile::h100_restart")]
     pub restart_ns: Nanos,
@@ -43,15 +49,23 @@ pub struct HostProfile {
 /// For a profile that lacks these keys.
 impl HostProfile {
     fn h100_move() -> Nanos {
-        Nanos::micros(100)
+        Nanos::micros(40)
     }
 
     fn h100_first_move() -> Nanos {
-        Nanos::millis(20)
+        Nanos::millis(2)
+    }
+
+    fn h100_reload() -> Nanos {
+        Nanos::millis(110)
+    }
+
+    fn h100_handover() -> Nanos {
+        Nanos::micros(300)
     }
 
     fn h100_restart() -> Nanos {
-        Nanos::millis(2000)
+        Nanos::millis(900)
     }
 }
 

@@ -27,7 +27,8 @@ const COLUMNS: [Column; 9] = [
 ];
 
 const LEGEND: &str = "\
-beside worst  a job's 99th percentile while the rest of the GPU runs the worst neighbors; no bound
+beside worst  a job's 99th percentile while the rest of the GPU runs the worst neighbors, or
+              beside the tenants that share its SMs or colors if that is longer; no bound
 would miss    the share of the tenant's jobs that would be late if each took that long, with queueing
 ";
 
@@ -141,8 +142,7 @@ fn show(
             chip_map(&model.gauge.device.layout, &plan, mechanism)
         ))?;
     }
-    let partitions = plan.partitions().iter().enumerate();
-    let lines = partitions.map(|(tenant, partition)| line(&cast, &model, tenant, partition));
+    let lines = (0..cast.jobs.len()).map(|tenant| line(&cast, &model, &plan, tenant));
     print(format_args!(
         "{}\n",
         aligned(&COLUMNS, lines.collect::<Result<_>>()?)
@@ -153,15 +153,22 @@ fn show(
 fn line(
     cast: &Cast,
     model: &Model<'_>,
+    plan: &Plan,
     tenant: usize,
-    partition: &Partition,
 ) -> Result<[String; COLUMNS.len()]> {
     let (demand, layout) = (&cast.demands[tenant], &model.gauge.device.layout);
+    let partition = &plan.partitions()[tenant];
     let alone = model.runtime(tenant, Placement::Alone(partition))?.mean;
-    let worst = demand
-        .deadline
-        .map(|_| model.runtime(tenant, Placement::BesideWorst(partition)));
-    let worst = worst.transpose()?.map(|it| it.p99);
+    let mut worst = None;
+    if demand.deadline.is_some() {
+        let shared = shares(plan, tenant, model.mechanism).then_some(Placement::Among(plan));
+        for placement in shared
+            .into_iter()
+            .chain([Placement::BesideWorst(partition)])
+        {
+            worst = worst.max(Some(model.runtime(tenant, placement)?.p99));
+        }
+    }
     let micros =
         |time: Option<Nanos>| time.map_or("-".into(), |it| format!("{:.0}", it.as_micros()));
     let sms = match model.mechanism {
@@ -181,6 +188,16 @@ fn line(
             format!("{:.1}%", 100.0 * demand.missed(it))
         }),
     ])
+}
+
+/// Whether another tenant is given some of its SMs or colors, where the worst neighbors are not.
+fn shares(plan: &Plan, tenant: usize, mechanism: Mechanism) -> bool {
+    let own = &plan.partitions()[tenant];
+    let overlaps = |other: &&Partition| {
+        !own.sms.intersection(&other.sms).is_empty()
+            || (mechanism.colors_memory() && !own.colors.intersection(&other.colors).is_empty())
+    };
+    plan.partitions().iter().filter(overlaps).count() > 1
 }
 
 fn letter(tenant: usize) -> char {

@@ -7,8 +7,8 @@ use fgpu_core::{BackendError, Infeasible, Nanos, Plan, Policy, TenantSpec, View}
 use serde_json::{Value, json};
 
 use super::cast::Cast;
-use super::gauge::{Gauge, Leave};
-use super::model::Model;
+use super::gauge::Gauge;
+use super::model::{Answer, Model};
 use super::play::Play;
 use crate::device::Device;
 use crate::manifest::{Manifest, PolicySpec, Scenario};
@@ -47,9 +47,7 @@ impl Measurable for Baseline<'_> {
         stop: &AtomicBool,
         _: Option<&mut Timeline>,
     ) -> Result<Option<Nanos>, BackendError> {
-        Ok(Some(
-            self.gauge.baseline(self.job, Leave::ToRun(stop))?.mean,
-        ))
+        Ok(Some(self.gauge.baseline(self.job, stop)?.mean))
     }
 
     fn is_whole(&self, runtime: &Nanos, _: &Rules) -> bool {
@@ -100,7 +98,7 @@ impl<'a> Trial<'a> {
         &self,
         cast: &Cast,
         model: &Model<'_>,
-    ) -> Result<(Box<dyn Policy>, Result<Plan, Infeasible>), BackendError> {
+    ) -> Result<(Box<dyn Policy>, Answer), BackendError> {
         let (device, mut policy) = (self.gauge.device, new_policy(self.spec())?);
         let view = View::new(&device.layout, model.mechanism, &cast.demands);
         let plan = model.ask(&mut *policy, &view, model)?;

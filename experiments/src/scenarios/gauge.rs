@@ -24,15 +24,6 @@ const SIM_RULES: Rules = Rules {
 
 pub type Timed = std::result::Result<Prediction, BackendError>;
 
-/// How a [`Gauge`] may come by a runtime.
-#[derive(Clone, Copy)]
-pub enum Leave<'a> {
-    /// It may run jobs, until this is set.
-    ToRun(&'a AtomicBool),
-    /// A scenario is using the card.
-    KnownOnly,
-}
-
 pub struct Gauge<'a> {
     pub device: &'a Device,
     /// In place of the device's backend.
@@ -83,10 +74,10 @@ impl<'a> Gauge<'a> {
     }
 
     /// With the whole GPU and no partitioning.
-    pub fn baseline(&self, job: &TenantSpec, leave: Leave<'_>) -> Timed {
+    pub fn baseline(&self, job: &TenantSpec, stop: &AtomicBool) -> Timed {
         let layout = self.backend().layout();
         let whole = Partition::new(layout.all_sms(), layout.all_colors(), layout.memory);
-        self.time(Mechanism::TimeSlice, vec![(job, whole)], leave)
+        self.time(Mechanism::TimeSlice, vec![(job, whole)], stop)
     }
 
     pub fn alone(
@@ -94,25 +85,20 @@ impl<'a> Gauge<'a> {
         mechanism: Mechanism,
         job: &TenantSpec,
         partition: &Partition,
-        leave: Leave<'_>,
+        stop: &AtomicBool,
     ) -> Timed {
-        let layout = &self.device.layout;
-        let is_whole =
-            (&partition.sms, &partition.colors) == (&layout.all_sms(), &layout.all_colors());
-        if is_whole && partition.budget.is_none() {
-            return self.baseline(job, leave);
-        }
-        self.time(mechanism, vec![(job, self.first_alike(partition))], leave)
+        self.time(mechanism, vec![(job, self.first_alike(partition))], stop)
     }
 
-    /// On each side, `neighbor` has all the SMs and colors that `partition` leaves.
+    /// On each side, `neighbor` has all the SMs and colors that `partition` leaves. Where the
+    /// mechanism sets no limits, or `partition` has all SMs, there is one for each of the `others`.
     pub fn beside(
         &self,
         mechanism: Mechanism,
         job: &TenantSpec,
         partition: &Partition,
-        neighbor: &TenantSpec,
-        leave: Leave<'_>,
+        (neighbor, others): (&TenantSpec, usize),
+        stop: &AtomicBool,
     ) -> Timed {
         let (layout, own) = (self.backend().layout(), self.first_alike(partition));
         let rest = |side| {
@@ -133,12 +119,12 @@ impl<'a> Gauge<'a> {
             rest.confinement = own.confinement;
             (!rest.sms.is_empty() && !rest.colors.is_empty()).then_some((neighbor, rest))
         };
-        let neighbors = Vec::from_iter((0..layout.side_count()).filter_map(rest));
-        self.time(
-            mechanism,
-            once((job, own)).chain(neighbors).collect(),
-            leave,
-        )
+        let mut neighbors = Vec::from_iter((0..layout.side_count()).filter_map(rest));
+        if !mechanism.confines_sms() && (mechanism != Mechanism::MpsQos || neighbors.is_empty()) {
+            let whole = Partition::new(layout.all_sms(), layout.all_colors(), Bytes(0));
+            neighbors = vec![(neighbor, whole); others.max(1)];
+        }
+        self.time(mechanism, once((job, own)).chain(neighbors).collect(), stop)
     }
 
     /// The first of `company` beside the others.
@@ -146,7 +132,7 @@ impl<'a> Gauge<'a> {
         &self,
         mechanism: Mechanism,
         company: &[(&TenantSpec, &Partition)],
-        leave: Leave<'_>,
+        stop: &AtomicBool,
     ) -> Timed {
         let (theirs, ours) = (&self.device.layout, self.backend().layout());
         let translated = |&(job, partition): &(_, &Partition)| {
@@ -164,7 +150,7 @@ impl<'a> Gauge<'a> {
                 .collect();
             (job, partition)
         };
-        self.time(mechanism, company.iter().map(translated).collect(), leave)
+        self.time(mechanism, company.iter().map(translated).collect(), stop)
     }
 
     /// To the simulator, GPCs of one size and colors are alike within a side. So the first of them
@@ -187,10 +173,13 @@ impl<'a> Gauge<'a> {
         &self,
         mechanism: Mechanism,
         company: Vec<(&TenantSpec, Partition)>,
-        leave: Leave<'_>,
+        stop: &AtomicBool,
     ) -> Timed {
         let (backend, count) = (self.backend(), company.len() as u64);
         let layout = backend.layout();
+        let footprint = |job: &TenantSpec| job.workload.program().footprint();
+        let spare =
+            (layout.memory.0).saturating_sub(company.iter().map(|it| footprint(it.0).0).sum());
         let (mut tenants, mut partitions) = (Vec::new(), Vec::new());
         for (index, (job, mut partition)) in company.into_iter().enumerate() {
             let arrivals = if index == 0 {
@@ -206,7 +195,7 @@ impl<'a> Gauge<'a> {
             // A limit changes no runtime, so the given one must not keep equal questions apart.
             let own_colors =
                 layout.memory.0 / layout.color_count() as u64 * partition.colors.len() as u64;
-            partition.memory_limit = Bytes(own_colors.min(layout.memory.0 / count));
+            partition.memory_limit = Bytes(own_colors.min(footprint(job).0 + spare / count));
             partition.paused = false;
             partitions.push(partition);
         }
@@ -218,12 +207,6 @@ impl<'a> Gauge<'a> {
                 &partitions
             )
         );
-        let Leave::ToRun(stop) = leave else {
-            let unknown =
-                "while a scenario runs on the card, only the predictions from before it are known";
-            return (self.known.known(&key))
-                .unwrap_or(Err(BackendError::Unsupported(unknown.into())));
-        };
         self.known.get(key, || {
             let plan = Plan::new(layout, partitions, Sharing::most_under(mechanism));
             let plan = &plan.map_err(|cause| BackendError::Unsupported(cause.to_string()))?;

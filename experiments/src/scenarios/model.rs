@@ -1,6 +1,7 @@
 //! The predictor that a policy gets.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 
 use fgpu_analysis::Label;
@@ -9,8 +10,11 @@ use fgpu_core::{
     Predictor, TenantSpec, View,
 };
 
-use super::gauge::{Gauge, Leave, Timed};
+use super::gauge::{Gauge, Timed};
 use crate::manifest::Manifest;
+
+/// A policy's plan, or its reason.
+pub type Answer = Result<Plan, Infeasible>;
 
 /// Predictions for the tenants of one cast under one mechanism.
 pub struct Model<'a> {
@@ -18,7 +22,9 @@ pub struct Model<'a> {
     pub mechanism: Mechanism,
     jobs: &'a [TenantSpec],
     neighbors: Vec<&'a TenantSpec>,
-    leave: Cell<Leave<'a>>,
+    stop: &'a AtomicBool,
+    answers: RefCell<HashMap<String, Timed>>,
+    takes_new_questions: Cell<bool>,
     /// A policy makes a refusal of any error, but a failure is no result.
     failure: OnceCell<BackendError>,
 }
@@ -39,16 +45,17 @@ impl<'a> Model<'a> {
                 .iter()
                 .map(|name| &manifest.workloads[name])
                 .collect(),
-            leave: Cell::new(Leave::ToRun(stop)),
+            stop,
+            answers: RefCell::default(),
+            takes_new_questions: Cell::new(true),
             failure: OnceCell::new(),
         }
     }
 
-    /// A card cannot time other jobs while it runs a scenario.
+    /// While a card runs a scenario it cannot time other jobs, nor can its clock wait for a simulation.
     pub fn begin_run(&self) {
-        if self.gauge.backend().kind() == BackendKind::Cuda {
-            self.leave.set(Leave::KnownOnly);
-        }
+        let is_simulated = self.gauge.device.backend.kind() == BackendKind::Sim;
+        self.takes_new_questions.set(is_simulated);
     }
 
     /// The checked plan of `policy`, or its reason. It predicts with `predictor`, which is this
@@ -58,7 +65,7 @@ impl<'a> Model<'a> {
         policy: &mut dyn Policy,
         view: &View<'_>,
         predictor: &dyn Predictor,
-    ) -> Result<Result<Plan, Infeasible>, BackendError> {
+    ) -> Result<Answer, BackendError> {
         let plan = policy.plan(view, predictor);
         match self.failure.get() {
             Some(failure) => Err(failure.clone()),
@@ -68,7 +75,7 @@ impl<'a> Model<'a> {
     }
 
     fn predict(&self, tenant: usize, placement: Placement<'_>) -> Timed {
-        let (mechanism, leave) = (self.mechanism, self.leave.get());
+        let (mechanism, stop) = (self.mechanism, self.stop);
         let unsupported = |what: String| BackendError::Unsupported(what);
         let no_tenant = || unsupported(format!("there is no tenant number {tenant}"));
         let job = self.jobs.get(tenant).ok_or_else(no_tenant)?;
@@ -78,15 +85,21 @@ impl<'a> Model<'a> {
                 .map_err(|it| unsupported(it.to_string()))
         };
         match placement {
+            Placement::Unpartitioned => self.gauge.baseline(job, stop),
             Placement::Alone(partition) => {
                 on_device(vec![partition.clone()])?;
-                self.gauge.alone(mechanism, job, partition, leave)
+                self.gauge.alone(mechanism, job, partition, stop)
             }
             Placement::BesideWorst(partition) => {
                 on_device(vec![partition.clone()])?;
                 let beside = |neighbor: &&_| {
-                    self.gauge
-                        .beside(mechanism, job, partition, neighbor, leave)
+                    self.gauge.beside(
+                        mechanism,
+                        job,
+                        partition,
+                        (*neighbor, self.jobs.len() - 1),
+                        stop,
+                    )
                 };
                 let each = self
                     .neighbors
@@ -102,7 +115,7 @@ impl<'a> Model<'a> {
                     .filter(|(other, (_, partition))| *other != tenant && !partition.paused)
                     .map(|(_, other)| other);
                 let company = Vec::from_iter([(job, own)].into_iter().chain(others));
-                self.gauge.among(mechanism, &company, leave)
+                self.gauge.among(mechanism, &company, stop)
             }
             other => Err(unsupported(format!("nothing predicts {other:?}"))),
         }
@@ -111,7 +124,18 @@ impl<'a> Model<'a> {
 
 impl Predictor for Model<'_> {
     fn runtime(&self, tenant: usize, placement: Placement<'_>) -> Timed {
+        let question = format!("{tenant} {placement:?}");
+        if let Some(answer) = self.answers.borrow().get(&question) {
+            return answer.clone();
+        }
+        if !self.takes_new_questions.get() {
+            let cause = "while a card runs a scenario, a policy can only ask what it asked before";
+            return Err(BackendError::Unsupported(cause.into()));
+        }
         let predicted = self.predict(tenant, placement);
+        self.answers
+            .borrow_mut()
+            .insert(question, predicted.clone());
         if let Err(failure @ BackendError::Failed(_)) = &predicted {
             self.failure.get_or_init(|| failure.clone());
         }

@@ -166,15 +166,20 @@ impl<'a> Log<'a> {
         }
     }
 
+    /// A job that runs back to back is released when the one before it ends.
+    fn release(&self, tenant: usize, job: usize) -> Option<Nanos> {
+        let (role, jobs) = (&self.cast.roles[tenant], &self.jobs[tenant]);
+        match (self.releases(tenant), job.checked_sub(1)) {
+            (Some(releases), _) => releases.get(job).copied(),
+            (None, None) => Some(role.join),
+            (None, Some(last)) => Some(jobs.get(last)?.end)
+                .filter(|&end| end < role.leave.unwrap_or(self.cast.duration)),
+        }
+    }
+
     /// Whether a job from within the scenario's duration has yet to end.
     fn has_backlog(&self) -> bool {
-        (0..self.jobs.len()).any(|tenant| match self.releases(tenant) {
-            Some(releases) => self.jobs[tenant].len() < releases.len(),
-            None => {
-                self.cast.roles[tenant].leave.is_none()
-                    && self.last_end(tenant) < self.cast.duration
-            }
-        })
+        (0..self.jobs.len()).any(|tenant| self.release(tenant, self.jobs[tenant].len()).is_some())
     }
 
     fn last_end(&self, tenant: usize) -> Nanos {
@@ -208,7 +213,7 @@ impl<'a> Log<'a> {
             status.idle_for = self.now - self.last_end(tenant);
         }
         let response = |job: usize| Interval {
-            start: releases.map_or(jobs[job].start, |releases| releases[job]),
+            start: self.release(tenant, job).unwrap_or(jobs[job].start),
             end: jobs[job].end,
         };
         status.finished = (self.told[tenant]..jobs.len()).map(response).collect();
@@ -217,15 +222,12 @@ impl<'a> Log<'a> {
 
     /// The releases within the scenario's duration, and those of their jobs that ended.
     fn record_of(&self, tenant: usize) -> (Vec<Nanos>, Vec<Interval>) {
-        let mut jobs = self.jobs[tenant].clone();
-        let releases = self.releases(tenant).map(Vec::from).unwrap_or_else(|| {
-            jobs.retain(|job| job.start < self.cast.duration);
-            let role = &self.cast.roles[tenant];
-            // The job after the last that ended was due then, unless the tenant's time was over.
-            let due = self.last_end(tenant).max(role.join);
-            let unfinished = (due < role.leave.unwrap_or(self.cast.duration)).then_some(due);
-            jobs.iter().map(|job| job.start).chain(unfinished).collect()
-        });
+        let mut releases = Vec::from_iter((0..).map_while(|job| self.release(tenant, job)));
+        let jobs = Vec::from_iter(self.jobs[tenant].iter().copied().take(releases.len()));
+        // One that leaves in the moment between two jobs, or during a move, launches no more.
+        if self.releases(tenant).is_none() && self.cast.roles[tenant].leave.is_some() {
+            releases.truncate(jobs.len());
+        }
         (releases, jobs)
     }
 }

@@ -251,3 +251,40 @@ fn task_sets_are_screened_and_a_sample_is_simulated() {
             .contains("need `--backend sim`")
     );
 }
+
+#[test]
+fn plan_counts_a_tenant_that_shares_the_colors() {
+    let worst = |colors: &str| {
+        let manual = format!(
+            "[policy.manual]\nsms = {{ camera = '0-9', batch = '10-19' }}\n\
+             colors = {{ camera = '0', batch = '{colors}' }}\n[workload.va]"
+        );
+        let manifest = SCENARIO
+            .replace("\"equal\"", "\"manual\"")
+            .replace("[workload.va]", &manual);
+        let output = Folder::with(manifest.replace("16384", "262144"))
+            .succeeds("plan m.toml --policy manual");
+        let line = output
+            .stdout
+            .lines()
+            .find(|line| line.starts_with("A "))
+            .unwrap();
+        line.split_whitespace()
+            .rev()
+            .nth(2)
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    };
+    assert!(worst("0") > 1.3 * worst("1"));
+}
+
+#[test]
+fn a_job_that_is_under_way_when_its_tenant_leaves_is_waited_for() {
+    let folder = Folder::with(SCENARIO.replace("2 ms", "100 us"));
+    folder.edit("m.toml", "period = \"100 us\"", "leave = \"99 us\"");
+    folder.edit("m.toml", "\"batch\"", "\"batch\"\nleave = \"1 us\"");
+    let camera = &run(&folder, "").1[0];
+    assert_eq!((camera.missed, camera.unfinished), (Some(0), 0));
+    assert!(camera.jobs as f64 * camera.mean_runtime_us.unwrap() >= 99.0);
+}

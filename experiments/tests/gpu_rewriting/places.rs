@@ -155,6 +155,7 @@ pub fn tenants_follow_a_change_of_plan() {
         };
         let home = plan(&|_| {});
         let lent = plan(&|it| (it[0].sms, it[1].paused) = (layout.all_sms(), true));
+        let paused = plan(&|it| it[1].paused = true);
         let paced = plan(&|it| it[0].budget = Some(Bandwidth::gb_per_s(200)));
         let shrink = |it: &mut [Partition]| it[0].sms = it[0].sms.iter().take(8).collect();
         let shrunk = plan(&shrink);
@@ -192,6 +193,7 @@ pub fn tenants_follow_a_change_of_plan() {
             ("move", &lent),
             ("move", &home),
         ];
+        steps.extend([("pause", &paused), ("resume", &home)].repeat(3));
         steps.extend([
             ("first budget", &paced),
             ("move", &home),
@@ -200,21 +202,20 @@ pub fn tenants_follow_a_change_of_plan() {
         ]);
         for (name, plan) in steps {
             let start = observe(&mut *run, now + Nanos::millis(30));
+            let began = std::time::Instant::now();
             run.change(plan).unwrap();
+            let took = began.elapsed();
             now = observe(&mut *run, start);
-            changes.push((name, start, now));
+            changes.push((name, start, now, took));
         }
         observe(&mut *run, now.max(Nanos::millis(JOBS)) + Nanos::millis(300));
         assert_eq!(run.finish().unwrap(), OutputCheck::Correct);
-        for (name, start, end) in changes {
+        for (name, start, end, took) in changes {
             let near = jobs[0]
                 .windows(2)
                 .filter(|it| it[1].end > start && it[0].start < end);
             let pause = near.map(|it| it[1].start - it[0].end).max().unwrap();
-            println!(
-                "{confinement}, {name}: took {}, the tenant paused for {pause}",
-                end - start
-            );
+            println!("{confinement}, {name}: took {took:?}, the first tenant paused for {pause}");
         }
         assert_eq!(jobs[1].len() as u64, JOBS, "no job is lost or run twice");
         assert!(

@@ -152,7 +152,11 @@ impl Broker {
         tenants: &[TenantSpec],
         moves: &[(usize, Partition)],
     ) -> Result<Vec<TenantActivity>> {
-        for (tenant, partition) in moves.iter().filter(|(_, to)| !to.paused) {
+        // Only a budget changes the kernels.
+        for (tenant, partition) in moves
+            .iter()
+            .filter(|(_, to)| !to.paused && to.budget.is_some())
+        {
             if !self
                 .team
                 .as_ref()

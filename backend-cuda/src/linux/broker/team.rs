@@ -18,7 +18,7 @@ use crate::linux::card::Card;
 use crate::linux::mps::Control;
 use crate::linux::protocol::{Request, now};
 
-/// Scheduled tenants are all ready by this time after the first is started.
+/// A scheduled tenant gets this long to start, and longer to read a long list of releases.
 const LEAD: Nanos = Nanos::millis(100);
 
 pub struct Team {
@@ -98,8 +98,16 @@ impl Team {
     /// Starts the saturating tenants and then the others. Returns the zero of their clock, which is
     /// `origin` if the run has begun before.
     pub fn start(&mut self, tenants: &[TenantSpec], origin: Option<Nanos>) -> Result<Nanos> {
-        let is_scheduled = tenants.iter().any(|it| it.arrivals.is_scheduled());
-        let origin = origin.unwrap_or_else(|| now() + if is_scheduled { LEAD } else { Nanos(0) });
+        let lead = |tenant: &TenantSpec| match &tenant.arrivals {
+            Arrivals::At(releases) => LEAD + Nanos::micros(5 * releases.len() as u64),
+            Arrivals::During(_) => LEAD,
+            Arrivals::BackToBack | Arrivals::Saturating => Nanos(0),
+        };
+        let lead: Nanos = tenants.iter().map(lead).sum();
+        let (is_timed, origin) = (
+            origin.is_none() && lead > Nanos(0),
+            origin.unwrap_or(now() + lead),
+        );
         let mut order: Vec<usize> = (0..tenants.len()).collect();
         order.sort_by_key(|&index| tenants[index].arrivals != Arrivals::Saturating);
         for index in order {
@@ -110,6 +118,10 @@ impl Team {
             })?;
             self.members[index].reply::<()>()?;
         }
+        ensure!(
+            !is_timed || now() < origin,
+            "the tenants took over {lead} to start, which would count as late jobs; the host may be busy"
+        );
         Ok(origin)
     }
 

@@ -1,5 +1,6 @@
 //! One run of a tenant. A second thread answers the broker, so that polls never delay a job.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -47,7 +48,9 @@ pub fn run(
             session.stopped.store(true, Relaxed);
             answered
         });
-        let ran = jobs(&session);
+        // The other thread may be waiting for a move, so it must hear of a panic too.
+        let ran = catch_unwind(AssertUnwindSafe(|| jobs(&session)));
+        let ran = ran.unwrap_or_else(|_| Err(anyhow::anyhow!("it panicked")));
         if let Err(error) = &ran {
             *session.report() = Err(format!("{error:#}"));
         }

@@ -134,7 +134,7 @@ proptest! {
         for (name, demand) in ('a'..).zip(&mut demands) {
             demand.name = name.into();
         }
-        let model = Roofline { tenants: costs, slowdown };
+        let model = Roofline { tenants: costs, slowdown, footprint: Bytes(0) };
         let start = View::new(&layout, mechanism, &demands);
         for kind in PolicyRegistry::default().kinds() {
             let params = if kind.name() == "manual" { tables(&start) } else { Params::new() };
@@ -168,7 +168,7 @@ proptest! {
             deadline: is_critical.then(|| Nanos::millis(10)),
             ..Demand::new("modest")
         });
-        let model = Roofline { tenants: vec![(100, 100); 2], slowdown: 50 };
+        let model = Roofline { tenants: vec![(100, 100); 2], slowdown: 50, footprint: Bytes(0) };
         let view = View::new(&layout, Mechanism::SmColor, &demands);
         for name in ["utility", "deadline", "feedback"] {
             let mut policy = PolicyRegistry::default().find(name).unwrap().build(&Params::new()).unwrap();

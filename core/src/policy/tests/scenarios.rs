@@ -10,15 +10,24 @@ pub(super) struct Roofline {
     pub tenants: Vec<(u64, u64)>,
     /// In percent, beside the worst neighbors.
     pub slowdown: u64,
+    /// Of every tenant.
+    pub footprint: Bytes,
 }
 
 impl Predictor for Roofline {
     fn runtime(&self, tenant: usize, placement: Placement<'_>) -> Result<Prediction, BackendError> {
+        let whole = Partition::new((0..128).collect(), (0..8).collect(), Bytes(0));
         let (partition, percent) = match placement {
+            Placement::Unpartitioned => (&whole, 100),
             Placement::Alone(partition) => (partition, 100),
             Placement::BesideWorst(partition) => (partition, 100 + self.slowdown),
             Placement::Among(plan) => (&plan.partitions()[tenant], 100),
         };
+        if let Placement::Alone(partition) = placement
+            && partition.memory_limit < self.footprint
+        {
+            return Err(BackendError::Unsupported("it does not fit".into()));
+        }
         let (compute, memory) = self.tenants[tenant];
         let time = (compute * 1000 / partition.sms.len() as u64)
             .max(memory * 1000 / partition.colors.len() as u64);
@@ -31,7 +40,11 @@ const STREAMS: (u64, u64) = (0, 1000);
 
 fn model(tenants: &[(u64, u64)], slowdown: u64) -> Roofline {
     let tenants = tenants.to_vec();
-    Roofline { tenants, slowdown }
+    Roofline {
+        tenants,
+        slowdown,
+        footprint: Bytes(0),
+    }
 }
 
 fn policy(kind: &str, params: Value) -> Result<Box<dyn Policy>, ParamError> {
@@ -125,6 +138,21 @@ fn memory_takes_colors_that_speed_would_not() {
 }
 
 #[test]
+fn nothing_is_predicted_where_a_tenant_does_not_fit() {
+    let footprint = Bytes(chip().memory.0 / 8 + 1);
+    let mut demands = tenants(&[2000, 0]);
+    demands.iter_mut().for_each(|it| it.memory = footprint);
+    let model = Roofline {
+        footprint,
+        ..model(&[COMPUTES; 2], 0)
+    };
+    for kind in ["utility", "deadline", "feedback"] {
+        let plan = planned(kind, json!({}), &demands, &model);
+        assert!(plan.starts_with("64/"), "{kind}: {plan}");
+    }
+}
+
+#[test]
 fn utility_pairs_a_tenant_that_computes_with_one_that_streams() {
     let model = model(&[COMPUTES, COMPUTES, STREAMS, STREAMS], 0);
     let plan = planned("utility", json!({}), &tenants(&[0; 4]), &model);
@@ -142,6 +170,8 @@ fn manual_follows_its_tables_and_names_what_they_lack() {
     assert_eq!(manual(whole), "16/0 64/4-7@90");
     assert!(manual(json!({ "sms": sms })).contains("`a` needs an entry in `colors`"));
     assert!(manual(json!({ "sms": { "c": "0-1" } })).contains("tenant"));
+    let misspelt = json!({ "sms": sms, "colors": colors, "budgets": { "B": "90 GB/s" } });
+    assert_eq!(manual(misspelt), "write the tenant `B` as `b`");
     assert!(policy("manual", json!({ "percent": { "a": 101 } })).is_err());
     assert!(policy("deadline", json!({ "margn": 1 })).is_err());
 }
@@ -175,10 +205,14 @@ struct Followed {
 
 impl Followed {
     fn new(deadline: u64) -> Self {
+        Self::with(deadline, &[COMPUTES, STREAMS, COMPUTES])
+    }
+
+    fn with(deadline: u64, costs: &[(u64, u64)]) -> Self {
         let mut policy = policy("feedback", json!({})).unwrap();
         let (layout, demands) = (chip(), tenants(&[deadline, 0, 0]));
         let view = View::new(&layout, Mechanism::SmColor, &demands);
-        let plan = policy.plan(&view, &model(&[COMPUTES; 3], 0)).unwrap();
+        let plan = policy.plan(&view, &model(costs, 0)).unwrap();
         Self {
             policy,
             demands,
@@ -238,9 +272,16 @@ fn feedback_lends_sms_only_if_they_come_back_in_time() {
 }
 
 #[test]
+fn feedback_lends_across_the_chip_to_a_tenant_that_gains_more() {
+    let mut run = Followed::with(10_000, &[COMPUTES, COMPUTES, STREAMS]);
+    assert_eq!(run.at(5, idle(5)), "16/0z 80/4-7 48/1-3");
+}
+
+#[test]
 fn feedback_helps_a_late_tenant_step_by_step_and_withdraws_in_calm() {
     let mut run = Followed::new(2000);
     let mut late_at = |millis: u64, released: u64| {
+        run.at(millis - 4, idle(0));
         let (start, end) = (Nanos::millis(released), Nanos::millis(millis));
         run.at(
             millis,
@@ -251,10 +292,10 @@ fn feedback_helps_a_late_tenant_step_by_step_and_withdraws_in_calm() {
         )
     };
     assert_eq!(late_at(10, 0), "32/0 64/4-7 32/1-3");
-    assert_eq!(late_at(15, 9), "32/0 64/4-7 32/1-3");
-    assert_eq!(late_at(20, 11), "48/0 64/4-7 16/1-3");
-    assert_eq!(late_at(30, 21), "48/0 64/4-7@400 16/1-3@400");
-    assert_eq!(late_at(40, 31), "48/0 64/4-7@200 16/1-3@200");
+    assert_eq!(late_at(15, 10), "32/0 64/4-7 32/1-3");
+    assert_eq!(late_at(20, 12), "48/0 64/4-7 16/1-3");
+    assert_eq!(late_at(30, 26), "48/0 64/4-7@400 16/1-3@400");
+    assert_eq!(late_at(40, 36), "48/0 64/4-7@200 16/1-3@200");
     assert_eq!(run.at(239, idle(0)), "48/0 64/4-7@200 16/1-3@200");
     assert_eq!(run.at(240, idle(0)), "48/0 64/4-7@400 16/1-3@400");
     assert_eq!(run.at(440, idle(0)), "48/0 64/4-7 16/1-3");

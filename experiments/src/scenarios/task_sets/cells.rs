@@ -15,7 +15,6 @@ use crate::runner::{CellName, Measurable};
 use crate::sampling::Rules;
 use crate::scenarios::cast::Cast;
 use crate::scenarios::cells::{new_policy, specs};
-use crate::scenarios::gauge::Leave;
 use crate::scenarios::model::Model;
 use crate::scenarios::play::Play;
 use crate::timeline::Timeline;
@@ -103,7 +102,7 @@ impl Measurable for Screening<'_> {
             if stop.load(Ordering::Relaxed) {
                 return Ok(None);
             }
-            let cast = self.family.cast(set, Leave::ToRun(stop))?;
+            let cast = self.family.cast(set, stop)?;
             let screened = self.family.screen(self.policy, &cast, stop)?;
             verdicts.push(screened.is_some_and(|(_, accepted)| accepted));
         }
@@ -149,10 +148,7 @@ impl Measurable for FullRun<'_> {
         stop: &AtomicBool,
         _: Option<&mut Timeline>,
     ) -> Result<Option<Option<usize>>, BackendError> {
-        let (manifest, cast) = (
-            self.family.manifest,
-            &self.family.cast(self.set, Leave::ToRun(stop))?,
-        );
+        let (manifest, cast) = (self.family.manifest, &self.family.cast(self.set, stop)?);
         let Some((plan, _)) = self.family.screen(self.policy, cast, stop)? else {
             return Ok(Some(None));
         };

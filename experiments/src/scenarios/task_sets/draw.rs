@@ -1,15 +1,20 @@
 //! The random sets of a family. Each follows from the manifest's seed and its number.
 
+use std::sync::atomic::AtomicBool;
+
 use fgpu_core::{Arrivals, BackendError, Demand, Nanos, Seed};
 
 use super::Family;
 use crate::manifest::uniform;
 use crate::scenarios::cast::{Cast, Role};
-use crate::scenarios::gauge::Leave;
 
-/// A set is simulated for this many of its shortest periods. All tenants release a job at the
-/// start, where they meet most.
+/// A set is simulated for at least this many of its shortest periods. All tenants release a job at
+/// the start, where they meet most.
 const PERIODS: u64 = 3;
+/// The others keep releasing jobs until each tenant's first deadline, or until its first job has had
+/// this many times what an equal share of the GPU would take.
+const PATIENCE: u64 = 2;
+const MOST_PERIODS: u64 = 1000;
 /// A share of the utilization can be so small that its period would overflow.
 const LONGEST_PERIOD: Nanos = Nanos::millis(1_000_000);
 
@@ -44,22 +49,25 @@ impl Family<'_> {
 
     /// A tenant's utilization is its runtime alone on the whole GPU over its period, which is also
     /// its deadline.
-    pub fn cast(&self, set: usize, leave: Leave<'_>) -> Result<Cast, BackendError> {
+    pub fn cast(&self, set: usize, stop: &AtomicBool) -> Result<Cast, BackendError> {
         let (seed, pool) = (Seed(self.seed().at(set as u64)), &self.spec.workloads);
         let (count, utilization) = self.point(set);
-        let mut tenants = Vec::new();
+        let (mut tenants, mut longest_job) = (Vec::new(), 0);
         for (index, share) in (0..).zip(split(utilization, count, seed.derive("shares"))) {
             let workload =
                 &pool[(uniform(seed.derive("workloads"), index) * pool.len() as f64) as usize];
             let baseline = self
                 .gauge
-                .baseline(&self.manifest.workloads[workload], leave)?
+                .baseline(&self.manifest.workloads[workload], stop)?
                 .mean;
             let period = Nanos((baseline.0 as f64 / share) as u64);
+            longest_job = longest_job.max(period.0.min(PATIENCE * count as u64 * baseline.0));
             tenants.push((workload, period.clamp(Nanos(1), LONGEST_PERIOD)));
         }
         let shortest = tenants.iter().map(|it| it.1.0).min().unwrap_or(1);
-        let mut cast = Cast::new(Nanos(PERIODS * shortest));
+        let mut cast = Cast::new(Nanos(
+            longest_job.clamp(PERIODS * shortest, MOST_PERIODS * shortest),
+        ));
         for (workload, period) in tenants {
             let releases = (0..cast.duration.0).step_by(period.0 as usize).map(Nanos);
             let mut demand = Demand::new(workload.as_str());
