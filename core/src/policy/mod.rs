@@ -6,6 +6,7 @@ mod demand;
 mod equal;
 mod feedback;
 mod gpcs;
+mod loans;
 mod manual;
 mod pool;
 mod predictor;

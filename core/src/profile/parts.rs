@@ -49,7 +49,7 @@ pub struct HostProfile {
 /// For a profile that lacks these keys.
 impl HostProfile {
     fn h100_move() -> Nanos {
-        Nanos::micros(40)
+        Nanos::micros(10)
     }
 
     fn h100_first_move() -> Nanos {
@@ -57,15 +57,15 @@ impl HostProfile {
     }
 
     fn h100_reload() -> Nanos {
-        Nanos::millis(110)
+        Nanos::millis(100)
     }
 
     fn h100_handover() -> Nanos {
-        Nanos::micros(300)
+        Nanos::micros(220)
     }
 
     fn h100_restart() -> Nanos {
-        Nanos::millis(900)
+        Nanos::millis(680)
     }
 }
 

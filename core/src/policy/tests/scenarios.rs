@@ -205,12 +205,15 @@ struct Followed {
 
 impl Followed {
     fn new(deadline: u64) -> Self {
-        Self::with(deadline, &[COMPUTES, STREAMS, COMPUTES])
+        Self::with(deadline, &[COMPUTES, STREAMS, COMPUTES], 2)
     }
 
-    fn with(deadline: u64, costs: &[(u64, u64)]) -> Self {
+    /// `weight` is the second tenant's.
+    fn with(deadline: u64, costs: &[(u64, u64)], weight: u8) -> Self {
         let mut policy = policy("feedback", json!({})).unwrap();
-        let (layout, demands) = (chip(), tenants(&[deadline, 0, 0]));
+        let (layout, mut demands) = (chip(), tenants(&[deadline, 0, 0]));
+        demands[0].arrivals = Arrivals::At(vec![Nanos(0), Nanos::millis(100)]);
+        demands[1].weight = weight;
         let view = View::new(&layout, Mechanism::SmColor, &demands);
         let plan = policy.plan(&view, &model(costs, 0)).unwrap();
         Self {
@@ -272,9 +275,13 @@ fn feedback_lends_sms_only_if_they_come_back_in_time() {
 }
 
 #[test]
-fn feedback_lends_across_the_chip_to_a_tenant_that_gains_more() {
-    let mut run = Followed::with(10_000, &[COMPUTES, COMPUTES, STREAMS]);
-    assert_eq!(run.at(5, idle(5)), "16/0z 80/4-7 48/1-3");
+fn feedback_seats_and_lends_for_the_most_throughput() {
+    // With three colors, the last tenant could hardly use the loan. With four, it can.
+    let mut traded = Followed::with(10_000, &[COMPUTES, STREAMS, (16_000, 900)], 1);
+    assert_eq!(traded.at(5, idle(5)), "16/0z 48/1-3 80/4-7");
+    // Here the colors on the far side can feed more SMs, and those on the near side cannot.
+    let mut far = Followed::with(10_000, &[COMPUTES, (16_000, 800), (4800, 300)], 1);
+    assert_eq!(far.at(5, idle(5)), "16/0z 80/4-7 48/1-3");
 }
 
 #[test]
