@@ -1,12 +1,11 @@
-//! A cell's identity, and what was measured in it.
+//! A cell's identity.
 
 use std::fmt;
 
-use fgpu_core::{BackendKind, Causes, ClockReading, Granted, Mechanism, Nanos, OutputCheck};
+use fgpu_core::{BackendKind, Mechanism};
 use serde::{Deserialize, Serialize};
 
 use crate::Label;
-use crate::tables::round;
 
 /// One way to share one device.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -121,54 +120,4 @@ pub struct Listed {
     pub id: CellId,
     /// The part of the device that is due to the measured tenant.
     pub share: f64,
-}
-
-/// The raw result of one cell.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Measurement {
-    /// The runtimes of the measured jobs, in the order of time. There is at least one.
-    #[serde(rename = "samples_ns")]
-    pub samples: Vec<Nanos>,
-    /// Jobs that are no samples because an interferer was not proven to run throughout them.
-    pub discarded: usize,
-    /// What each interferer got done meanwhile.
-    pub neighbors: Vec<NeighborWork>,
-    /// What the backend enforced.
-    pub granted: Granted,
-    /// What is known of the outputs.
-    pub outputs: OutputCheck,
-    /// The lowest SM clock after the warm-up, and whether it was ever held down.
-    pub clock: Option<ClockReading>,
-    /// What the measured tenant's requests met from the first sample on, if the backend can tell.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub causes: Option<Causes>,
-}
-
-impl Measurement {
-    /// The mean of the samples, in microseconds.
-    pub fn mean_us(&self) -> f64 {
-        self.samples.iter().copied().sum::<Nanos>().as_micros() / self.samples.len() as f64
-    }
-
-    /// The slowdown against `idle`, as tables hold it.
-    pub(crate) fn slowdown_pct(&self, idle: &Self) -> f64 {
-        round((self.mean_us() / idle.mean_us() - 1.0) * 100.0, 3)
-    }
-}
-
-/// Whole jobs of one interferer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct NeighborWork {
-    /// How many.
-    pub jobs: usize,
-    /// Their runtimes together.
-    #[serde(rename = "time_ns")]
-    pub time: Nanos,
-}
-
-impl NeighborWork {
-    /// The mean runtime of a job, in microseconds.
-    pub fn mean_us(self) -> f64 {
-        self.time.as_micros() / self.jobs as f64
-    }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// The longest name that a user may give.
 const MAX_BYTES: usize = 40;
-/// The longest mechanism with its suffixes. With three names, it still fits in a file's name.
+/// The longest name with its suffixes or axes.
 const MAX_COMPOUND_BYTES: usize = 96;
 const BUDGET_UNIT: &str = "GBps";
 
@@ -54,6 +54,26 @@ impl Label {
         Some(Self(rest.into()))
     }
 
+    /// This name at one value of an axis, unless that gets too long. Neither part has a space.
+    pub fn on_axis(&self, key: &str, value: &str) -> Option<Self> {
+        format!("{self} {key}={value}").try_into().ok()
+    }
+
+    /// The name as the manifest has it, without what [`Self::on_axis`] added.
+    #[must_use]
+    pub fn base(&self) -> Self {
+        let head = self
+            .0
+            .split_once('=')
+            .and_then(|(head, _)| head.rsplit_once(' '));
+        head.map_or_else(|| self.clone(), |(base, _)| Self(base.into()))
+    }
+
+    /// The key and the value of each axis that it lies on.
+    pub fn axes(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.split(' ').filter_map(|word| word.split_once('='))
+    }
+
     /// Whether this is [`Label::idle`].
     pub fn is_idle(&self) -> bool {
         self.0 == "idle"
@@ -69,7 +89,7 @@ impl TryFrom<String> for Label {
     type Error = BadLabel;
 
     fn try_from(text: String) -> Result<Self, BadLabel> {
-        let is_allowed = |c: char| c.is_alphanumeric() || " -_.+".contains(c);
+        let is_allowed = |c: char| c.is_alphanumeric() || " -_.+=".contains(c);
         if text.starts_with(char::is_alphanumeric)
             && text.chars().all(is_allowed)
             && text.len() <= MAX_COMPOUND_BYTES
@@ -85,7 +105,7 @@ impl FromStr for Label {
     type Err = BadLabel;
 
     fn from_str(text: &str) -> Result<Self, BadLabel> {
-        if text.len() > MAX_BYTES {
+        if text.len() > MAX_BYTES || text.contains('=') {
             return Err(BadLabel(text.into()));
         }
         text.to_owned().try_into()
@@ -109,12 +129,29 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_name_on_axes_comes_apart_again() {
+        let base: Label = "my va".parse().unwrap();
+        let varied = base
+            .on_axis("n", "4")
+            .unwrap()
+            .on_axis("l2.size", "2MiB")
+            .unwrap();
+        assert_eq!((varied.base(), base.base()), (base.clone(), base));
+        assert_eq!(
+            Vec::from_iter(varied.axes()),
+            [("n", "4"), ("l2.size", "2MiB")]
+        );
+    }
+
+    #[test]
     fn paths_markup_and_formulas_are_no_labels() {
         for good in ["read-l2", "Tesla V100", "größe_1.5+"] {
             assert_eq!(good.parse::<Label>().unwrap().as_str(), good);
         }
         let long = "x".repeat(41);
-        for bad in ["", "..", "a/b", "a\\b", "=1+1", "-2", "a<b", "a\nb", &long] {
+        for bad in [
+            "", "..", "a/b", "a\\b", "=1+1", "a b=1", "-2", "a<b", "a\nb", &long,
+        ] {
             assert!(bad.parse::<Label>().is_err(), "{bad:?}");
         }
     }

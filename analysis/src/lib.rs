@@ -4,23 +4,29 @@ mod causes;
 mod cell;
 #[doc(hidden)]
 pub mod comparison;
+mod distributions;
 mod label;
+mod measurement;
 mod microbenchmarks;
 mod overview;
 mod rows;
 mod scenarios;
+mod statistics;
 mod tables;
 mod text;
 
 pub use causes::CauseRow;
-pub use cell::{CellId, Listed, Measurement, NeighborWork, Setting};
+pub use cell::{CellId, Listed, Setting};
+pub use distributions::{ResponseRow, RuntimeRow};
 pub use label::{BadLabel, Label};
+pub use measurement::{Measurement, NeighborWork};
 pub use microbenchmarks::{ColorPairRow, Microbenchmarks, RowConflictRow, SharedResourceRow};
 pub use overview::{Overview, Summary};
-pub use rows::{CellRow, Row, TableError, VariationRow};
+pub use rows::{CellRow, PartitionRow, Row, TableError, VariationRow};
 pub use scenarios::{AcceptanceRow, PolicyRow, Scenarios, TenantRow};
 #[doc(hidden)]
 pub use scenarios::{Played, ScenarioId, TenantTrace, Trace};
+pub use statistics::Estimate;
 pub use tables::Tables;
 #[doc(hidden)]
 pub use text::{Column, aligned};

@@ -65,6 +65,8 @@ pub struct ColorPairRow {
     pub slowdown_pct: f64,
     pub discarded: usize,
     pub throttled: Option<bool>,
+    #[serde(default)]
+    pub foreign_process: Option<bool>,
 }
 
 impl Row for RowConflictRow {
@@ -80,7 +82,9 @@ impl Row for SharedResourceRow {
 impl Row for ColorPairRow {
     const FILE: &str = "color-matrix.csv";
     const HEADER: &str = "backend,device,workload,interferer,color,side,interferer_color,\
-                          interferer_side,samples,mean_us,idle_us,slowdown_pct,discarded,throttled";
+                          interferer_side,samples,mean_us,idle_us,slowdown_pct,discarded,throttled,\
+                          foreign_process";
+    const OPTIONAL: &[&str] = &["foreign_process"];
 }
 
 impl RowConflictRow {
@@ -118,9 +122,10 @@ impl ColorPairRow {
             samples: cell.samples.len(),
             mean_us: round(cell.mean_us(), 3),
             idle_us: round(idle.mean_us(), 3),
-            slowdown_pct: cell.slowdown_pct(idle),
+            slowdown_pct: cell.slowdown_pct(idle, id.setting.backend).value,
             discarded: cell.discarded,
             throttled: cell.clock.map(|clock| clock.throttled),
+            foreign_process: cell.foreign_process.max(idle.foreign_process),
         }
     }
 

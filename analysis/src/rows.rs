@@ -1,10 +1,10 @@
-//! The rows of the two CSV tables. Scripts depend on the columns: add new ones at the end.
+//! The rows of a sweep's CSV tables. Scripts depend on the columns: add new ones at the end.
 
-use fgpu_core::{BackendKind, Coloring, Confinement, OutputCheck, Submission};
+use fgpu_core::{BackendKind, ColorSet, Coloring, Confinement, OutputCheck, SmSet, Submission};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Label, Setting};
+use crate::{Estimate, Label, Setting};
 
 /// A row of `cells.csv`; `docs/results.md` defines the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +47,65 @@ pub struct CellRow {
     pub least_kept_pct: Option<f64>,
     #[serde(default)]
     pub sampled: bool,
+    #[serde(default = "one")]
+    pub repeats: usize,
+    #[serde(default, deserialize_with = "finite_if_any")]
+    pub mean_low_us: Option<f64>,
+    #[serde(default, deserialize_with = "finite_if_any")]
+    pub mean_high_us: Option<f64>,
+    #[serde(default, deserialize_with = "finite_if_any")]
+    pub normalized_low: Option<f64>,
+    #[serde(default, deserialize_with = "finite_if_any")]
+    pub normalized_high: Option<f64>,
+    #[serde(default, deserialize_with = "finite_if_any")]
+    pub slowdown_low_pct: Option<f64>,
+    #[serde(default, deserialize_with = "finite_if_any")]
+    pub slowdown_high_pct: Option<f64>,
+    #[serde(default)]
+    pub foreign_process: Option<bool>,
+}
+
+fn one() -> usize {
+    1
+}
+
+impl CellRow {
+    /// The mean runtime in microseconds.
+    pub fn mean(&self) -> Estimate {
+        Estimate::between(self.mean_us, self.mean_low_us, self.mean_high_us)
+    }
+
+    /// The normalized runtime.
+    pub fn normalized(&self) -> Estimate {
+        Estimate::between(
+            self.normalized_runtime,
+            self.normalized_low,
+            self.normalized_high,
+        )
+    }
+
+    /// The slowdown in percent.
+    pub fn slowdown(&self) -> Estimate {
+        Estimate::between(
+            self.slowdown_pct,
+            self.slowdown_low_pct,
+            self.slowdown_high_pct,
+        )
+    }
+}
+
+/// A row of `partitions.csv`: what one partition of a setting got. The first is the measured one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct PartitionRow {
+    pub backend: BackendKind,
+    pub device: Label,
+    pub partitions: usize,
+    pub mechanism: Label,
+    pub partition: usize,
+    pub sms: SmSet,
+    pub colors: Option<ColorSet>,
 }
 
 /// A row of `variation.csv`; `docs/results.md` defines the columns.
@@ -164,7 +223,20 @@ row!(
     "share",
     "budget_gb_per_s",
     "least_kept_pct",
-    "sampled"
+    "sampled",
+    "repeats",
+    "mean_low_us",
+    "mean_high_us",
+    "normalized_low",
+    "normalized_high",
+    "slowdown_low_pct",
+    "slowdown_high_pct",
+    "foreign_process"
+);
+row!(
+    PartitionRow,
+    "partitions.csv",
+    "backend,device,partitions,mechanism,partition,sms,colors"
 );
 row!(
     VariationRow,

@@ -1,12 +1,13 @@
 //! From raw measurements to tables.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fgpu_core::{Bandwidth, ColorSet};
 use statrs::statistics::{Data, Max, OrderStatistics, Statistics};
 
 use crate::{
-    CauseRow, CellId, CellRow, Listed, Measurement, Microbenchmarks, Scenarios, VariationRow,
+    CauseRow, CellId, CellRow, Listed, Measurement, Microbenchmarks, PartitionRow, RuntimeRow,
+    Scenarios, Setting, VariationRow,
 };
 
 /// All that is kept of a run besides its raw samples.
@@ -18,6 +19,10 @@ pub struct Tables {
     pub variation: Vec<VariationRow>,
     /// One row for each cell whose backend told why it took as long.
     pub causes: Vec<CauseRow>,
+    /// Points of each cell's distribution, rising.
+    pub runtimes: Vec<RuntimeRow>,
+    /// One row for each partition of each setting that fixes SMs.
+    pub partitions: Vec<PartitionRow>,
     /// The tables of other kinds of cells.
     pub microbenchmarks: Microbenchmarks,
     /// The tables of policies.
@@ -40,11 +45,19 @@ impl Tables {
             }
             tables.cells.extend(rows);
         }
-        let causes = listed.iter().filter_map(|Listed { id, .. }| {
-            let causes = measured.get(&id.measured_as())?.causes.as_ref()?;
-            Some(CauseRow::new(id, causes))
-        });
-        tables.causes.extend(causes);
+        let mut mapped = HashSet::new();
+        for Listed { id, .. } in listed {
+            let Some(cell) = measured.get(&id.measured_as()) else {
+                continue;
+            };
+            (tables.causes).extend(cell.causes.iter().map(|it| CauseRow::new(id, it)));
+            tables
+                .runtimes
+                .extend(RuntimeRow::all_of(id, &cell.samples));
+            if mapped.insert(&id.setting) {
+                tables.partitions.extend(partition_rows(&id.setting, cell));
+            }
+        }
         tables
     }
 }
@@ -65,7 +78,10 @@ fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<
     }
     let micros: Vec<f64> = cell.samples.iter().map(|time| time.as_micros()).collect();
     let mut micros = Data::new(micros);
-    let fair_runtime = baseline.mean_us() / share;
+    let backend = id.setting.backend;
+    let mean = cell.mean(backend).map(|mean| round(mean, 3));
+    let normalized = (cell.over(baseline, backend)).map(|ratio| round(ratio * share, 4));
+    let slowdown = cell.slowdown_pct(idle, backend);
     let budget = cell
         .granted
         .partitions
@@ -73,20 +89,20 @@ fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<
         .find_map(|grant| grant.budget);
     let grant = cell.granted.partitions.first();
     Some(CellRow {
-        backend: id.setting.backend,
+        backend,
         device: id.setting.device.clone(),
         partitions: id.setting.partitions,
         mechanism: id.setting.mechanism.clone(),
         workload: id.workload.clone(),
         interferer: id.interferer.clone(),
         samples: cell.samples.len(),
-        mean_us: round(cell.mean_us(), 3),
+        mean_us: mean.value,
         p50_us: round(micros.median(), 3),
         p99_us: round(micros.percentile(99), 3),
         max_us: round(micros.max(), 3),
         baseline_us: round(baseline.mean_us(), 3),
-        normalized_runtime: round(cell.mean_us() / fair_runtime, 4),
-        slowdown_pct: cell.slowdown_pct(idle),
+        normalized_runtime: normalized.value,
+        slowdown_pct: slowdown.value,
         confinement: cell.granted.confinement,
         coloring: cell.granted.coloring,
         submission: cell.granted.submission,
@@ -102,6 +118,30 @@ fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<
         budget_gb_per_s: budget.map(Bandwidth::as_gb_per_s),
         least_kept_pct: least_kept.map(|kept| round(kept * 100.0, 2)),
         sampled: cell.granted.sampled,
+        repeats: cell.repeats(),
+        mean_low_us: mean.low(),
+        mean_high_us: mean.high(),
+        normalized_low: normalized.low(),
+        normalized_high: normalized.high(),
+        slowdown_low_pct: slowdown.low(),
+        slowdown_high_pct: slowdown.high(),
+        foreign_process: (cell.foreign_process.max(idle.foreign_process))
+            .max(baseline.foreign_process),
+    })
+}
+
+fn partition_rows(setting: &Setting, cell: &Measurement) -> impl Iterator<Item = PartitionRow> {
+    let grants = cell.granted.partitions.iter().enumerate();
+    grants.filter_map(|(partition, grant)| {
+        Some(PartitionRow {
+            backend: setting.backend,
+            device: setting.device.clone(),
+            partitions: setting.partitions,
+            mechanism: setting.mechanism.clone(),
+            partition,
+            sms: grant.sms.clone()?,
+            colors: grant.colors.clone(),
+        })
     })
 }
 

@@ -41,7 +41,9 @@ fn measurement(samples: &[u64], neighbors: &[u64]) -> Measurement {
         },
         outputs: OutputCheck::Correct,
         clock: None,
+        foreign_process: None,
         causes: None,
+        repeat_starts: Vec::new(),
     }
 }
 

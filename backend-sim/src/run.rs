@@ -71,6 +71,7 @@ impl Run for Simulation<'_> {
             now: span.end,
             tenants: gpu.tenants().iter_mut().map(|t| t.report(span)).collect(),
             clock: None,
+            foreign_process: None,
         })
     }
 

@@ -174,6 +174,8 @@ pub struct Observed {
     pub tenants: Vec<TenantActivity>,
     /// The card's clock, where it can change and can be read.
     pub clock: Option<ClockReading>,
+    /// Whether someone else's process is on the card, where that can be seen.
+    pub foreign_process: Option<bool>,
 }
 
 /// What one tenant did, in the order of time.
@@ -215,6 +217,17 @@ pub struct ClockReading {
     pub sm_mhz: u32,
     /// Whether power or heat was holding it down.
     pub throttled: bool,
+}
+
+impl ClockReading {
+    /// The lower clock of those that were read, throttled if either was.
+    #[doc(hidden)]
+    pub fn worse(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+        a.into_iter().chain(b).reduce(|a, b| Self {
+            sm_mhz: a.sm_mhz.min(b.sm_mhz),
+            throttled: a.throttled || b.throttled,
+        })
+    }
 }
 
 /// What is known of the tenants' outputs after a run.

@@ -61,3 +61,24 @@ impl Resource {
         Self::Reply,
     ];
 }
+
+impl Causes {
+    /// Adds the counts and times of `more`, but not its kernels.
+    pub fn add(&mut self, more: &Self) {
+        self.requests += more.requests;
+        self.sectors += more.sectors;
+        self.loads += more.loads;
+        self.l2_hits += more.l2_hits;
+        self.dram_accesses += more.dram_accesses;
+        self.row_conflicts += more.row_conflicts;
+        self.tlb_misses += more.tlb_misses;
+        let tenants = self.evicted_by.len().max(more.evicted_by.len());
+        self.evicted_by.resize(tenants, 0);
+        for (total, lines) in self.evicted_by.iter_mut().zip(&more.evicted_by) {
+            *total += lines;
+        }
+        for (&resource, &time) in &more.queued {
+            *self.queued.entry(resource).or_default() += time;
+        }
+    }
+}

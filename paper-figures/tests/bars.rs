@@ -22,7 +22,7 @@ fn tables(
             for (index, interferer) in (0..).zip(["idle"].iter().chain(interferers)) {
                 let runtime = 0.5 + f64::from(index) * rise;
                 cells += &format!(
-                    "\n{id},{interferer},1,1,1,1,1,1,{runtime},0,,,graph,,,1,0,correct,,,,0.5,,,false"
+                    "\n{id},{interferer},1,1,1,1,1,1,{runtime},0,,,graph,,,1,0,correct,,,,0.5,,,false,1,,,,,,,"
                 );
             }
             variation += &format!("\n{id},{most},va,0.5,1");

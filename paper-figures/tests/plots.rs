@@ -16,7 +16,7 @@ fn budgeted(interferers: &[&str], budgets: &[u32]) -> Tables {
     let line = |mechanism: &str, interferer: &str, slowdown: usize, paced: &str| {
         format!(
             "cuda,card,4,{mechanism},chase,{interferer},1,1,1,1,1,1,1,{slowdown},,,graph,,,1,0,\
-             correct,,,,0.25,{paced},false"
+             correct,,,,0.25,{paced},false,1,,,,,,,"
         )
     };
     let mut lines = vec![line("sm", "idle", 0, ",")];
@@ -49,7 +49,7 @@ fn microbenchmarks(backend: &str, size: u64, step: u64) -> Tables {
         (0..size).map(move |other| {
             let (sides, slowdown) = ([own % 2, other % 2], (own + other) * step);
             format!(
-                "{backend},card,a,b,{own},{},{other},{},1,1,1,{slowdown},0,",
+                "{backend},card,a,b,{own},{},{other},{},1,1,1,{slowdown},0,,",
                 sides[0], sides[1]
             )
         })

@@ -14,6 +14,8 @@ pub struct Scenarios {
     pub policies: Vec<PolicyRow>,
     /// One row for each tenant under each policy that had a plan.
     pub tenants: Vec<TenantRow>,
+    /// Points of each tenant's distribution, rising.
+    pub responses: Vec<crate::ResponseRow>,
     /// One row for each policy, number of tenants and utilization.
     pub acceptance: Vec<AcceptanceRow>,
 }

@@ -29,13 +29,16 @@ pub struct PolicyRow {
     pub throttled: Option<bool>,
     pub sampled: Option<bool>,
     pub refusal: Option<String>,
+    #[serde(default)]
+    pub foreign_process: Option<bool>,
 }
 
 impl Row for PolicyRow {
     const FILE: &str = "policies.csv";
     const HEADER: &str = "backend,device,scenario,policy,mechanism,worst_missed_pct,\
         best_effort_throughput,weighted_speedup,fairness,changes,median_change_us,max_change_us,\
-        outputs,throttled,sampled,refusal";
+        outputs,throttled,sampled,refusal,foreign_process";
+    const OPTIONAL: &[&str] = &["foreign_process"];
 }
 
 /// A row of `tenants.csv`; `docs/scenarios.md` defines the columns.

@@ -4,8 +4,9 @@ use fgpu_core::{BackendKind, Grant, Interval, Mechanism, Nanos, OutputCheck};
 use serde::{Deserialize, Serialize};
 
 use super::{PolicyRow, Scenarios, TenantRow};
-use crate::Label;
+use crate::statistics::nearest_rank;
 use crate::tables::round;
+use crate::{Label, ResponseRow};
 
 /// A scenario under one policy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +42,9 @@ pub struct Trace {
     pub outputs: OutputCheck,
     /// Whether power or heat ever held the clock down, if that was read.
     pub throttled: Option<bool>,
+    /// Whether someone else's process was ever on the card, if that can be seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub foreign_process: Option<bool>,
     /// Whether runtimes come from samples of the work.
     pub sampled: bool,
 }
@@ -97,7 +101,7 @@ impl TenantTrace {
         let unfinished = jobs.saturating_sub(self.jobs.len());
         // Without the unfinished jobs, which are the slowest, any percentile would flatter.
         let responses = Vec::from_iter(self.responses().filter(|_| unfinished == 0));
-        let [p50, p99, max] = percentiles(responses, [50, 99, 100]);
+        let [p50, p99, max] = percentiles(responses, [50.0, 99.0, 100.0]);
         let in_time = self.jobs.iter().filter(|job| job.end <= duration).count() as f64;
         TenantRow {
             backend: id.backend,
@@ -128,12 +132,9 @@ impl TenantTrace {
 }
 
 /// By nearest rank, in microseconds.
-fn percentiles<const N: usize>(mut times: Vec<Nanos>, percents: [usize; N]) -> [Option<f64>; N] {
+fn percentiles<const N: usize>(mut times: Vec<Nanos>, percents: [f64; N]) -> [Option<f64>; N] {
     times.sort_unstable();
-    percents.map(|percent| {
-        let rank = (times.len() * percent).div_ceil(100);
-        Some(times[rank.checked_sub(1)?].as_micros())
-    })
+    percents.map(|percent| nearest_rank(&times, percent).map(Nanos::as_micros))
 }
 
 impl Scenarios {
@@ -164,7 +165,7 @@ impl Scenarios {
         let best_effort = rows.iter().filter(|row| row.deadline_us.is_none());
         let best_effort = best_effort.map(|row| row.throughput).reduce(|a, b| a + b);
         let changes = trace.iter().flat_map(|trace| &trace.changes);
-        let [median, max] = percentiles(changes.map(|it| it.duration()).collect(), [50, 100]);
+        let [median, max] = percentiles(changes.map(|it| it.duration()).collect(), [50.0, 100.0]);
         self.policies.push(PolicyRow {
             backend: id.backend,
             device: id.device.clone(),
@@ -185,7 +186,12 @@ impl Scenarios {
             throttled: trace.and_then(|trace| trace.throttled),
             sampled: trace.map(|trace| trace.sampled),
             refusal,
+            foreign_process: trace.and_then(|trace| trace.foreign_process),
         });
+        for (it, _) in tenants() {
+            let (responses, released) = (it.responses().collect(), it.releases.len());
+            (self.responses).extend(ResponseRow::all_of(id, &it.name, responses, released));
+        }
         self.tenants.extend(rows);
     }
 }
@@ -255,6 +261,7 @@ mod tests {
             changes: Vec::new(),
             outputs: OutputCheck::NotComputed,
             throttled: None,
+            foreign_process: None,
             sampled: false,
         }))
     }

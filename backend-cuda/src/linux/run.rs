@@ -83,6 +83,7 @@ impl<'a> CudaRun<'a> {
                 now,
                 tenants: run.unreported.iter_mut().map(std::mem::take).collect(),
                 clock: monitor.and_then(|monitor| monitor.clock().ok()),
+                foreign_process: None,
             });
         }
     }

@@ -80,6 +80,7 @@ impl<'a> Scenario<'a> {
             now: self.now,
             tenants: self.seats.iter_mut().map(report).collect(),
             clock: None,
+            foreign_process: None,
         })
     }
 

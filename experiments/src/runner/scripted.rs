@@ -142,6 +142,7 @@ impl Run for ScriptedRun<'_> {
             }
         };
         Ok(Observed {
+            foreign_process: None,
             now: until,
             tenants: self.tenants.iter().map(activity).collect(),
             clock: Some(ClockReading {

@@ -17,29 +17,11 @@ impl CauseTally {
             return;
         };
         for (_, step) in self.undecided.drain(..).filter(|&(end, _)| end > start) {
-            add(self.total.get_or_insert_default(), &step);
+            self.total.get_or_insert_default().add(&step);
         }
     }
 
     pub fn total(self) -> Option<Causes> {
         self.total
-    }
-}
-
-fn add(total: &mut Causes, step: &Causes) {
-    total.requests += step.requests;
-    total.sectors += step.sectors;
-    total.loads += step.loads;
-    total.l2_hits += step.l2_hits;
-    total.dram_accesses += step.dram_accesses;
-    total.row_conflicts += step.row_conflicts;
-    total.tlb_misses += step.tlb_misses;
-    let tenants = total.evicted_by.len().max(step.evicted_by.len());
-    total.evicted_by.resize(tenants, 0);
-    for (total, lines) in total.evicted_by.iter_mut().zip(&step.evicted_by) {
-        *total += lines;
-    }
-    for (&resource, &time) in &step.queued {
-        *total.queued.entry(resource).or_default() += time;
     }
 }

@@ -28,6 +28,7 @@ pub struct Sampler {
     discarded: usize,
     neighbors: Vec<Neighbor>,
     clock: Option<ClockReading>,
+    foreign_process: Option<bool>,
     causes: CauseTally,
 }
 
@@ -47,6 +48,7 @@ impl Sampler {
             discarded: 0,
             neighbors: vec![Neighbor::default(); tenants - 1],
             clock: None,
+            foreign_process: None,
             causes: CauseTally::default(),
         }
     }
@@ -67,10 +69,8 @@ impl Sampler {
             self.neighbors
                 .iter_mut()
                 .for_each(|n| n.count_jobs_from(window.start));
-            self.clock = [self.clock, observed.clock]
-                .into_iter()
-                .flatten()
-                .reduce(worst);
+            self.clock = ClockReading::worse(self.clock, observed.clock);
+            self.foreign_process = self.foreign_process.max(observed.foreign_process);
         }
     }
 
@@ -141,15 +141,10 @@ impl Sampler {
             granted,
             outputs,
             clock: self.clock,
+            foreign_process: self.foreign_process,
             causes: self.causes.total(),
+            repeat_starts: Vec::new(),
         }
-    }
-}
-
-fn worst(a: ClockReading, b: ClockReading) -> ClockReading {
-    ClockReading {
-        sm_mhz: a.sm_mhz.min(b.sm_mhz),
-        throttled: a.throttled || b.throttled,
     }
 }
 

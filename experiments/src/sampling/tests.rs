@@ -156,6 +156,7 @@ fn the_clock_is_the_worst_one_after_the_warm_up() {
         let clock = Some(ClockReading { sm_mhz, throttled });
         sampler.observe(Observed {
             clock,
+            foreign_process: None,
             ..observed(&[(start, start + 1)], &[])
         });
     }

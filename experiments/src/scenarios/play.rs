@@ -95,6 +95,7 @@ impl Play<'_> {
             changes,
             outputs: run.finish()?,
             throttled: log.throttled,
+            foreign_process: log.foreign_process,
             sampled: granted.sampled,
         }))
     }
@@ -122,6 +123,7 @@ struct Log<'a> {
     /// By tenant, how many of them the policy has been told of.
     told: Vec<usize>,
     throttled: Option<bool>,
+    foreign_process: Option<bool>,
 }
 
 impl<'a> Log<'a> {
@@ -133,6 +135,7 @@ impl<'a> Log<'a> {
             jobs: vec![Vec::new(); count],
             told: vec![0; count],
             throttled: None,
+            foreign_process: None,
         }
     }
 
@@ -141,6 +144,7 @@ impl<'a> Log<'a> {
         self.throttled = self
             .throttled
             .max(observed.clock.map(|clock| clock.throttled));
+        self.foreign_process = self.foreign_process.max(observed.foreign_process);
         for ((jobs, activity), role) in self
             .jobs
             .iter_mut()

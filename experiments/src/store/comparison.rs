@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use fgpu_analysis::Row;
 use fgpu_analysis::comparison::{Comparison, CurveErrorRow, ErrorRow};
 
-use super::{create_dir, read_table, remove_if_any, write, write_figure};
+use super::figures::write_figure;
+use super::{create_dir, read_table, remove_if_any, write};
 use crate::error::{Error, Result};
 
 const SCATTER: [&str; 2] = ["comparison.svg", "comparison.png"];

@@ -2,6 +2,8 @@
 
 mod cells;
 mod comparison;
+mod figures;
+mod inputs;
 mod profile;
 mod record;
 
@@ -10,18 +12,19 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use fgpu_analysis::{
-    AcceptanceRow, CauseRow, CellRow, ColorPairRow, Microbenchmarks, PolicyRow, Row,
-    RowConflictRow, Scenarios, SharedResourceRow, Tables, TenantRow, VariationRow,
+    AcceptanceRow, CauseRow, CellRow, ColorPairRow, Microbenchmarks, PartitionRow, PolicyRow,
+    ResponseRow, Row, RowConflictRow, RuntimeRow, Scenarios, SharedResourceRow, Tables, TenantRow,
+    VariationRow,
 };
 use fgpu_core::Bytes;
-use fgpu_figures::Figure;
 
 use crate::error::{Error, Result};
 use crate::source::Source;
 pub use cells::CellStore;
 pub use comparison::ComparisonDir;
+pub use inputs::Inputs;
 pub use profile::check_profile_path;
-pub use record::{Build, Failure, Header, Inputs, Record, sha256};
+pub use record::{Build, Failure, Header, Record, sha256};
 
 /// The version of `run.json` and of a cell's file.
 const FORMAT: u32 = 1;
@@ -30,8 +33,13 @@ const MAX_FILE: Bytes = Bytes::mib(256);
 const RECORD: &str = "run.json";
 const CELLS: &str = "cells";
 const FIGURES: &str = "figures";
+const REPORT: &str = "report.html";
 const TIMELINES: &str = "timelines";
-const OUR_NAMES: [&str; 12] = [
+const OUR_NAMES: [&str; 16] = [
+    REPORT,
+    RuntimeRow::FILE,
+    PartitionRow::FILE,
+    ResponseRow::FILE,
     CELLS,
     FIGURES,
     TIMELINES,
@@ -115,6 +123,9 @@ impl ResultDir {
         self.write_table(&tables.cells)?;
         self.write_table(&tables.variation)?;
         self.write_table_if_any(&tables.causes)?;
+        self.write_table_if_any(&tables.runtimes)?;
+        self.write_table_if_any(&tables.partitions)?;
+        self.write_table_if_any(&tables.scenarios.responses)?;
         self.write_table_if_any(&tables.microbenchmarks.row_conflicts)?;
         self.write_table_if_any(&tables.microbenchmarks.shared_resources)?;
         self.write_table_if_any(&tables.microbenchmarks.color_matrix)?;
@@ -150,6 +161,8 @@ impl ResultDir {
             cells: self.table()?,
             variation: self.table()?,
             causes: self.table_if_any()?,
+            runtimes: self.table_if_any()?,
+            partitions: self.table_if_any()?,
             microbenchmarks: Microbenchmarks {
                 row_conflicts: self.table_if_any()?,
                 shared_resources: self.table_if_any()?,
@@ -158,6 +171,7 @@ impl ResultDir {
             scenarios: Scenarios {
                 policies: self.table_if_any()?,
                 tenants: self.table_if_any()?,
+                responses: self.table_if_any()?,
                 acceptance: self.table_if_any()?,
             },
         })
@@ -187,27 +201,6 @@ impl ResultDir {
         }
     }
 
-    /// Writes `figure` in each format, and returns where.
-    pub fn write_figure(&self, name: &str, figure: &Figure) -> Result<[PathBuf; 2]> {
-        create_dir(&self.path.join(FIGURES))?;
-        let paths = self.figure_paths(name);
-        write_figure(&paths, figure)?;
-        Ok(paths)
-    }
-
-    fn figure_paths(&self, name: &str) -> [PathBuf; 2] {
-        ["svg", "png"].map(|format| self.path.join(FIGURES).join(format!("{name}.{format}")))
-    }
-
-    /// Removes the figures of the present tables, if there are any, and no other file.
-    fn remove_figures(&self) {
-        for chart in fgpu_figures::charts(&self.tables().unwrap_or_default()) {
-            for path in self.figure_paths(&chart.name()) {
-                let _ = fs::remove_file(path);
-            }
-        }
-    }
-
     fn write_record(&self, record: &Record<'_>) -> Result<()> {
         let json = serde_json::to_string_pretty(record).map_err(Error::failed)?;
         write(&self.path.join(RECORD), (json + "\n").as_bytes())
@@ -217,11 +210,6 @@ impl ResultDir {
 fn read_table<R: Row>(folder: &Path) -> Result<Vec<R>> {
     let source = Source::read(&folder.join(R::FILE), MAX_FILE)?;
     R::from_csv(&source.text).map_err(|cause| source.error(None, cause))
-}
-
-fn write_figure([svg, png]: &[PathBuf; 2], figure: &Figure) -> Result<()> {
-    write(svg, figure.svg().map_err(Error::failed)?.as_bytes())?;
-    write(png, &figure.png().map_err(Error::failed)?)
 }
 
 fn remove_if_any(path: &Path) -> Result<()> {

@@ -1,10 +1,9 @@
 //! `run.json`: what was run, on what, and by which build.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use fgpu_analysis::{Label, Setting};
-use fgpu_core::{BackendKind, Seed, WorkloadSpec};
+use fgpu_core::{BackendKind, Seed};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -59,6 +58,9 @@ pub struct Header {
     /// The simulated settings that were never compared with a card.
     #[serde(default)]
     pub unvalidated: Vec<Setting>,
+    /// The command that gives these results, as a shell takes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
 }
 
 /// A cell that gave no measurement.
@@ -81,6 +83,7 @@ impl Header {
             persistent_by_default: false,
             sampled: false,
             unvalidated: Vec::new(),
+            command: None,
         }
     }
 
@@ -116,40 +119,7 @@ impl fmt::Display for Header {
     }
 }
 
-/// The part of a recorded manifest that says whether two runs measured the same.
-#[derive(Deserialize)]
-pub struct Inputs {
-    #[serde(default, rename = "workload")]
-    pub workloads: BTreeMap<Label, WorkloadSpec>,
-    #[serde(default, rename = "microbenchmark")]
-    microbenchmarks: Vec<RecordedMicrobenchmark>,
-}
-
-#[derive(Deserialize)]
-struct RecordedMicrobenchmark {
-    device: Label,
-    #[serde(default)]
-    contiguous: bool,
-}
-
-impl Inputs {
-    pub(super) fn parse(source: &Source) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Recorded {
-            manifest: Inputs,
-        }
-
-        parse(source).map(|Recorded { manifest }| manifest)
-    }
-
-    /// The devices whose row conflicts were timed in contiguous memory.
-    pub fn contiguous(&self) -> Vec<Label> {
-        let entries = self.microbenchmarks.iter().filter(|entry| entry.contiguous);
-        entries.map(|entry| entry.device.clone()).collect()
-    }
-}
-
-fn parse<T: DeserializeOwned>(source: &Source) -> Result<T> {
+pub(super) fn parse<T: DeserializeOwned>(source: &Source) -> Result<T> {
     let refuse = |cause| source.error(None, format!("not a record of fgpu: {cause}"));
     serde_json::from_str(&source.text).map_err(refuse)
 }

@@ -41,7 +41,8 @@ impl Folder {
                 let (normalized, slowdown) = (us / 100.0, (us / times[0] - 1.0) * 100.0);
                 cells += &format!(
                     "{backend},{device},2,{mechanism},{workload},{interferer},1,{us},{us},{us},\
-                     {us},50,{normalized},{slowdown},persistent,,stream,,,1,0,correct,,,,,,,false\n"
+                     {us},50,{normalized},{slowdown},persistent,,stream,,,1,0,correct,,,,,,,false,\
+                     1,,,,,,,\n"
                 );
             }
         }

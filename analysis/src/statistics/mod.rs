@@ -1,0 +1,159 @@
+//! Estimates with 95% intervals; `docs/statistics.md` gives the methods and their coverage.
+
+mod bootstrap;
+
+use fgpu_core::Nanos;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::statistics::Statistics;
+
+const CONFIDENCE: f64 = 0.95;
+/// An interval of a positive quantity ends no lower than this part of its estimate.
+const LEAST_PART: f64 = 1e-3;
+
+/// A positive quantity, with the interval that holds its true value 95% of the time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    /// The best guess.
+    pub value: f64,
+    /// Its lower and upper end, if the data show a spread.
+    pub interval: Option<[f64; 2]>,
+}
+
+impl Estimate {
+    /// A value of which nothing tells how far it may be off.
+    pub fn point(value: f64) -> Self {
+        Self::between(value, None, None)
+    }
+
+    /// A value with the ends of its interval, as a table holds them.
+    pub fn between(value: f64, low: Option<f64>, high: Option<f64>) -> Self {
+        let interval = low.zip(high).map(<[f64; 2]>::from);
+        Self { value, interval }
+    }
+
+    fn around(value: f64, half_width: Option<f64>) -> Self {
+        let ends = |half: f64| [(value - half).max(value * LEAST_PART), value + half];
+        let interval = half_width.map(ends);
+        Self { value, interval }
+    }
+
+    /// The mean of samples in the order of time, which may be correlated.
+    pub fn of_series(samples: &[f64]) -> Self {
+        Self::around(samples.mean(), bootstrap::half_width(samples))
+    }
+
+    /// As [`Self::of_series`], in microseconds.
+    pub fn of_runtimes(samples: &[Nanos]) -> Self {
+        Self::of_series(&Vec::from_iter(samples.iter().map(|it| it.as_micros())))
+    }
+
+    /// The mean of independent repeats.
+    pub fn of_repeats(values: &[f64]) -> Self {
+        Self::around(values.mean(), student(values))
+    }
+
+    /// The ratio of two means, where repeats with the same number share their luck.
+    pub fn of_paired_repeats(above: &[f64], below: &[f64]) -> Self {
+        let (base, ratio) = (below.mean(), above.mean() / below.mean());
+        let residual = |(above, below): (&f64, &f64)| (above - ratio * below) / base;
+        let residuals = Vec::from_iter(above.iter().zip(below).map(residual));
+        Self::around(ratio, student(&residuals))
+    }
+
+    /// The ratio to an independent estimate. On a logarithmic scale, the distances to the ends add
+    /// up as errors do.
+    #[must_use]
+    pub fn over(self, below: Self) -> Self {
+        let value = self.value / below.value;
+        let ends = |([low, high], [below_low, below_high]): ([f64; 2], [f64; 2])| {
+            let reach = |own: f64, other: f64| {
+                let distances = [own / self.value, other / below.value].map(f64::ln);
+                distances[0].hypot(distances[1]).exp()
+            };
+            [
+                value / reach(low, below_high),
+                value * reach(high, below_low),
+            ]
+        };
+        let interval = self.interval.zip(below.interval).map(ends);
+        Self { value, interval }
+    }
+
+    /// The same estimate on another scale, where `convert` is rising.
+    #[must_use]
+    pub fn map(self, convert: impl Fn(f64) -> f64) -> Self {
+        Self {
+            value: convert(self.value),
+            interval: self.interval.map(|ends| ends.map(convert)),
+        }
+    }
+
+    /// The lower end of the interval.
+    pub fn low(self) -> Option<f64> {
+        self.interval.map(|[low, _]| low)
+    }
+
+    /// The upper end of the interval.
+    pub fn high(self) -> Option<f64> {
+        self.interval.map(|[_, high]| high)
+    }
+
+    /// How far the interval reaches above the value, as a part of it.
+    pub fn precision(self) -> Option<f64> {
+        Some(self.high()? / self.value - 1.0)
+    }
+}
+
+/// Half the width of Student's interval for the mean of two or more values.
+fn student(values: &[f64]) -> Option<f64> {
+    let count = values.len() as f64;
+    let distribution = StudentsT::new(0.0, 1.0, count - 1.0).ok()?;
+    Some(distribution.inverse_cdf(f64::midpoint(CONFIDENCE, 1.0)) * values.std_dev() / count.sqrt())
+}
+
+/// The least of the `sorted` values that `percent` of them do not exceed.
+pub fn nearest_rank<T: Copy>(sorted: &[T], percent: f64) -> Option<T> {
+    sorted.get(rank(sorted.len(), percent) - 1).copied()
+}
+
+/// The place of that value among `count`, from 1 on.
+pub fn rank(count: usize, percent: f64) -> usize {
+    // In whole parts of a million, since 99.9% of 1,000 must be 999 and no hair more.
+    let millionths = count as u64 * (percent * 1e4).round() as u64;
+    millionths.div_ceil(1_000_000).max(1) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeats_get_students_interval() {
+        // The deviation is 1, and t is 4.3027 with two degrees of freedom.
+        let [low, high] = Estimate::of_repeats(&[9.0, 10.0, 11.0]).interval.unwrap();
+        assert!((high - 12.4841).abs() < 1e-3 && (low - 7.5159).abs() < 1e-3);
+        assert_eq!(Estimate::of_repeats(&[9.0]), Estimate::point(9.0));
+    }
+
+    #[test]
+    fn luck_that_pairs_share_leaves_their_ratio_certain() {
+        let ratio = Estimate::of_paired_repeats(&[2.0, 4.0, 6.0], &[1.0, 2.0, 3.0]);
+        assert_eq!(ratio.interval, Some([2.0, 2.0]));
+    }
+
+    #[test]
+    fn a_ratio_has_an_interval_only_if_both_sides_have() {
+        let exact = Estimate::between(2.0, Some(2.0), Some(2.0));
+        let rough = Estimate::between(8.0, Some(4.0), Some(16.0));
+        assert_eq!(rough.over(exact).interval, Some([2.0, 8.0]));
+        assert_eq!(rough.over(Estimate::point(2.0)), Estimate::point(4.0));
+    }
+
+    #[test]
+    fn percentiles_are_values_that_occurred() {
+        let sorted = Vec::from_iter(1..=1000);
+        let at = |percent| nearest_rank(&sorted, percent).unwrap();
+        assert_eq!([0.0, 50.0, 99.9, 100.0].map(at), [1, 500, 999, 1000]);
+        assert_eq!(nearest_rank::<u8>(&[], 50.0), None);
+    }
+}
