@@ -98,6 +98,19 @@ fn samples_that_no_autoregression_made() {
     assert_covers_mean("drift, 2000 samples", |noise| noise.drifting(2000));
 }
 
+/// As a cell does on a card, it doubles its samples until the interval is within 1%.
+#[test]
+fn samples_that_stop_once_the_interval_is_narrow() {
+    assert_covers("stopped at 1%, correlation 0.8", TRUTH, |noise| {
+        let samples = noise.skewed(4000, 0.8);
+        let mut looks = [500, 1000, 2000]
+            .into_iter()
+            .map(|count| Estimate::of_series(&samples[..count]));
+        let narrow = looks.find(|estimate| estimate.precision().unwrap() <= 0.01);
+        narrow.unwrap_or_else(|| Estimate::of_series(&samples))
+    });
+}
+
 #[test]
 fn a_ratio_of_two_series() {
     assert_covers("ratio of correlated series", 1.0, |noise| {

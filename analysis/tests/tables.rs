@@ -185,3 +185,49 @@ fn a_damaged_table_is_refused() {
     assert!(with_row("sim,../v100,2,sm,mm,1,va,1,1").contains("cannot be a name"));
     assert!(with_row("sim,v100,2,sm").contains("line: 2"));
 }
+
+/// The row of `a` beside itself, where each of the three cells that it needs is `made` from a factor.
+fn row_of(backend: BackendKind, made: impl Fn(u64) -> Measurement) -> CellRow {
+    let mut cell = id("a", "a");
+    cell.setting.backend = backend;
+    let cells = [
+        (cell.baseline(&cell.workload), 1),
+        (cell.idle(), 4),
+        (cell.clone(), 6),
+    ];
+    let measured = cells.map(|(id, factor)| (id, made(factor))).into();
+    Tables::derive(&[quarter(cell)], &measured).cells.remove(0)
+}
+
+#[test]
+fn the_jobs_of_one_run_give_an_interval_on_a_card_and_none_on_the_simulator() {
+    let noisy = |factor| {
+        measurement(
+            &Vec::from_iter((0..100).map(|job| factor * (100 + job % 7))),
+            &[],
+        )
+    };
+    let simulated = row_of(BackendKind::Sim, noisy);
+    let intervals =
+        |row: &CellRow| [row.mean(), row.normalized(), row.slowdown()].map(|it| it.interval);
+    assert_eq!(intervals(&simulated), [None; 3]);
+    let measured = intervals(&row_of(BackendKind::Cuda, noisy));
+    for (interval, value) in measured.into_iter().zip([617.7, 1.5, 50.0]) {
+        let [low, high] = interval.unwrap();
+        assert!(0.98 * value < low && low < value && value < high && high < 1.02 * value);
+    }
+}
+
+#[test]
+fn each_repeat_counts_the_same_and_ratios_are_taken_round_by_round() {
+    let row = row_of(BackendKind::Sim, |factor| {
+        let mut pooled = measurement(&[90 * factor; 5], &[]);
+        pooled.add_repeat(measurement(&[100 * factor], &[]));
+        pooled.add_repeat(measurement(&[110 * factor], &[]));
+        pooled
+    });
+    assert_eq!((row.repeats, row.samples, row.mean_us), (3, 7, 600.0));
+    // The means' deviation is 60, and t is 4.3027.
+    assert_eq!(row.mean().interval, Some([450.952, 749.048]));
+    assert_eq!(row.slowdown().interval, Some([50.0, 50.0]));
+}

@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::Registry;
-use crate::commands::{compare, doctor, figures, fit, list, plan, probe, run};
+use crate::commands::{compare, doctor, figures, fit, list, plan, print, probe, run, submit};
+use crate::manifest::schema;
 
 /// Splits one NVIDIA GPU into partitions that do not slow each other down.
 #[derive(Parser)]
@@ -25,6 +26,8 @@ struct Cli {
 enum Command {
     /// Run an experiment on the simulator or on a GPU
     Run(run::Args),
+    /// Run an experiment as a Slurm job array, and a job that merges its cells
+    Submit(submit::Args),
     /// Show the partitions and predicted times that policies choose for a scenario
     Plan(plan::Args),
     /// Print a finished run's table and redraw its figures
@@ -32,7 +35,7 @@ enum Command {
         /// A folder with run.json, cells.csv and variation.csv
         dir: PathBuf,
     },
-    /// Give the error of one run against another, or against the paper
+    /// Say whether one run is better than another, and give its error against that or the paper
     Compare(compare::Args),
     /// Fit a profile to a run of `calibration`, or to the paper
     Fit(fit::Args),
@@ -40,6 +43,8 @@ enum Command {
     Probe(probe::Args),
     /// List the built-in manifests, devices, mechanisms, policies and workloads
     List,
+    /// Print the JSON Schema of manifests, for an editor
+    Schema,
     /// Check that this machine can run `--backend cuda`
     Doctor {
         /// The card to check
@@ -61,12 +66,14 @@ pub fn main(registry: &Registry) -> ExitCode {
     }
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(&args, registry),
+        Command::Submit(args) => submit::submit(&args, registry),
         Command::Plan(args) => plan::plan(&args, registry),
         Command::Figures { dir } => figures::figures(&dir),
         Command::Fit(args) => fit::fit(&args, registry),
         Command::Compare(args) => compare::compare(&args, workloads),
         Command::Probe(args) => probe::probe(&args, workloads),
         Command::List => list::list(registry),
+        Command::Schema => print(format_args!("{:#}\n", schema(registry))),
         Command::Doctor { gpu, self_test } => {
             doctor::doctor(gpu.as_deref(), self_test.then_some(workloads))
         }

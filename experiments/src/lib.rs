@@ -14,6 +14,7 @@ mod cli;
 mod commands;
 mod device;
 mod error;
+mod execution;
 mod interrupt;
 mod manifest;
 mod microbenchmarks;

@@ -55,11 +55,13 @@ impl Source {
 
     /// As [`Self::error`], for what serde said of TOML: a misspelt key gets the nearest valid one.
     pub fn toml_error(&self, span: Option<Range<usize>>, message: &str) -> Error {
-        self.error(
-            span,
-            misspelt_key(message).unwrap_or_else(|| in_plain_words(message)),
-        )
+        self.error(span, in_users_words(message))
     }
+}
+
+/// What serde said of TOML, for someone who knows no serde.
+pub fn in_users_words(message: &str) -> String {
+    misspelt_key(message).unwrap_or_else(|| in_plain_words(message))
 }
 
 /// The contents of a file of at most `limit`, or why they cannot be had.

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use fgpu_analysis::{PolicyRow, Row, TenantRow};
+use fgpu_analysis::{CellRow, PolicyRow, Row, TenantRow};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
@@ -31,7 +31,7 @@ impl Machine {
         machine
     }
 
-    /// Only `fgpu doctor` insists on NVML, so the other tests show that runs do without.
+    /// Only `fgpu doctor` insists on NVML, so most tests show that runs do without.
     fn with_nvml() -> Self {
         let machine = Self::new();
         symlink("libcuda.so", machine.0.path().join("libnvidia-ml.so.1")).unwrap();
@@ -67,7 +67,9 @@ impl Machine {
             r#"
             name = "stand-in"
             backend = "cuda"
-            sampling.cuda = {{ samples = {samples}, time = "10ms" }}
+            # It orders the cells as the tables do, after the baselines, so that the last one crawls.
+            seed = 6
+            sampling.cuda = {{ samples = {samples}, time = "10ms", precision_time = "0ms" }}
             workload.va.elements = 150_001
             [[sweep]]
             device = "h100"
@@ -411,11 +413,24 @@ fn the_self_test_sees_where_persistent_blocks_run() {
 }
 
 #[test]
+fn only_a_process_of_someone_else_flags_cells() {
+    for (fault, flag) in [("", false), ("HasGuest", true)] {
+        let sweep = "partitions = [2]\nmechanisms = [\"time-slice\", \"sm\"]";
+        let (_, cells) = Machine::with_nvml().results_of(sweep, fault);
+        let flags = CellRow::from_csv(&cells)
+            .unwrap()
+            .into_iter()
+            .map(|row| row.foreign_process);
+        assert_eq!(Vec::from_iter(flags), [Some(flag); 4]);
+    }
+}
+
+#[test]
 fn tenants_follow_a_schedule_and_move_when_one_leaves() {
     let manifest = r#"
         name = "stand-in"
         backend = "cuda"
-        sampling.cuda = { samples = 3, time = "10ms" }
+        sampling.cuda = { samples = 3, time = "10ms", precision_time = "0ms" }
         workload.va.elements = 150_001
         policy.feedback.mechanism = "sm"
         [[scenario]]

@@ -81,6 +81,7 @@ impl Setting {
                 ratio: bar / bars[0],
                 normalized: bar,
                 confinement: is_confined.then_some(Confinement::Persistent),
+                intervals: Default::default(),
             })
         })
     }

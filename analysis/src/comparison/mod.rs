@@ -5,6 +5,7 @@ mod choice;
 mod curves;
 mod report;
 mod side;
+mod verdict;
 
 use std::collections::HashMap;
 
@@ -12,10 +13,11 @@ use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
 use crate::tables::round;
-use crate::{Label, Row, distinct};
+use crate::{Estimate, Label, Row, distinct};
 pub use choice::Choice;
 pub use curves::{CurveErrorRow, CurvePair};
-pub use side::{Conflicts, Curve, Key, Origin, Runtime, Side, Split, Variation};
+pub use side::{Conflicts, Curve, Intervals, Key, Origin, Runtime, Side, Split, Variation};
+pub use verdict::{DEFAULT_THRESHOLD_PCT, Verdict};
 
 /// Why two sides cannot be compared.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,7 +34,7 @@ pub enum Incomparable {
 }
 
 /// Something of a cell that is predicted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Measure {
     AloneUs,
@@ -49,13 +51,14 @@ impl Measure {
         }
     }
 
-    fn of(self, cell: &Runtime) -> Option<f64> {
-        let is_idle = cell.key.interferer.is_idle();
-        match self {
-            Self::AloneUs => cell.mean_us.filter(|_| is_idle),
-            Self::CoRunRatio => (!is_idle).then_some(cell.ratio),
-            Self::NormalizedRuntime => Some(cell.normalized),
-        }
+    fn of(self, cell: &Runtime) -> Option<Estimate> {
+        let (is_idle, intervals) = (cell.key.interferer.is_idle(), cell.intervals);
+        let (value, interval) = match self {
+            Self::AloneUs => (cell.mean_us.filter(|_| is_idle)?, intervals.mean_us),
+            Self::CoRunRatio => ((!is_idle).then_some(cell.ratio)?, intervals.ratio),
+            Self::NormalizedRuntime => (cell.normalized, intervals.normalized),
+        };
+        Some(Estimate { value, interval })
     }
 }
 
@@ -64,6 +67,15 @@ impl Measure {
 pub struct Both<T> {
     pub predicted: T,
     pub reference: T,
+}
+
+impl Both<Estimate> {
+    fn values(self) -> Both<f64> {
+        Both {
+            predicted: self.predicted.value,
+            reference: self.reference.value,
+        }
+    }
 }
 
 impl Both<f64> {
@@ -107,12 +119,20 @@ pub struct ErrorRow {
     pub error_pct: f64,
     pub predicted_origin: Origin,
     pub reference_origin: Origin,
+    #[serde(default)]
+    pub error_low_pct: Option<f64>,
+    #[serde(default)]
+    pub error_high_pct: Option<f64>,
+    #[serde(default)]
+    pub verdict: Option<Verdict>,
 }
 
 impl Row for ErrorRow {
     const FILE: &str = "comparison.csv";
     const HEADER: &str = "device,partitions,mechanism,workload,interferer,measure,predicted,\
-                          reference,error_pct,predicted_origin,reference_origin";
+                          reference,error_pct,predicted_origin,reference_origin,error_low_pct,\
+                          error_high_pct,verdict";
+    const OPTIONAL: &[&str] = &["error_low_pct", "error_high_pct", "verdict"];
 }
 
 /// All that two sides have in common. It displays as a report.
@@ -126,6 +146,8 @@ pub struct Comparison {
     pub variation: Vec<Both<Variation>>,
     pub curves: Vec<CurvePair>,
     pub conflicts: Vec<Both<Conflicts>>,
+    /// The least effect that counts as better or worse.
+    pub threshold_pct: f64,
 }
 
 impl Comparison {
@@ -164,6 +186,7 @@ impl Comparison {
             variation: variation.collect(),
             curves: curves.collect(),
             conflicts: conflicts.collect(),
+            threshold_pct: DEFAULT_THRESHOLD_PCT,
             prediction,
             reference,
         };
@@ -195,6 +218,11 @@ impl Comparison {
 
     /// Each cell that has `measure` on both sides.
     pub fn values(&self, measure: Measure) -> impl Iterator<Item = (&Key, Both<f64>)> {
+        self.estimates(measure)
+            .map(|(key, both)| (key, both.values()))
+    }
+
+    fn estimates(&self, measure: Measure) -> impl Iterator<Item = (&Key, Both<Estimate>)> {
         self.cells.iter().filter_map(move |cell| {
             let both = Both {
                 predicted: measure.of(&cell.predicted)?,
@@ -239,18 +267,21 @@ impl Comparison {
     /// One for each measure of each cell.
     pub fn rows(&self) -> Vec<ErrorRow> {
         let rows = |measure| {
-            self.values(measure).map(move |(key, both)| ErrorRow {
+            self.estimates(measure).map(move |(key, both)| ErrorRow {
                 device: key.split.device.clone(),
                 partitions: key.split.partitions,
                 mechanism: key.split.mechanism.clone(),
                 workload: key.workload.clone(),
                 interferer: key.interferer.clone(),
                 measure,
-                predicted: round(both.predicted, 4),
-                reference: round(both.reference, 4),
-                error_pct: round(both.error_pct(), 2),
+                predicted: round(both.predicted.value, 4),
+                reference: round(both.reference.value, 4),
+                error_pct: round(both.values().error_pct(), 2),
                 predicted_origin: self.prediction.origin,
                 reference_origin: self.reference.origin,
+                error_low_pct: both.effect().low().map(|low| round(low, 2)),
+                error_high_pct: both.effect().high().map(|high| round(high, 2)),
+                verdict: Some(Verdict::of(both.effect(), self.threshold_pct)),
             })
         };
         self.measures().into_iter().flat_map(rows).collect()

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use super::choice::CLEAR;
-use super::{Both, Choice, Comparison, CurvePair, Measure, Split, Variation};
+use super::{Both, Choice, Comparison, CurvePair, Measure, Origin, Split, Variation};
 use crate::distinct;
 use crate::text::{Column, aligned};
 
 /// How many cells are named for each measure.
 const WORST: usize = 3;
 
-const SPLIT: [Column; 3] = [
+pub(super) const SPLIT: [Column; 3] = [
     ("", "device", false),
     ("", "partitions", true),
     ("", "mechanism", false),
@@ -35,6 +35,9 @@ impl fmt::Display for Comparison {
             writeln!(f, "\n{}\n{LEGEND}", self.error_table())?;
             write!(f, "\n{}", self.worst_table())?;
             writeln!(f, "\n{}", choice_in_words(self.choice()))?;
+            if self.reference.origin != Origin::Published {
+                write!(f, "\n{}", self.verdicts())?;
+            }
         }
         if !self.variation.is_empty() {
             write!(f, "\n{}", self.variation_table())?;
@@ -60,7 +63,7 @@ impl Comparison {
     fn origins(&self) -> [&'static str; 2] {
         match [self.prediction.origin, self.reference.origin] {
             [own, theirs] if own == theirs => ["prediction", "reference"],
-            origins => origins.map(super::Origin::name),
+            origins => origins.map(Origin::name),
         }
     }
 
@@ -203,7 +206,7 @@ fn choice_in_words(choice: Option<Choice>) -> String {
     )
 }
 
-fn names(split: &Split) -> [String; 3] {
+pub(super) fn names(split: &Split) -> [String; 3] {
     [
         split.device.to_string(),
         split.partitions.to_string(),

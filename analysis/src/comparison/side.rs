@@ -79,6 +79,15 @@ pub struct Runtime {
     pub ratio: f64,
     pub normalized: f64,
     pub confinement: Option<Confinement>,
+    pub intervals: Intervals,
+}
+
+/// Those of a [`Runtime`]'s values.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Intervals {
+    pub mean_us: Option<[f64; 2]>,
+    pub ratio: Option<[f64; 2]>,
+    pub normalized: Option<[f64; 2]>,
 }
 
 /// A published mean and maximum of some workloads' variations.
@@ -141,6 +150,11 @@ impl Side {
             ratio: 1.0 + row.slowdown_pct / 100.0,
             normalized: row.normalized_runtime,
             confinement: row.confinement,
+            intervals: Intervals {
+                mean_us: row.mean().interval,
+                ratio: row.slowdown().map(|percent| 1.0 + percent / 100.0).interval,
+                normalized: row.normalized().interval,
+            },
         };
         let curve = |rows: &[SharedResourceRow]| Curve {
             device: rows[0].device.clone(),

@@ -28,11 +28,13 @@ impl Scenarios {
 
     /// The rows of each scenario.
     pub fn by_scenario(&self) -> impl Iterator<Item = &[PolicyRow]> {
-        self.policies.chunk_by(|a, b| a.scenario == b.scenario)
+        self.policies
+            .chunk_by(|a, b| (&a.device, &a.scenario) == (&b.device, &b.scenario))
     }
 
     /// The rows of each family of task sets.
     pub fn by_family(&self) -> impl Iterator<Item = &[AcceptanceRow]> {
-        self.acceptance.chunk_by(|a, b| a.task_sets == b.task_sets)
+        self.acceptance
+            .chunk_by(|a, b| (&a.device, &a.task_sets) == (&b.device, &b.task_sets))
     }
 }

@@ -12,11 +12,14 @@ use super::{CONFIDENCE, nearest_rank};
 /// Fewer samples say too little of their correlation.
 const FEWEST_SAMPLES: usize = 20;
 const MOST_BATCHES: usize = 32;
-const RESAMPLES: u64 = 1999;
+const RESAMPLES: u64 = 999;
 /// The values with which a resampled series forgets its start.
 const BURN_IN: usize = 16;
 /// A correlation of 1 would mean that the samples tell nothing of the mean.
 const MOST_CORRELATION: f64 = 0.95;
+/// A resample that misses a lone outlier has next to no spread, and would make the interval endless.
+/// So its standard error counts as this part of the samples' at least.
+const LEAST_ERROR: f64 = 0.2;
 
 /// Half the width of the interval, unless there are too few samples.
 pub fn half_width(samples: &[f64]) -> Option<f64> {
@@ -25,7 +28,7 @@ pub fn half_width(samples: &[f64]) -> Option<f64> {
     }
     let batches = batch_means(samples);
     let fit = Fit::of(&batches);
-    if fit.standard_error == 0.0 {
+    if batches.iter().all(|&batch| batch == batches[0]) {
         return Some(0.0);
     }
     let residuals = fit.residuals(&batches);
@@ -35,7 +38,7 @@ pub fn half_width(samples: &[f64]) -> Option<f64> {
         let mut value = 0.0;
         series.clear();
         series.extend((0..(BURN_IN + batches.len()) as u64).map(|step| {
-            let drawn = residuals[(draws.at(step) % residuals.len() as u64) as usize];
+            let drawn = residuals[draws.at(step) as u32 as usize % residuals.len()];
             value = fit.correlation * value + drawn;
             value
         }));
@@ -45,10 +48,6 @@ pub fn half_width(samples: &[f64]) -> Option<f64> {
     studentized.sort_unstable_by(f64::total_cmp);
     Some(nearest_rank(&studentized, 100.0 * CONFIDENCE)? * fit.standard_error)
 }
-
-/// A resample that misses a lone outlier has next to no spread, and would make the interval endless.
-/// So its standard error counts as this part of the samples' at least.
-const LEAST_ERROR: f64 = 0.2;
 
 fn batch_means(samples: &[f64]) -> Vec<f64> {
     let count = samples.len().min(MOST_BATCHES);
@@ -67,7 +66,8 @@ struct Fit {
 
 impl Fit {
     fn of(series: &[f64]) -> Self {
-        let (count, mean) = (series.len() as f64, series.mean());
+        let count = series.len() as f64;
+        let mean = series.iter().sum::<f64>() / count;
         let lagged = |lag: usize| -> f64 {
             let pairs = series.iter().zip(&series[lag..]);
             pairs.map(|(a, b)| (a - mean) * (b - mean)).sum()

@@ -1,4 +1,4 @@
-//! Reads the card's clock and load through NVML. It changes nothing.
+//! Reads the card's clock, load and processes through NVML. It changes nothing.
 
 use std::time::{Duration, Instant};
 
@@ -7,6 +7,7 @@ use fgpu_core::ClockReading;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::Clock;
+use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 
 const POWER_OR_HEAT: ThrottleReasons = ThrottleReasons::SW_POWER_CAP
     .union(ThrottleReasons::HW_SLOWDOWN)
@@ -65,6 +66,22 @@ impl Monitor {
         while self.clock().is_ok_and(|clock| clock.throttled) && start.elapsed() < RECOVERY_LIMIT {
             std::thread::sleep(RECOVERY_POLL);
         }
+    }
+
+    /// Whether the card has more processes than our `own`, clients of MPS aside. They are counted,
+    /// since in a container NVML's numbers for them are not ours.
+    pub fn sees_foreign_process(&self, own: usize) -> Result<bool> {
+        let device = self.nvml.device_by_uuid(self.gpu_uuid.as_str())?;
+        let computing = device.running_compute_processes()?;
+        let clients = device.mps_running_compute_processes()?;
+        let drawing = device.running_graphics_processes()?;
+        let count = |list: &[ProcessInfo], except: &[ProcessInfo]| {
+            let is_counted = |it: &&ProcessInfo| except.iter().all(|other| other.pid != it.pid);
+            list.iter().filter(is_counted).count()
+        };
+        let (computing, drawing) = (count(&computing, &clients), count(&drawing, &computing));
+        ensure!(computing >= own, "NVML does not list all processes");
+        Ok(computing + drawing > own)
     }
 
     pub fn clock(&self) -> Result<ClockReading> {

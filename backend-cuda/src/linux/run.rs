@@ -17,6 +17,8 @@ use super::protocol::now;
 const HEARTBEAT: Nanos = Nanos::millis(200);
 /// Reading the clock can take longer than a policy's period, so a scheduled run does so rarely.
 const CLOCK_PERIOD: Nanos = Nanos::millis(100);
+/// Listing the card's processes takes longer still, and none comes and goes in less.
+const PROCESS_PERIOD: Nanos = Nanos::millis(100);
 const NO_PLAN: &str = "the run has no plan yet";
 
 pub struct CudaRun<'a> {
@@ -36,6 +38,7 @@ struct Running {
     /// By tenant, its jobs since it was last started.
     finished: Vec<usize>,
     next_clock_reading: Nanos,
+    next_process_count: Nanos,
 }
 
 impl Running {
@@ -79,11 +82,16 @@ impl<'a> CudaRun<'a> {
             if monitor.is_some() && run.is_scheduled() {
                 run.next_clock_reading = now + CLOCK_PERIOD;
             }
+            let counter = self.monitor.filter(|_| now >= run.next_process_count);
+            if counter.is_some() {
+                run.next_process_count = now + PROCESS_PERIOD;
+            }
+            let own = self.broker.processes_on_card();
             return Ok(Observed {
                 now,
                 tenants: run.unreported.iter_mut().map(std::mem::take).collect(),
                 clock: monitor.and_then(|monitor| monitor.clock().ok()),
-                foreign_process: None,
+                foreign_process: counter.and_then(|it| it.sees_foreign_process(own).ok()),
             });
         }
     }
@@ -176,6 +184,7 @@ impl Run for CudaRun<'_> {
             finished: vec![0; tenants.len()],
             tenants,
             next_clock_reading: Nanos(0),
+            next_process_count: Nanos(0),
         });
         Ok(granted)
     }

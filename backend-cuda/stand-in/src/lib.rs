@@ -60,6 +60,8 @@ pub enum Fault {
     BadAddress,
     /// Jobs get very slow once an MPS client queues them ahead, so that cell lasts until disturbed.
     Crawls,
+    /// Someone else's process has a context on the card.
+    HasGuest,
 }
 
 impl Fault {

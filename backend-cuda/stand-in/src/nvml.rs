@@ -1,5 +1,45 @@
 //! The card is always idle and never throttled.
 
+use std::fs;
+
+use crate::{Fault, log_path};
+
+/// `nvmlProcessInfo_t`, whose first word is the process's number.
+type Info = [u32; 6];
+const SUCCESS: u32 = 0;
+const INSUFFICIENT_SIZE: u32 = 7;
+
+/// Each process of this run, and whether it is a client of MPS. The keeper stands for the server.
+fn processes() -> impl Iterator<Item = (u32, bool)> {
+    let own = fs::read_link("/proc/self/exe").ok();
+    let marker = format!("STAND_IN_LOG={}", log_path().display());
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(move |entry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let environment = fs::read_to_string(entry.path().join("environ")).ok()?;
+        let mut variables = environment.split('\0');
+        let is_ours = fs::read_link(entry.path().join("exe")).ok() == own
+            && variables.clone().any(|it| it == marker);
+        let pipes = variables.find_map(|it| it.strip_prefix("CUDA_MPS_PIPE_DIRECTORY="));
+        is_ours.then_some((pid, pipes.is_some_and(|pipes| pipes != "/dev/null")))
+    })
+}
+
+/// # Safety
+///
+/// `infos` must have room for `count` entries.
+unsafe fn list(pids: impl Iterator<Item = u32>, count: &mut u32, infos: *mut Info) -> u32 {
+    let pids = Vec::from_iter(pids);
+    if std::mem::replace(count, pids.len() as u32) < pids.len() as u32 {
+        return INSUFFICIENT_SIZE;
+    }
+    for (index, pid) in pids.into_iter().enumerate() {
+        // SAFETY: there is room, as was just checked.
+        unsafe { infos.add(index).write([pid, 0, 0, 0, 0, 0]) };
+    }
+    SUCCESS
+}
+
 export! {
     fn nvmlInit_v2() {}
     fn nvmlShutdown() {}
@@ -8,4 +48,27 @@ export! {
     fn nvmlDeviceGetUtilizationRates(_: usize, rates: &mut [u32; 2]) { *rates = [0; 2] }
     fn nvmlDeviceGetClockInfo(_: usize, _: u32, mhz: &mut u32) { *mhz = 1000 }
     fn nvmlDeviceGetCurrentClocksThrottleReasons(_: usize, reasons: &mut u64) { *reasons = 0 }
+    fn nvmlDeviceGetGraphicsRunningProcesses_v3(_: usize, count: &mut u32) { *count = 0 }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvmlDeviceGetComputeRunningProcesses_v3(
+    _: usize,
+    count: &mut u32,
+    infos: *mut Info,
+) -> u32 {
+    let guest = Fault::HasGuest.is_on().then_some(1);
+    // SAFETY: NVML asks the same of its caller.
+    unsafe { list(processes().map(|(pid, _)| pid).chain(guest), count, infos) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvmlDeviceGetMPSComputeRunningProcesses_v3(
+    _: usize,
+    count: &mut u32,
+    infos: *mut Info,
+) -> u32 {
+    let clients = processes().filter_map(|(pid, is_client)| is_client.then_some(pid));
+    // SAFETY: NVML asks the same of its caller.
+    unsafe { list(clients, count, infos) }
 }

@@ -1,5 +1,6 @@
 //! From a manifest's sweeps to cells, each with a plan that its backend supports.
 
+mod rounds;
 mod variant;
 
 use std::collections::hash_map::Entry;
@@ -15,6 +16,7 @@ use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::manifest::{Manifest, Sweep};
 use crate::source::Source;
+pub use rounds::{pool, repeated, shuffle};
 use variant::Variant;
 
 const MAX_CELLS: usize = 100_000;
@@ -30,6 +32,8 @@ pub struct Cell<'a> {
     pub arrivals: Arrivals,
     pub interferer: Option<&'a TenantSpec>,
     pub seed: Seed,
+    /// How many runs of the same cell come before it.
+    pub repeat: usize,
 }
 
 impl Cell<'_> {
@@ -93,12 +97,13 @@ pub struct Agenda<'a> {
 
 impl<'a> Agenda<'a> {
     pub fn new(manifest: &'a Manifest) -> Result<Self> {
-        let sweeps = manifest.sweeps.iter();
+        let sweeps = manifest.entries.sweeps.iter();
         let confining = sweeps.clone().filter(|sweep| sweep.confines_sms());
         let names_confinement = distinct(confining.map(|sweep| sweep.confinement)).len() > 1;
         let requests = sweeps.flat_map(|sweep| requests(manifest, sweep, names_confinement));
-        let mut requests: Vec<Request> = requests.take(MAX_CELLS + 1).collect::<Result<_>>()?;
-        if requests.len() > MAX_CELLS {
+        let most = MAX_CELLS / manifest.repeats;
+        let mut requests: Vec<Request> = requests.take(most + 1).collect::<Result<_>>()?;
+        if requests.len() > most {
             let cause = format!("the sweeps have over {MAX_CELLS} cells; split the manifest");
             return Err(manifest.source.error(None, cause));
         }
@@ -131,9 +136,24 @@ impl<'a> Agenda<'a> {
     }
 
     /// The baselines, then the listed cells; or the first one that its device refuses.
-    ///
-    /// Cells with one mechanism and plan are adjacent, so a backend can keep their tenants.
     pub fn cells(&self, devices: &'a [Device]) -> Result<Vec<Cell<'a>>> {
+        let mut checked = HashSet::new();
+        let mut plans = HashMap::new();
+        let mut cells: Vec<Cell<'a>> = (self.to_measure())
+            .filter(|request| checked.insert((request.id.clone(), request.variant.clone())))
+            .map(|request| self.prepare(request, devices, &mut plans))
+            .collect::<Result<_>>()?;
+        let mut seen = HashSet::new();
+        cells.retain(|cell| seen.insert(cell.id.clone()));
+        Ok(cells)
+    }
+
+    /// Those of [`Self::cells`], which take no device.
+    pub fn ids(&self) -> Vec<CellId> {
+        distinct(self.to_measure().map(|request| request.id))
+    }
+
+    fn to_measure(&self) -> impl Iterator<Item = Request> {
         let baselines = self.requests.iter().map(|request| {
             let CellId {
                 workload,
@@ -153,16 +173,7 @@ impl<'a> Agenda<'a> {
             }
         });
         let listed = self.requests.iter().filter(|r| r.id.measured_as() == r.id);
-        let mut checked = HashSet::new();
-        let mut plans = HashMap::new();
-        let mut cells: Vec<Cell<'a>> = baselines
-            .chain(listed.cloned())
-            .filter(|request| checked.insert((request.id.clone(), request.variant.clone())))
-            .map(|request| self.prepare(request, devices, &mut plans))
-            .collect::<Result<_>>()?;
-        let mut seen = HashSet::new();
-        cells.retain(|cell| seen.insert(cell.id.clone()));
-        Ok(cells)
+        baselines.chain(listed.cloned())
     }
 
     fn prepare(
@@ -199,6 +210,7 @@ impl<'a> Agenda<'a> {
             arrivals: request.arrivals.clone(),
             interferer: workloads.get(&id.interferer),
             seed: cell_seed(*seed, id),
+            repeat: 0,
         };
         cell.check_support(source, &request.span)?;
         Ok(cell)
@@ -247,13 +259,13 @@ fn requests<'a>(
     })
 }
 
-/// No difference between interferers or mechanisms should stem from chance, so neither has a part
-/// in the seed.
+/// No difference between interferers, mechanisms or the values of an axis should stem from chance, so
+/// none has a part in the seed.
 pub fn cell_seed(root: Seed, id: &CellId) -> Seed {
     let setting = &id.setting;
-    root.derive(setting.device.as_str())
+    root.derive(setting.device.base().as_str())
         .derive(&setting.partitions.to_string())
-        .derive(id.workload.as_str())
+        .derive(id.workload.base().as_str())
 }
 
 /// Each label's place in the order of first appearance.
@@ -274,7 +286,7 @@ mod tests {
     fn a_built_in_manifest_asks_for_a_card_only_if_the_simulator_refuses_it() {
         let simulated = Overrides {
             backend: Some(BackendKind::Sim),
-            device: None,
+            ..Overrides::default()
         };
         for &(name, text) in BUILT_IN {
             let manifest = Manifest::load(name, simulated, &crate::Registry::default()).unwrap();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use fgpu_analysis::Label;
-use fgpu_analysis::comparison::{Comparison, Side};
+use fgpu_analysis::comparison::{Comparison, DEFAULT_THRESHOLD_PCT, Side};
 use fgpu_core::{Params, Seed, WorkloadRegistry, WorkloadSpec};
 use serde_json::Value;
 
@@ -27,6 +27,9 @@ pub struct Args {
     /// Fail if a mechanism's mean error in any measure, or a microbenchmark's, is above this
     #[arg(long, value_name = "PCT", value_parser = percentage)]
     max_error: Option<f64>,
+    /// The least difference that counts as better or worse
+    #[arg(long, value_name = "PCT", value_parser = percentage, default_value_t = DEFAULT_THRESHOLD_PCT)]
+    threshold: f64,
 }
 
 fn percentage(text: &str) -> std::result::Result<f64, &'static str> {
@@ -41,7 +44,8 @@ pub(super) type Workloads = BTreeMap<Label, Params>;
 pub fn compare(args: &Args, registry: &WorkloadRegistry) -> Result<()> {
     let (prediction, own) = read_run(&args.prediction, registry)?;
     let (reference, theirs) = read_reference(&args.reference, registry)?;
-    let comparison = Comparison::new(prediction, reference).map_err(Error::input)?;
+    let mut comparison = Comparison::new(prediction, reference).map_err(Error::input)?;
+    comparison.threshold_pct = args.threshold;
     check_workloads(&comparison, [&own, &theirs])?;
     let default = || (args.prediction).join(format!("comparison-{}", comparison.reference.name));
     let out = args.out.clone().unwrap_or_else(default);

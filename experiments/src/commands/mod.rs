@@ -2,6 +2,8 @@
 
 pub mod compare;
 pub mod doctor;
+mod dry_run;
+mod experiment;
 pub mod figures;
 pub mod fit;
 pub mod list;
@@ -9,6 +11,7 @@ pub mod plan;
 pub mod probe;
 pub mod run;
 mod self_test;
+pub mod submit;
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
@@ -18,7 +21,7 @@ use fgpu_core::{Arrivals, Params, Seed, TenantSpec, WorkloadRegistry};
 use crate::error::{Error, Result};
 
 /// Writes results to standard output. A reader that has left, as `head` does, is no error.
-fn print(text: impl Display) -> Result<()> {
+pub fn print(text: impl Display) -> Result<()> {
     match write!(io::stdout(), "{text}") {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(Error::failed(format!(
             "cannot write to standard output: {cause}"

@@ -3,14 +3,13 @@
 use std::sync::atomic::AtomicBool;
 
 use fgpu_analysis::{Column, Label, aligned};
-use fgpu_core::{
-    BackendKind, Layout, Mechanism, Nanos, Partition, Placement, Plan, Predictor, find_name,
-};
+use fgpu_core::{Layout, Mechanism, Nanos, Partition, Placement, Plan, Predictor, find_name};
 
+use super::experiment::ManifestArgs;
 use super::print;
 use crate::device::Detail;
 use crate::error::{Error, Result};
-use crate::manifest::{Manifest, Overrides, Scenario};
+use crate::manifest::{Manifest, Scenario};
 use crate::scenarios::{Bench, Cast, Model, gpcs};
 use crate::{Registry, interrupt};
 
@@ -34,43 +33,21 @@ would miss    the share of the tenant's jobs that would be late if each took tha
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A manifest's file, or a built-in one such as `policies`
-    manifest: String,
+    #[command(flatten)]
+    source: ManifestArgs,
     /// Only this of the manifest's scenarios
     #[arg(long, value_name = "NAME")]
     scenario: Option<String>,
     /// Only this of each scenario's policies
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
-    /// Whose layout to plan on, in place of the manifest's choice
-    #[arg(long, value_name = "sim|cuda")]
-    backend: Option<BackendKind>,
-    /// A device in place of the manifest's: a built-in profile, a profile's file or the card's name
-    #[arg(long, value_name = "NAME|FILE")]
-    device: Option<String>,
-    /// The card for `--backend cuda`
-    #[arg(long, value_name = "UUID|INDEX")]
-    gpu: Option<String>,
 }
 
 pub fn plan(args: &Args, registry: &Registry) -> Result<()> {
-    let overrides = Overrides {
-        backend: args.backend,
-        device: args.device.as_deref(),
-    };
-    let manifest = Manifest::load(&args.manifest, overrides, registry)?;
+    let manifest = args.source.load(registry)?;
     let chosen = choose(args, &manifest)?;
-    let gpu = args.gpu.as_deref();
-    if gpu.is_some() && manifest.backend != BackendKind::Cuda {
-        return Err(Error::input("--gpu needs `--backend cuda`"));
-    }
     let stop = interrupt::flag()?;
-    let devices = (manifest.devices.iter())
-        .map(|it| {
-            it.check_presence(gpu)
-                .and_then(|()| it.open(gpu, manifest.cuda, Detail::Sampled))
-        })
-        .collect::<Result<Vec<_>>>()?;
+    let devices = args.source.open(&manifest, Detail::Sampled)?;
     let bench = Bench::new(&manifest, &devices)?;
     let mut refusals = 0;
     for &(scenario, policy) in &chosen {
@@ -90,7 +67,7 @@ pub fn plan(args: &Args, registry: &Registry) -> Result<()> {
 
 fn choose<'a>(args: &Args, manifest: &'a Manifest) -> Result<Vec<(&'a Scenario, &'a Label)>> {
     let mut chosen = Vec::from_iter(
-        (manifest.scenarios.iter())
+        (manifest.entries.scenarios.iter())
             .flat_map(|it| it.policies.iter().map(move |policy| (it, policy))),
     );
     if chosen.is_empty() {

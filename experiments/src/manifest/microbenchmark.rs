@@ -19,7 +19,7 @@ const DEFAULT_LINES: usize = 16_384;
 /// As in the paper.
 const DEFAULT_THREADS: usize = 50;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Microbenchmark {
     pub device: Label,
     #[serde(flatten)]
@@ -29,7 +29,7 @@ pub struct Microbenchmark {
     pub span: Range<usize>,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Kind {
     ColorMatrix {
@@ -59,6 +59,8 @@ const ROW_CONFLICTS: &str = "row-conflicts";
 const SHARED_RESOURCES: &str = "shared-resources";
 const COLOR_MATRIX: &str = "color-matrix";
 
+pub const KINDS: [&str; 3] = [ROW_CONFLICTS, SHARED_RESOURCES, COLOR_MATRIX];
+
 impl Probed {
     pub fn name(self) -> &'static str {
         match self {
@@ -86,7 +88,7 @@ impl Microbenchmark {
         workloads: &mut Workloads<'_>,
     ) -> Result<Self> {
         let span = written.kind.span();
-        let names = [ROW_CONFLICTS, SHARED_RESOURCES, COLOR_MATRIX].map(|name| (name, name));
+        let names = KINDS.map(|name| (name, name));
         let name = find_name("microbenchmark", written.kind.get_ref(), names)
             .map_err(|unknown| source.error(span.clone(), unknown))?;
         check_keys(source, written, name)?;

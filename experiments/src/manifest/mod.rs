@@ -1,17 +1,22 @@
 //! Manifests: what to run, checked in full before any work starts.
 
 mod arrivals;
+mod axes;
 mod context;
+mod edits;
 mod files;
 mod microbenchmark;
 mod policies;
 mod scenario;
+mod schema;
 mod sweep;
 mod syntax;
 mod task_sets;
+mod variants;
 mod workloads;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use fgpu_analysis::Label;
@@ -26,12 +31,15 @@ use crate::error::{Error, Result};
 use crate::sampling::Rules;
 use crate::source::{MAX_TOML, Source};
 pub use arrivals::{MAX_JOBS, uniform};
+use axes::Axis;
 use context::Context;
+pub use edits::Assignment;
 use microbenchmark::Microbenchmark;
 pub use microbenchmark::{Kind, Probed};
 use policies::Policies;
 pub use policies::PolicySpec;
 pub use scenario::Scenario;
+pub use schema::schema;
 pub use sweep::Sweep;
 pub use task_sets::TaskSets;
 use workloads::Workloads;
@@ -68,12 +76,15 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
 ];
 
 const MAX_WORKLOADS: usize = 1000;
+const REPEATS: RangeInclusive<usize> = 1..=1000;
 
 /// What the command line puts in place of a manifest's choices.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Overrides<'a> {
     pub backend: Option<BackendKind>,
     pub device: Option<&'a str>,
+    pub sets: &'a [Assignment],
+    pub axes: &'a [Assignment],
 }
 
 /// A manifest with every name looked up and every default filled in.
@@ -83,14 +94,12 @@ pub struct Manifest {
     pub description: Option<String>,
     pub backend: BackendKind,
     pub seed: Seed,
-    #[serde(rename = "sweep")]
-    pub sweeps: Vec<Sweep>,
-    #[serde(rename = "microbenchmark", skip_serializing_if = "Vec::is_empty")]
-    pub microbenchmarks: Vec<Microbenchmark>,
-    #[serde(rename = "scenario", skip_serializing_if = "Vec::is_empty")]
-    pub scenarios: Vec<Scenario>,
+    /// How often each cell of tenants that run together is measured, each time with another seed.
+    pub repeats: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub task_sets: Vec<TaskSets>,
+    axes: Vec<Axis>,
+    #[serde(flatten)]
+    pub entries: Entries,
     #[serde(rename = "policy", skip_serializing_if = "BTreeMap::is_empty")]
     pub policies: BTreeMap<Label, PolicySpec>,
     #[serde(rename = "workload", serialize_with = "specs")]
@@ -101,6 +110,19 @@ pub struct Manifest {
     pub devices: Vec<DeviceSpec>,
     #[serde(skip)]
     pub source: Source,
+}
+
+/// What a manifest asks to run.
+#[derive(Serialize)]
+pub struct Entries {
+    #[serde(rename = "sweep")]
+    pub sweeps: Vec<Sweep>,
+    #[serde(rename = "microbenchmark", skip_serializing_if = "Vec::is_empty")]
+    pub microbenchmarks: Vec<Microbenchmark>,
+    #[serde(rename = "scenario", skip_serializing_if = "Vec::is_empty")]
+    pub scenarios: Vec<Scenario>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub task_sets: Vec<TaskSets>,
 }
 
 fn specs<S: Serializer>(
@@ -148,6 +170,7 @@ impl Manifest {
         overrides: Overrides<'_>,
         registry: &Registry,
     ) -> Result<Self> {
+        let source = edits::edited(source, overrides.sets, overrides.axes)?;
         let written: syntax::Manifest = toml::from_str(&source.text)
             .map_err(|error| source.toml_error(error.span(), error.message()))?;
         let name = written.name.get_ref().parse();
@@ -208,15 +231,22 @@ impl Manifest {
                          nothing would run";
             return Err(source.error(None, cause));
         }
+        let mut entries = Entries {
+            sweeps,
+            microbenchmarks,
+            scenarios,
+            task_sets,
+        };
+        let axes = Axis::all_in(&source)?;
+        entries.vary(&axes, &mut devices, &mut context)?;
         Ok(Self {
             name,
             description: written.description,
             backend,
             seed,
-            sweeps,
-            microbenchmarks,
-            scenarios,
-            task_sets,
+            repeats: repeats(&source, written.repeats.as_ref(), &entries)?,
+            axes,
+            entries,
             policies: context.policies.into_specs(),
             workloads: context.workloads.into_tenants(),
             sampling,
@@ -225,6 +255,19 @@ impl Manifest {
             source,
         })
     }
+}
+
+fn repeats(source: &Source, written: Option<&Spanned<usize>>, entries: &Entries) -> Result<usize> {
+    let Some(written) = written else {
+        return Ok(1);
+    };
+    let repeats = within(source, written, "repeats", REPEATS)?;
+    if repeats > 1 && entries.sweeps.is_empty() {
+        let cause =
+            "`repeats` is for sweeps, and this manifest has none; run it with another `seed`";
+        return Err(source.error(written.span(), cause));
+    }
+    Ok(repeats)
 }
 
 /// The items of a list that must have some.
@@ -236,6 +279,19 @@ fn some<'a, T>(source: &Source, list: &'a Spanned<Vec<T>>, key: &str) -> Result<
         )),
         items => Ok(items),
     }
+}
+
+fn within<T>(source: &Source, given: &Spanned<T>, key: &str, range: RangeInclusive<T>) -> Result<T>
+where
+    T: Copy + PartialOrd + std::fmt::Display,
+{
+    let value = Some(*given.get_ref()).filter(|value| range.contains(value));
+    value.ok_or_else(|| {
+        source.error(
+            given.span(),
+            format!("`{key}` must be from {} to {}", range.start(), range.end()),
+        )
+    })
 }
 
 fn add_device(

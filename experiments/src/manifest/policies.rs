@@ -8,6 +8,7 @@ use fgpu_core::{Mechanism, ParamError, Params, Policy, PolicyKind, PolicyRegistr
 use serde::{Serialize, Serializer};
 use toml::Spanned;
 
+use super::axes::Point;
 use super::syntax::Table;
 use super::workloads::same;
 use crate::error::Result;
@@ -44,6 +45,7 @@ impl PolicySpec {
 pub struct Policies<'a> {
     source: &'a Source,
     registry: &'a PolicyRegistry,
+    tables: &'a Table<Table<Spanned<toml::Value>>>,
     specs: BTreeMap<Label, PolicySpec>,
 }
 
@@ -52,11 +54,12 @@ impl<'a> Policies<'a> {
     pub fn new(
         source: &'a Source,
         registry: &'a PolicyRegistry,
-        tables: &Table<Table<Spanned<toml::Value>>>,
+        tables: &'a Table<Table<Spanned<toml::Value>>>,
     ) -> Result<Self> {
         let mut policies = Self {
             source,
             registry,
+            tables,
             specs: BTreeMap::new(),
         };
         for (name, table) in tables {
@@ -139,6 +142,28 @@ impl<'a> Policies<'a> {
                 .insert(label.clone(), self.define(name, &Table::new())?);
         }
         Ok(label)
+    }
+
+    /// Puts a variant for each of `points` in place of `base`, which `name` stands for.
+    pub fn vary(
+        &mut self,
+        base: &Label,
+        name: &Spanned<String>,
+        points: &[Point<'_>],
+    ) -> Result<Vec<Label>> {
+        self.specs.remove(base);
+        let written = self
+            .tables
+            .iter()
+            .find(|(key, _)| same(key.get_ref(), base.as_str()));
+        let table = written.map(|(_, table)| table.clone()).unwrap_or_default();
+        let variant = |point: &Point<'_>| {
+            let label = point.name(self.source, base)?;
+            let spec = self.define(name, &point.applied_to(&table))?;
+            self.specs.insert(label.clone(), spec);
+            Ok(label)
+        };
+        points.iter().map(variant).collect()
     }
 
     pub fn into_specs(self) -> BTreeMap<Label, PolicySpec> {

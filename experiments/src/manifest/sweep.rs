@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::source::Source;
 
 /// Every workload beside every interferer, under each mechanism, number of partitions and budget.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Sweep {
     pub device: Label,
     pub partitions: Vec<usize>,

@@ -5,13 +5,11 @@ use std::ops::RangeInclusive;
 use fgpu_analysis::{Label, distinct};
 use fgpu_core::BackendKind;
 use serde::Serialize;
-use toml::Spanned;
 
 use super::context::Context;
 use super::scenario::MAX_TENANTS;
-use super::{some, syntax};
+use super::{some, syntax, within};
 use crate::error::Result;
-use crate::source::Source;
 
 const MAX_SETS: usize = 100_000;
 const UTILIZATIONS: RangeInclusive<f64> = 0.001..=100.0;
@@ -70,17 +68,4 @@ impl TaskSets {
             simulated: simulated.transpose()?.unwrap_or(SIMULATED.min(sets)),
         })
     }
-}
-
-fn within<T>(source: &Source, given: &Spanned<T>, key: &str, range: RangeInclusive<T>) -> Result<T>
-where
-    T: Copy + PartialOrd + std::fmt::Display,
-{
-    let value = Some(*given.get_ref()).filter(|value| range.contains(value));
-    value.ok_or_else(|| {
-        source.error(
-            given.span(),
-            format!("`{key}` must be from {} to {}", range.start(), range.end()),
-        )
-    })
 }

@@ -8,6 +8,7 @@ use fgpu_analysis::Label;
 use fgpu_core::{Arrivals, Params, Seed, TenantSpec, WorkloadError, WorkloadRegistry, find_name};
 use toml::Spanned;
 
+use super::axes::Point;
 use super::files;
 use super::syntax::Table;
 use crate::error::Result;
@@ -22,6 +23,8 @@ pub struct Workloads<'a> {
     registry: &'a WorkloadRegistry,
     seed: Seed,
     built: BTreeMap<Label, TenantSpec>,
+    /// Of those that the manifest defines.
+    tables: BTreeMap<Label, Table<Spanned<toml::Value>>>,
 }
 
 impl<'a> Workloads<'a> {
@@ -37,6 +40,7 @@ impl<'a> Workloads<'a> {
             registry,
             seed,
             built: BTreeMap::new(),
+            tables: BTreeMap::new(),
         }
     }
 
@@ -47,8 +51,7 @@ impl<'a> Workloads<'a> {
         table: &Table<Spanned<toml::Value>>,
     ) -> Result<()> {
         let refuse = |cause: &dyn Display| self.source.error(name.span(), cause);
-        let built_in = self.kind(name.get_ref());
-        let text = built_in.clone().unwrap_or(name.get_ref());
+        let text = self.kind(name.get_ref()).unwrap_or(name.get_ref());
         let label: Label = text.parse().map_err(|bad| refuse(&bad))?;
         if is_idle(text) {
             return Err(refuse(
@@ -58,20 +61,8 @@ impl<'a> Workloads<'a> {
         if self.built.keys().any(|known| same(known.as_str(), text)) {
             return Err(refuse(&format!("the workload `{text}` is defined twice")));
         }
-        let kind = match table.iter().find(|(key, _)| same(key.get_ref(), KIND)) {
-            Some((_, value)) => {
-                let refuse = |cause: &dyn Display| self.source.error(value.span(), cause);
-                let kind = value.get_ref().as_str();
-                let kind = kind.ok_or_else(|| refuse(&"`kind` is a name in quotes"))?;
-                self.kind(kind).map_err(|unknown| refuse(&unknown))?
-            }
-            None => built_in.map_err(|unknown| {
-                refuse(&format!(
-                    "{unknown}; a new name needs a key such as `kind = \"va\"`"
-                ))
-            })?,
-        };
-        let tenant = self.build(name, &label, kind, table)?;
+        let tenant = self.build(name, &label, table)?;
+        self.tables.insert(label.clone(), table.clone());
         self.built.insert(label, tenant);
         Ok(())
     }
@@ -91,10 +82,28 @@ impl<'a> Workloads<'a> {
             .parse()
             .map_err(|bad| self.source.error(name.span(), bad))?;
         if !self.built.contains_key(&label) {
-            let tenant = self.build(name, &label, label.as_str(), &Table::new())?;
+            let tenant = self.build(name, &label, &Table::new())?;
             self.built.insert(label.clone(), tenant);
         }
         Ok(label)
+    }
+
+    /// Puts a variant for each of `points` in place of `base`, which `name` stands for.
+    pub fn vary(
+        &mut self,
+        base: &Label,
+        name: &Spanned<String>,
+        points: &[Point<'_>],
+    ) -> Result<Vec<Label>> {
+        self.built.remove(base);
+        let table = self.tables.remove(base).unwrap_or_default();
+        let variant = |point: &Point<'_>| {
+            let label = point.name(self.source, base)?;
+            let tenant = self.build(name, &label, &point.applied_to(&table))?;
+            self.built.insert(label.clone(), tenant);
+            Ok(label)
+        };
+        points.iter().map(variant).collect()
     }
 
     pub fn into_tenants(self) -> BTreeMap<Label, TenantSpec> {
@@ -114,9 +123,22 @@ impl<'a> Workloads<'a> {
         &self,
         name: &Spanned<String>,
         label: &Label,
-        kind: &str,
         table: &Table<Spanned<toml::Value>>,
     ) -> Result<TenantSpec> {
+        let kind = match table.iter().find(|(key, _)| same(key.get_ref(), KIND)) {
+            Some((_, value)) => {
+                let refuse = |cause: &dyn Display| self.source.error(value.span(), cause);
+                let kind = value.get_ref().as_str();
+                let kind = kind.ok_or_else(|| refuse(&"`kind` is a name in quotes"))?;
+                self.kind(kind).map_err(|unknown| refuse(&unknown))?
+            }
+            None => self.kind(name.get_ref()).map_err(|unknown| {
+                self.source.error(
+                    name.span(),
+                    format!("{unknown}; a new name needs a key such as `kind = \"va\"`"),
+                )
+            })?,
+        };
         let entry = |wanted: &str| table.iter().find(|(key, _)| same(key.get_ref(), wanted));
         let mut params = Params::new();
         for (key, value) in table {
@@ -137,7 +159,7 @@ impl<'a> Workloads<'a> {
             self.source
                 .toml_error(span.or(Some(name.span())), &error.to_string())
         };
-        let seed = self.seed.derive("workload").derive(label.as_str());
+        let seed = self.seed.derive("workload").derive(label.base().as_str());
         let mut spec = self.registry.spec(kind, &params, seed).map_err(locate)?;
         files::resolve(&mut spec, self.folder, self.registry).map_err(locate)?;
         let is_repeated =

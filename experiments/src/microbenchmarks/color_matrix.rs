@@ -55,6 +55,7 @@ impl<'a> ColorMatrix<'a> {
                 arrivals: Arrivals::BackToBack,
                 interferer: manifest.workloads.get(&id.interferer),
                 seed: cell_seed(manifest.seed, &id),
+                repeat: 0,
                 id,
             };
             cell.check_support(&manifest.source, span)?;

@@ -21,7 +21,7 @@ pub struct Prepared<'a> {
 /// Every microbenchmark, or the first one that its device refuses.
 pub fn prepare<'a>(manifest: &'a Manifest, devices: &'a [Device]) -> Result<Prepared<'a>> {
     let mut prepared = Prepared::default();
-    for entry in &manifest.microbenchmarks {
+    for entry in &manifest.entries.microbenchmarks {
         let device = opened(devices, &entry.device);
         match &entry.kind {
             Kind::ColorMatrix {
@@ -46,7 +46,7 @@ pub fn prepare<'a>(manifest: &'a Manifest, devices: &'a [Device]) -> Result<Prep
                 kind: *kind,
                 seed: manifest
                     .seed
-                    .derive(device.name.as_str())
+                    .derive(device.name.base().as_str())
                     .derive(kind.name()),
             }),
         }

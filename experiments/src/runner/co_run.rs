@@ -40,6 +40,9 @@ impl CoRun<'_> {
             }
             // Time that a sampled run skips costs nothing.
             if now.0 as f64 >= limit.0 as f64 * run.speedup() {
+                if sampler.has_the_least() {
+                    break;
+                }
                 return Err(BackendError::Failed(format!(
                     "within the `limit` of {limit} in [sampling.{}] it got {}",
                     self.backend.kind(),
@@ -69,7 +72,7 @@ impl Measurable for Cell<'_> {
     const HAS_TIMELINE: bool = true;
 
     fn name(&self) -> CellName {
-        CellName::CoRun(self.id.clone())
+        CellName::of_repeat(self.id.clone(), self.repeat)
     }
 
     fn device(&self) -> &Device {

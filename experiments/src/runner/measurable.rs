@@ -46,6 +46,12 @@ pub trait Measurable: Sync {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum CellName {
+    /// From the second run of a cell on.
+    Repeated {
+        #[serde(flatten)]
+        id: CellId,
+        repeat: usize,
+    },
     CoRun(CellId),
     Probed {
         device: Label,
@@ -67,6 +73,17 @@ pub enum CellName {
 }
 
 impl CellName {
+    /// The run of `id` that has `earlier` ones before it.
+    pub fn of_repeat(id: CellId, earlier: usize) -> Self {
+        match earlier {
+            0 => Self::CoRun(id),
+            _ => Self::Repeated {
+                id,
+                repeat: earlier + 1,
+            },
+        }
+    }
+
     /// How the name of its file begins.
     pub fn file_stem(&self) -> String {
         match self {
@@ -78,6 +95,9 @@ impl CellName {
                 "{}_{}_{}_{workload}_{interferer}",
                 setting.device, setting.partitions, setting.mechanism
             ),
+            Self::Repeated { id, repeat } => {
+                format!("{}_{repeat}", Self::CoRun(id.clone()).file_stem())
+            }
             Self::Probed {
                 device,
                 microbenchmark,
@@ -91,6 +111,7 @@ impl fmt::Display for CellName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CoRun(id) => id.fmt(f),
+            Self::Repeated { id, repeat } => write!(f, "{id}, repeat {repeat}"),
             Self::Probed {
                 device,
                 microbenchmark,

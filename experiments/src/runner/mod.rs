@@ -2,6 +2,7 @@
 
 mod co_run;
 mod measurable;
+mod shard;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,21 +14,35 @@ use crate::store::{CellStore, Failure};
 use crate::timeline::Timeline;
 pub use co_run::CoRun;
 pub use measurable::{CellName, Measurable};
+pub use shard::Shard;
 
 /// A cell's result, or why it has none.
 pub type Ended<T> = std::result::Result<T, String>;
 
 /// Is told how a run goes.
 pub trait Watcher: Sync {
+    /// Of a run with [`Scope::Nothing`]: the cells of one kind, and whether each is saved.
+    fn looked_up(&self, _cells: Vec<(CellName, bool)>) {}
+
     fn starting(&self, _reused: usize, _to_run: usize) {}
 
     /// With a few words on the result.
     fn cell_ended(&self, _name: &CellName, _ended: Ended<String>) {}
 }
 
+/// Which of the cells that are not saved yet get run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    All,
+    /// The others are not even looked up.
+    Shard(Shard),
+    Nothing,
+}
+
 /// The choices about a run that change no result.
 #[derive(Clone, Copy)]
 pub struct Control<'a> {
+    pub scope: Scope,
     /// How many cells may run at once. With one, all run in order on the calling thread.
     pub jobs: usize,
     /// Once set, cells end at their next step.
@@ -45,26 +60,37 @@ pub struct Runner<'a> {
 pub struct Outcome<'c, C: Measurable> {
     pub measured: Vec<(&'c C, C::Result)>,
     pub failed: Vec<Failure>,
+    /// How many were left to others.
+    pub left: usize,
 }
 
 impl Runner<'_> {
     /// Measures the cells that the store lacks. One that fails does not hold up the others.
     pub fn run<'c, C: Measurable>(&self, cells: &'c [C]) -> Result<Outcome<'c, C>> {
-        let saved = |cell| self.store.load(cell).map(Ok);
-        let mut ended: Vec<Option<Ended<C::Result>>> = cells.iter().map(saved).collect();
-        let missing = cells
-            .iter()
-            .zip(&mut ended)
-            .filter(|(_, ended)| ended.is_none());
-        let missing: Vec<_> = missing.collect();
-        if !cells.is_empty() {
-            let reused = cells.len() - missing.len();
-            self.control.watcher.starting(reused, missing.len());
+        let Control { scope, watcher, .. } = self.control;
+        let all = cells.len();
+        let mut cells = Vec::from_iter(cells);
+        if let Scope::Shard(shard) = scope {
+            shard.keep_own(&mut cells, |cell| cell.name());
         }
-        self.run_missing(missing)?;
+        let saved = |cell: &&C| self.store.load(*cell).map(Ok);
+        let mut ended: Vec<Option<Ended<C::Result>>> = cells.iter().map(saved).collect();
+        if scope == Scope::Nothing {
+            let states = cells.iter().zip(&ended);
+            watcher.looked_up(
+                states
+                    .map(|(cell, ended)| (cell.name(), ended.is_some()))
+                    .collect(),
+            );
+        } else if !cells.is_empty() {
+            let slots = cells.iter().copied().zip(&mut ended);
+            let missing = Vec::from_iter(slots.filter(|(_, ended)| ended.is_none()));
+            watcher.starting(cells.len() - missing.len(), missing.len());
+            self.run_missing(missing)?;
+        }
 
         let (mut measured, mut failed) = (Vec::new(), Vec::new());
-        for (cell, ended) in cells.iter().zip(ended) {
+        for (&cell, ended) in cells.iter().zip(ended) {
             match ended {
                 Some(Ok(result)) => measured.push((cell, result)),
                 Some(Err(cause)) => failed.push(Failure {
@@ -74,14 +100,19 @@ impl Runner<'_> {
                 None => {}
             }
         }
-        if measured.len() + failed.len() < cells.len() {
+        let done = measured.len() + failed.len();
+        if done < cells.len() && scope != Scope::Nothing {
             return Err(Error::failed(format!(
                 "interrupted with {} of {} cells saved; the same command resumes",
                 measured.len(),
                 cells.len()
             )));
         }
-        Ok(Outcome { measured, failed })
+        Ok(Outcome {
+            measured,
+            failed,
+            left: all - done,
+        })
     }
 
     /// Fills in each cell's end, until the run is stopped.
@@ -93,6 +124,7 @@ impl Runner<'_> {
             jobs,
             stop,
             watcher,
+            ..
         } = self.control;
         let workers = jobs.min(cells.len());
         let queue = Mutex::new(cells.into_iter());

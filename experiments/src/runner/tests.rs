@@ -1,6 +1,7 @@
 //! Whole runs, from a manifest's text to a result folder, on the scripted backend.
 
 mod causes;
+mod rounds;
 mod variants;
 
 use std::fs;
@@ -13,11 +14,11 @@ use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
 use super::scripted::{Script, Scripted};
-use super::{Control, Watcher};
+use super::{Control, Scope, Watcher};
 use crate::cells::Agenda;
-use crate::commands::run::execute;
 use crate::device::Device;
 use crate::error::{Error, Result};
+use crate::execution::execute;
 use crate::manifest::{Manifest, Overrides};
 use crate::source::Source;
 use crate::store::{Build, Header, Record, ResultDir};
@@ -90,24 +91,24 @@ impl Experiment {
         let manifest = manifest.unwrap();
         let script = Arc::new(self.script);
         let backend = Box::new(Scripted::new(Arc::clone(&script)));
-        let record = Record {
-            header: Header::new(&manifest),
-            build: &Build {
-                version: "0",
-                sha256: self.build.into(),
-            },
-            manifest: &manifest,
-            hardware: &[Device::new("v100".parse().unwrap(), None, backend)],
-            cell_files: Vec::new(),
+        let build = Build {
+            version: "0",
+            sha256: self.build.into(),
         };
+        let hardware = [Device::new("v100".parse().unwrap(), None, backend)];
+        let mut record = Record::new(Header::new(&manifest), &build, &manifest, &hardware);
         let agenda = Agenda::new(&manifest).unwrap();
         let dir = ResultDir::new(dir.path()).with_timelines(self.timelines);
         let control = Control {
+            scope: Scope::All,
             jobs: self.jobs,
             stop: &script.stop,
             watcher: &Unwatched,
         };
-        let result = execute(record, &agenda, &dir, control);
+        let result = execute(&mut record, &agenda, &dir, control).and_then(|tables| {
+            dir.finish(&mut record, &tables)?;
+            Ok((record.header, tables))
+        });
         (result, script.log.lock().unwrap().clone())
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use fgpu_core::Nanos;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 const MAX_LIMIT: Nanos = Nanos::millis(600_000);
@@ -11,7 +12,7 @@ const MIN_STEP: Nanos = Nanos::micros(1);
 const MAX_STEP: Nanos = Nanos::millis(1000);
 
 /// All times are on the run's clock, which the simulator simulates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Rules {
     /// The first jobs, which are no samples.
     pub warmup_jobs: usize,
@@ -32,18 +33,43 @@ pub struct Rules {
     /// A cell that has not got its samples by then fails.
     #[serde(rename = "limit_ns")]
     pub limit: Nanos,
+    /// A simulation has none, since its jobs hold no chance.
+    #[serde(flatten)]
+    pub precision: Option<Precision>,
 }
 
-/// The rules that a manifest sets.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+/// A cell goes on until the interval of its mean is narrow enough.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Precision {
+    /// How far the interval may reach to either side.
+    #[serde(rename = "precision_pct")]
+    pub percent: f64,
+    /// Once the samples span this much, a wider one will do.
+    #[serde(rename = "precision_time_ns")]
+    pub time: Nanos,
+}
+
+/// Warm-up and stopping rules. Times take a unit, as in "250 ms".
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table of stopping rules")]
 pub struct RuleChanges {
+    /// The first jobs, which are no samples.
     warmup_jobs: Option<usize>,
+    /// Nor is a job that starts before this.
     warmup_time: Option<Time>,
+    /// The fewest samples.
     samples: Option<usize>,
+    /// The least time that they span.
     time: Option<Time>,
+    /// The same under `time-slice`, for each tenant.
     time_slice_time: Option<Time>,
+    /// On a card, a cell goes on until the 95% interval of its mean is within this percentage...
+    precision_pct: Option<f64>,
+    /// ...or its samples span this much.
+    precision_time: Option<Time>,
+    /// How far the run advances between looks at it.
     step: Option<Time>,
+    /// A cell that has not got its samples by then fails.
     limit: Option<Time>,
 }
 
@@ -57,6 +83,7 @@ impl Rules {
         time_slice_time: Nanos::millis(8),
         step: Nanos::micros(5),
         limit: Nanos::millis(1000),
+        precision: None,
     };
 
     pub const CUDA: Self = Self {
@@ -67,6 +94,10 @@ impl Rules {
         time_slice_time: Nanos::millis(100),
         step: Nanos::millis(20),
         limit: Nanos::millis(30_000),
+        precision: Some(Precision {
+            percent: 1.0,
+            time: Nanos::millis(2000),
+        }),
     };
 
     /// These rules with `changes`, or why no cell could follow them.
@@ -80,11 +111,24 @@ impl Rules {
             time_slice_time: time(changes.time_slice_time, self.time_slice_time),
             step: time(changes.step, self.step),
             limit: time(changes.limit, self.limit),
+            precision: self.precision.map(|default| Precision {
+                percent: changes.precision_pct.unwrap_or(default.percent),
+                time: time(changes.precision_time, default.time),
+            }),
         };
         let Self { step, limit, .. } = rules;
         let jobs = rules.warmup_jobs.saturating_add(rules.samples);
         if rules.samples == 0 {
             Err("`samples` must be at least 1".into())
+        } else if rules.precision.is_none()
+            && (changes.precision_pct.is_some() || changes.precision_time.is_some())
+        {
+            Err("more jobs of one simulation make it no more precise; its spread comes from `repeats`".into())
+        } else if changes
+            .precision_pct
+            .is_some_and(|percent| !(percent > 0.0 && percent <= 100.0))
+        {
+            Err("`precision_pct` must be above 0 and at most 100".into())
         } else if !(MIN_STEP..=MAX_STEP).contains(&step) {
             Err(format!(
                 "`step` is {step}, but must be from {MIN_STEP} to {MAX_STEP}"
@@ -109,7 +153,8 @@ impl Rules {
 }
 
 /// A time with its unit.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Time(pub Nanos);
 
 impl<'de> Deserialize<'de> for Time {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use fgpu_analysis::{Measurement, NeighborWork};
+use fgpu_analysis::{Estimate, Measurement, NeighborWork};
 use fgpu_core::{
     Causes, ClockReading, Granted, Interval, Mechanism, Nanos, Observed, OutputCheck,
     TenantActivity,
@@ -25,6 +25,8 @@ pub struct Sampler {
     samples: Vec<Nanos>,
     /// From the first sample's start to the last one's end.
     window: Option<Interval>,
+    /// The span at which to see how precise the mean is, until it is precise enough.
+    next_look: Option<Nanos>,
     discarded: usize,
     neighbors: Vec<Neighbor>,
     clock: Option<ClockReading>,
@@ -45,6 +47,7 @@ impl Sampler {
             undecided: VecDeque::new(),
             samples: Vec::new(),
             window: None,
+            next_look: Some(Nanos(0)),
             discarded: 0,
             neighbors: vec![Neighbor::default(); tenants - 1],
             clock: None,
@@ -70,8 +73,22 @@ impl Sampler {
                 .iter_mut()
                 .for_each(|n| n.count_jobs_from(window.start));
             self.clock = ClockReading::worse(self.clock, observed.clock);
-            self.foreign_process = self.foreign_process.max(observed.foreign_process);
         }
+        // It is looked for so rarely that a short cell may have only the warm-up's answer.
+        self.foreign_process = self.foreign_process.max(observed.foreign_process);
+        if self.has_the_least() && self.next_look.is_some_and(|look| self.span() >= look) {
+            self.next_look = self.look();
+        }
+    }
+
+    /// When to look again. Each look may stop on an interval that is narrow by luck, so they are few.
+    fn look(&self) -> Option<Nanos> {
+        let (wanted, span) = (self.rules.precision?, self.span());
+        let is_precise = || {
+            let reach = Estimate::of_runtimes(&self.samples).precision();
+            reach.is_some_and(|reach| 100.0 * reach <= wanted.percent)
+        };
+        (span < wanted.time && !is_precise()).then(|| (span + span).min(wanted.time))
     }
 
     /// Adds what the measured tenant met in the step just observed, which lasted `until`.
@@ -99,6 +116,11 @@ impl Sampler {
 
     /// Whether every rule is met.
     pub fn has_enough(&self) -> bool {
+        self.next_look.is_none() && self.has_the_least()
+    }
+
+    /// Whether every rule but that of precision is met.
+    pub fn has_the_least(&self) -> bool {
         let is_covered = |neighbor: &Neighbor| {
             neighbor.work.jobs > 0
                 && self.span().as_micros() >= PHASE_COVERAGE * neighbor.work.mean_us()

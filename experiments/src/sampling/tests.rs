@@ -1,8 +1,9 @@
 use fgpu_analysis::{Measurement, NeighborWork};
 use fgpu_core::{
-    ClockReading, Granted, Interval, Mechanism, Nanos, Observed, OutputCheck, TenantActivity,
+    ClockReading, Granted, Interval, Mechanism, Nanos, Observed, OutputCheck, Seed, TenantActivity,
 };
 
+use super::rules::Precision;
 use super::{Rules, Sampler};
 
 type Spans<'a> = &'a [(u64, u64)];
@@ -165,4 +166,34 @@ fn the_clock_is_the_worst_one_after_the_warm_up() {
         throttled: true,
     };
     assert_eq!(measurement(sampler).clock, Some(worst));
+}
+
+/// The span, in steps of 40 jobs, at which a card's cell ends if jobs differ by up to `noise` ns.
+fn steps_until_precise(noise: u64) -> usize {
+    let rules = Rules {
+        precision: Rules::CUDA.precision.map(|it| Precision {
+            time: Nanos(4_000_000),
+            ..it
+        }),
+        ..ONE_SAMPLE
+    };
+    let (mut sampler, mut now) = (Sampler::new(rules, Mechanism::Sm, 1), 0);
+    let step = |_: &usize| {
+        let jobs = [(); 40].map(|()| {
+            let start = now;
+            now += 1000 - noise + Seed(1).at(now) % (2 * noise + 1);
+            (start, now)
+        });
+        sampler.observe(observed(&jobs, &[]));
+        sampler.has_enough()
+    };
+    (1..1000).find(step).unwrap()
+}
+
+#[test]
+fn a_noisy_cell_goes_on_until_its_mean_is_precise_or_its_time_is_up() {
+    assert_eq!(steps_until_precise(5), 1);
+    // A deviation of 12% takes about 500 jobs for 1%, and one of 52% over 10,000.
+    assert!((8..=40).contains(&steps_until_precise(200)));
+    assert!((98..=102).contains(&steps_until_precise(900)));
 }

@@ -34,7 +34,8 @@ impl Cast {
     pub fn of(scenario: &Scenario, manifest: &Manifest) -> Self {
         let mut cast = Self::new(scenario.duration);
         for tenant in &scenario.tenants {
-            let seed = (manifest.seed.derive(scenario.name.as_str())).derive(tenant.name.as_str());
+            let seed =
+                (manifest.seed.derive(scenario.name.base().as_str())).derive(tenant.name.as_str());
             // One that stays keeps up its load while the others finish their last jobs.
             let stay = Interval {
                 start: tenant.join,

@@ -118,6 +118,15 @@ impl<'a> Trial<'a> {
     }
 }
 
+pub fn trial_name(scenario: &Scenario, policy: &Label) -> CellName {
+    CellName::Planned {
+        device: scenario.device.clone(),
+        scenario: scenario.name.clone(),
+        policy: policy.clone(),
+        part: None,
+    }
+}
+
 pub fn new_policy(spec: &PolicySpec) -> Result<Box<dyn Policy>, BackendError> {
     spec.build()
         .map_err(|cause| BackendError::Failed(cause.to_string()))
@@ -134,18 +143,7 @@ impl Measurable for Trial<'_> {
     type Result = Played;
 
     fn name(&self) -> CellName {
-        let ScenarioId {
-            device,
-            scenario,
-            policy,
-            ..
-        } = self.id();
-        CellName::Planned {
-            device,
-            scenario,
-            policy,
-            part: None,
-        }
+        trial_name(self.scenario, self.policy)
     }
 
     fn device(&self) -> &Device {

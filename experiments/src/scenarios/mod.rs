@@ -15,11 +15,11 @@ use fgpu_core::BackendKind;
 use crate::cells::opened;
 use crate::device::Device;
 use crate::error::Result;
-use crate::manifest::{Manifest, Scenario};
-use crate::runner::Runner;
+use crate::manifest::{Entries, Manifest, Scenario};
+use crate::runner::{CellName, Measurable, Runner};
 use crate::store::Record;
 pub use cast::Cast;
-use cells::{Baseline, Trial};
+use cells::{Baseline, Trial, trial_name};
 use gauge::Gauge;
 pub use gauge::gpcs;
 pub use model::Model;
@@ -38,12 +38,12 @@ impl<'a> Bench<'a> {
         let own = devices
             .iter()
             .map(|it| (&it.name, Gauge::own(it, manifest)));
-        let scenarios = manifest.scenarios.iter();
+        let scenarios = manifest.entries.scenarios.iter();
         let by_sim = scenarios
             .filter(|it| it.predictions == BackendKind::Sim)
             .map(|it| &it.device);
         let mut simulated = BTreeMap::new();
-        for name in distinct(by_sim.chain(manifest.task_sets.iter().map(|it| &it.device))) {
+        for name in distinct(by_sim.chain(manifest.entries.task_sets.iter().map(|it| &it.device))) {
             let device = opened(devices, name);
             if !device.is_sampled() {
                 simulated.insert(name, Gauge::simulated(device, manifest)?);
@@ -77,23 +77,17 @@ impl<'a> Bench<'a> {
 
     /// Runs the cells that the store lacks, and notes all in `record`.
     pub fn run(&'a self, runner: &Runner<'_>, record: &mut Record<'_>) -> Result<Scenarios> {
-        let Manifest {
+        let Entries {
             scenarios,
-            workloads,
             task_sets,
             ..
-        } = self.manifest;
-        let used = scenarios.iter().flat_map(|it| {
-            it.tenants
-                .iter()
-                .map(|tenant| (&it.device, &tenant.workload))
-        });
+        } = &self.manifest.entries;
         let baseline = |(device, name)| Baseline {
             gauge: &self.own[device],
             name,
-            job: &workloads[name],
+            job: &self.manifest.workloads[name],
         };
-        let baselines = Vec::from_iter(distinct(used).into_iter().map(baseline));
+        let baselines = Vec::from_iter(baselines(self.manifest).into_iter().map(baseline));
         let baselines = runner.run(&baselines)?;
         record.note(&baselines, runner.store);
         let baselines: HashMap<_, _> = (baselines.measured.into_iter())
@@ -104,12 +98,18 @@ impl<'a> Bench<'a> {
             .iter()
             .flat_map(|it| it.policies.iter().map(|policy| self.trial(it, policy)));
         let mut trials = Vec::from_iter(trials);
-        let listed = Vec::from_iter(trials.iter().map(Trial::id));
-        // Tenants that share colors take the longest to simulate, so those should not start last.
-        trials.sort_by_key(|trial| trial.id().mechanism.colors_memory());
+        let listed: HashMap<_, usize> = trials.iter().map(Trial::name).zip(0..).collect();
+        let order = self.manifest.seed.derive("order");
+        match self.manifest.backend {
+            // Tenants that share colors take the longest to simulate, so those should not start last.
+            BackendKind::Sim => trials.sort_by_key(|trial| trial.id().mechanism.colors_memory()),
+            // A card's drift should favor no policy.
+            BackendKind::Cuda => {
+                trials.sort_by_cached_key(|it| order.derive(&it.name().to_string()))
+            }
+        }
         let mut played = runner.run(&trials)?;
-        (played.measured)
-            .sort_by_cached_key(|(trial, _)| listed.iter().position(|id| *id == trial.id()));
+        (played.measured).sort_by_cached_key(|(trial, _)| listed[&trial.name()]);
         record.note(&played, runner.store);
         let mut tables = Scenarios::default();
         for (trial, played) in &played.measured {
@@ -131,4 +131,26 @@ impl<'a> Bench<'a> {
         }
         Ok(tables)
     }
+}
+
+/// The devices and workloads of the scenarios' tenants.
+fn baselines(manifest: &Manifest) -> Vec<(&Label, &Label)> {
+    let scenarios = manifest.entries.scenarios.iter();
+    distinct(scenarios.flat_map(|it| {
+        it.tenants
+            .iter()
+            .map(|tenant| (&it.device, &tenant.workload))
+    }))
+}
+
+/// The cells of the scenarios, which takes no device.
+pub fn cell_names(manifest: &Manifest) -> impl Iterator<Item = CellName> {
+    let alone = baselines(manifest)
+        .into_iter()
+        .map(|(device, workload)| CellName::Baseline {
+            device: device.clone(),
+            workload: workload.clone(),
+        });
+    let scenarios = manifest.entries.scenarios.iter();
+    alone.chain(scenarios.flat_map(|it| it.policies.iter().map(|policy| trial_name(it, policy))))
 }

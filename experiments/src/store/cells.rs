@@ -13,6 +13,9 @@ use crate::runner::{CellName, Measurable};
 use crate::sampling::Rules;
 use crate::timeline::Timeline;
 
+/// File systems take names of 255 bytes.
+const MAX_STEM_BYTES: usize = 200;
+
 pub struct CellStore {
     folder: PathBuf,
     /// The folder of timelines, if the run wants them. Each has the name of its cell's file.
@@ -95,5 +98,10 @@ impl CellStore {
 }
 
 fn file_name(name: &CellName, key: &str) -> String {
-    format!("{}_{}.json", name.file_stem(), &key[..16])
+    let stem = name.file_stem();
+    format!(
+        "{}_{}.json",
+        &stem[..stem.floor_char_boundary(MAX_STEM_BYTES)],
+        &key[..16]
+    )
 }

@@ -17,6 +17,7 @@ use fgpu_analysis::{
     VariationRow,
 };
 use fgpu_core::Bytes;
+use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 use crate::source::Source;
@@ -85,6 +86,8 @@ impl ResultDir {
             )))
         };
         let has = |name: &&str| self.path.join(name).symlink_metadata().is_ok();
+        // A run writes its record first, so in this order one that starts meanwhile is no stranger.
+        let taken = OUR_NAMES.into_iter().find(has);
         if self.path.exists() && !self.path.is_dir() {
             refuse("is not a folder".into())
         } else if has(&RECORD) {
@@ -93,7 +96,7 @@ impl ResultDir {
                 Ok(old) => refuse(format!("holds another experiment, {old}")),
                 Err(error) => refuse(format!("holds no run to resume ({error})")),
             }
-        } else if let Some(name) = OUR_NAMES.into_iter().find(has) {
+        } else if let Some(name) = taken {
             refuse(format!(
                 "already has `{name}`, which no run of fgpu put there"
             ))
@@ -103,17 +106,30 @@ impl ResultDir {
     }
 
     /// Marks the folder as this run's. An earlier run's tables stay whole until [`Self::finish`].
-    pub fn start(&self, record: &Record<'_>) -> Result<CellStore> {
+    pub fn start(&self, record: &Record<'_>) -> Result<()> {
         self.check_free_for(&record.header)?;
         create_dir(&self.path)?;
-        if !self.path.join(RECORD).exists() {
-            self.write_record(record)?;
+        let path = self.path.join(RECORD);
+        if !path.exists() {
+            // Of shards that start together, one wins.
+            match staged(&path, &record.to_json()?)?.persist_noclobber(&path) {
+                Err(lost) if lost.error.kind() == ErrorKind::AlreadyExists => {
+                    self.check_free_for(&record.header)?;
+                }
+                other => drop(other.map_err(|cause| Error::unwritable(&path, cause.error))?),
+            }
         }
-        let cells = self.path.join(CELLS);
-        create_dir(&cells)?;
-        let timelines = self.timelines.then(|| self.path.join(TIMELINES));
-        timelines.as_deref().map_or(Ok(()), create_dir)?;
-        Ok(CellStore::new(cells, timelines, record))
+        create_dir(&self.path.join(CELLS))?;
+        self.timeline_folder().as_deref().map_or(Ok(()), create_dir)
+    }
+
+    /// The cells of the run that `record` describes.
+    pub fn cells(&self, record: &Record<'_>) -> CellStore {
+        CellStore::new(self.path.join(CELLS), self.timeline_folder(), record)
+    }
+
+    fn timeline_folder(&self) -> Option<PathBuf> {
+        self.timelines.then(|| self.path.join(TIMELINES))
     }
 
     /// Replaces the tables. Meanwhile `run.json` says unfinished, so that no crash mixes two runs.
@@ -202,8 +218,7 @@ impl ResultDir {
     }
 
     fn write_record(&self, record: &Record<'_>) -> Result<()> {
-        let json = serde_json::to_string_pretty(record).map_err(Error::failed)?;
-        write(&self.path.join(RECORD), (json + "\n").as_bytes())
+        write(&self.path.join(RECORD), &record.to_json()?)
     }
 }
 
@@ -219,20 +234,24 @@ fn remove_if_any(path: &Path) -> Result<()> {
     }
 }
 
-fn create_dir(path: &Path) -> Result<()> {
+pub fn create_dir(path: &Path) -> Result<()> {
     fs::create_dir_all(path).map_err(|cause| Error::unwritable(path, cause))
 }
 
 /// Writes by renaming, so that `path` never holds part of a file.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let renamed = staged(path, bytes)?.persist(path);
+    renamed
+        .map(drop)
+        .map_err(|cause| Error::unwritable(path, cause.error))
+}
+
+/// A temporary file with `bytes`, in the folder of `path`.
+fn staged(path: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
     // Unlike a temporary file's default, this leaves the permissions to the user's umask.
     tempfile::Builder::new()
         .make_in(folder, |path| File::create_new(path))
-        .and_then(|mut file| {
-            file.as_file_mut().write_all(bytes)?;
-            file.persist(path)?;
-            Ok(())
-        })
+        .and_then(|mut file| file.as_file_mut().write_all(bytes).map(|()| file))
         .map_err(|cause| Error::unwritable(path, cause))
 }

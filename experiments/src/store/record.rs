@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fgpu_analysis::{Label, Setting};
+use fgpu_analysis::{Label, Setting, distinct};
 use fgpu_core::{BackendKind, Seed};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -23,10 +23,34 @@ pub struct Record<'a> {
     pub manifest: &'a Manifest,
     pub hardware: &'a [Device],
     /// The files that the tables come from. `cells/` also keeps those of earlier builds and inputs.
-    pub cell_files: Vec<String>,
+    cell_files: Vec<String>,
+    /// The cells that were left to others. With any, there are no tables yet.
+    #[serde(skip)]
+    pub left: usize,
 }
 
-impl Record<'_> {
+impl<'a> Record<'a> {
+    pub fn new(
+        header: Header,
+        build: &'a Build,
+        manifest: &'a Manifest,
+        hardware: &'a [Device],
+    ) -> Self {
+        Self {
+            header,
+            build,
+            manifest,
+            hardware,
+            cell_files: Vec::new(),
+            left: 0,
+        }
+    }
+
+    pub(super) fn to_json(&self) -> Result<Vec<u8>> {
+        let json = serde_json::to_string_pretty(self).map_err(Error::failed)?;
+        Ok((json + "\n").into_bytes())
+    }
+
     /// Adds the files and the failures of `outcome`.
     pub fn note<C: Measurable>(&mut self, outcome: &Outcome<'_, C>, store: &CellStore) {
         let files = outcome
@@ -34,6 +58,7 @@ impl Record<'_> {
             .iter()
             .map(|(cell, _)| store.file_name(*cell));
         self.cell_files.extend(files);
+        self.left += outcome.left;
         self.header.failed.extend_from_slice(&outcome.failed);
     }
 }
@@ -103,19 +128,27 @@ impl Header {
 
     /// Whether this run is the experiment `old` again, perhaps edited or extended.
     pub(super) fn continues(&self, old: &Self) -> bool {
+        let devices = self.devices_as_written();
         (&self.name, self.backend) == (&old.name, old.backend)
-            && old
-                .devices
-                .iter()
-                .all(|device| self.devices.contains(device))
+            && (old.devices_as_written().iter()).all(|device| devices.contains(device))
+    }
+
+    fn devices_as_written(&self) -> Vec<Label> {
+        distinct(self.devices.iter().map(Label::base))
     }
 }
 
 impl fmt::Display for Header {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let devices: Vec<&str> = self.devices.iter().map(Label::as_str).collect();
+        let written = self.devices_as_written();
+        let varied = match self.devices.len() {
+            _ if written == self.devices => String::new(),
+            1 => " with a changed profile".into(),
+            count => format!(" in {count} variants"),
+        };
+        let devices: Vec<&str> = written.iter().map(Label::as_str).collect();
         let how = fgpu_figures::origin(self.backend);
-        write!(f, "{} ({how}, {})", self.name, devices.join(", "))
+        write!(f, "{} ({how}, {}{varied})", self.name, devices.join(", "))
     }
 }
 

@@ -69,7 +69,9 @@ fn errors_and_choices_are_those_of_the_tables() {
     );
     let table = folder.read("model/comparison-card/comparison.csv");
     assert_eq!(ErrorRow::from_csv(&table).unwrap().len(), 4 + 8 + 12);
-    assert!(table.contains("\nv100,2,sm,mm,va,co_run_ratio,1.5,2.0,-25.0,simulated,measured\n"));
+    assert!(table.contains(
+        "\nv100,2,sm,mm,va,co_run_ratio,1.5,2.0,-25.0,simulated,measured,,,cannot-tell\n"
+    ));
 }
 
 #[test]
@@ -150,4 +152,39 @@ fn refusals() {
             .contains("cannot read")
     );
     assert_snapshot!(refusals.concat());
+}
+
+#[test]
+fn a_verdict_needs_the_whole_interval_beyond_the_threshold() {
+    let folder = two_runs();
+    // Each value is known to 3%, so a ratio of two is known to about 4.3%.
+    for name in ["model/cells.csv", "card/cells.csv"] {
+        let mut rows = CellRow::from_csv(&folder.read(name)).unwrap();
+        for row in &mut rows {
+            let ends = |value: f64| (Some(value / 1.03), Some(value * 1.03));
+            (row.mean_low_us, row.mean_high_us) = ends(row.mean_us);
+            (row.normalized_low, row.normalized_high) = ends(row.normalized_runtime);
+        }
+        folder.write(name, CellRow::to_csv(&rows));
+    }
+    let printed = folder.succeeds("compare model card").stdout;
+    assert_snapshot!(
+        printed
+            .split_once("constant guess")
+            .unwrap()
+            .1
+            .split_once("\n\n")
+            .unwrap()
+            .1
+    );
+    let verdicts = |threshold: &str| {
+        folder.succeeds(&format!("compare model card --threshold {threshold}"));
+        let table = folder.read("model/comparison-card/comparison.csv");
+        [",better\n", ",worse\n"].map(|verdict| table.matches(verdict).count())
+    };
+    // Three values are 10% higher, one is 40% higher, and one is 17.5% lower.
+    assert_eq!(
+        ["5", "6", "15", "40"].map(verdicts),
+        [[1, 4], [1, 1], [0, 1], [0, 0]]
+    );
 }

@@ -1,6 +1,9 @@
 //! The `fgpu` command, as a user runs it.
 
+mod axes;
 mod bad_input;
+#[cfg(unix)]
+mod clusters;
 mod compare;
 mod files;
 mod fit;
@@ -76,6 +79,15 @@ impl Folder {
         let mut names: Vec<String> = names.collect();
         names.sort();
         names
+    }
+
+    /// Each table of a run, and its record, with the file's name.
+    fn tables(&self, out: &str) -> Vec<(String, String)> {
+        let names = self.list(out).into_iter();
+        let names = names.filter(|name| name.ends_with(".csv") || name == "run.json");
+        names
+            .map(|name| (name.clone(), self.read(&format!("{out}/{name}"))))
+            .collect()
     }
 
     fn command(&self, args: &str) -> Command {

@@ -69,6 +69,13 @@ impl Broker {
         &self.site.card
     }
 
+    /// How many of our processes have a context on the card, clients of MPS aside. A server, once
+    /// started, outlives its clients.
+    pub fn processes_on_card(&self) -> usize {
+        let tenants = self.team.as_ref().map_or(0, Team::members_without_mps);
+        1 + usize::from(self.mps.is_some()) + tenants
+    }
+
     /// Lets the calling thread use the broker.
     pub fn enter(&self) -> Result<()> {
         self.site.card.context.make_current()

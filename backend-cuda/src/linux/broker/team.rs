@@ -63,6 +63,14 @@ impl Team {
         Ok(team)
     }
 
+    pub fn members_without_mps(&self) -> usize {
+        if self.mechanism.uses_mps() {
+            0
+        } else {
+            self.members.len()
+        }
+    }
+
     pub fn can_run(&self, mechanism: Mechanism, plan: &Plan, tenants: &[TenantSpec]) -> bool {
         let mut pairs = self.members.iter().zip(tenants);
         (self.mechanism, &self.plan) == (mechanism, plan)

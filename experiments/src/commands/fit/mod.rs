@@ -45,6 +45,7 @@ pub fn fit(args: &Args, registry: &crate::Registry) -> Result<()> {
     let overrides = Overrides {
         backend: Some(BackendKind::Sim),
         device: Some(&args.device),
+        ..Overrides::default()
     };
     let mut manifest = Manifest::load_built_in("calibration", overrides, registry)?;
     let name = manifest.devices[0].name().clone();

@@ -20,7 +20,7 @@ const LONGEST_PERIOD: Nanos = Nanos::millis(1_000_000);
 
 impl Family<'_> {
     fn seed(&self) -> Seed {
-        self.manifest.seed.derive(self.spec.name.as_str())
+        self.manifest.seed.derive(self.spec.name.base().as_str())
     }
 
     /// The number of tenants and the utilization of a set. Sets are dealt to them in turn.

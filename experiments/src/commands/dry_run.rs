@@ -1,0 +1,123 @@
+//! `fgpu run --dry-run`: the cells of a run, without running them.
+
+use std::fmt;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+
+use fgpu_core::BackendKind;
+
+use super::experiment::Experiment;
+use crate::cells::Agenda;
+use crate::error::Result;
+use crate::manifest::Manifest;
+use crate::runner::{CellName, Control, Scope, Shard, Watcher};
+use crate::scenarios::cell_names;
+
+pub enum Listing {
+    /// Each cell, and whether it is saved.
+    Simulated(Vec<(CellName, bool)>),
+    /// Whether a cell is saved depends on the card, and a dry run leaves that alone.
+    OnCard(Vec<CellName>),
+}
+
+struct Lookups {
+    shard: Option<Shard>,
+    cells: Mutex<Vec<(CellName, bool)>>,
+}
+
+impl Watcher for Lookups {
+    fn looked_up(&self, mut cells: Vec<(CellName, bool)>) {
+        if let Some(shard) = self.shard {
+            shard.keep_own(&mut cells, |(name, _)| name.clone());
+        }
+        self.cells
+            .lock()
+            .expect("nothing panics with the lock")
+            .extend(cells);
+    }
+}
+
+impl Listing {
+    /// It refuses all that a simulated run would.
+    pub fn of(
+        experiment: &Experiment<'_>,
+        agenda: &Agenda<'_>,
+        shard: Option<Shard>,
+    ) -> Result<Self> {
+        if experiment.manifest.backend == BackendKind::Cuda {
+            return Ok(Self::OnCard(names(&experiment.manifest, agenda)));
+        }
+        let watcher = Lookups {
+            shard,
+            cells: Mutex::default(),
+        };
+        let control = Control {
+            scope: Scope::Nothing,
+            jobs: 1,
+            stop: &AtomicBool::new(false),
+            watcher: &watcher,
+        };
+        experiment.execute(agenda, &experiment.open()?, control)?;
+        Ok(Self::Simulated(
+            watcher
+                .cells
+                .into_inner()
+                .expect("nothing panics with the lock"),
+        ))
+    }
+
+    /// How many cells may have to be run.
+    pub fn to_run(&self) -> usize {
+        match self {
+            Self::Simulated(cells) => cells.iter().filter(|(_, is_saved)| !is_saved).count(),
+            Self::OnCard(cells) => cells.len(),
+        }
+    }
+}
+
+/// A color matrix stands as one cell, since its size depends on the card.
+fn names(manifest: &Manifest, agenda: &Agenda<'_>) -> Vec<CellName> {
+    let microbenchmarks = manifest
+        .entries
+        .microbenchmarks
+        .iter()
+        .map(|entry| CellName::Probed {
+            device: entry.device.clone(),
+            microbenchmark: entry.kind.name().parse().expect("this is a label"),
+        });
+    let ids = agenda.ids();
+    let round = |repeat| {
+        ids.iter()
+            .map(move |id| CellName::of_repeat(id.clone(), repeat))
+    };
+    let swept = (0..manifest.repeats).flat_map(round);
+    microbenchmarks
+        .chain(swept)
+        .chain(cell_names(manifest))
+        .collect()
+}
+
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let to_run = self.to_run();
+        match self {
+            Self::Simulated(cells) => {
+                for (name, is_saved) in cells {
+                    writeln!(
+                        f,
+                        "{:6}  {name}",
+                        if *is_saved { "saved" } else { "to run" }
+                    )?;
+                }
+                writeln!(f, "{} saved, {to_run} to run", cells.len() - to_run)
+            }
+            Self::OnCard(cells) => {
+                cells.iter().try_for_each(|name| writeln!(f, "{name}"))?;
+                writeln!(
+                    f,
+                    "{to_run} in all; which are saved depends on the card, which was not opened"
+                )
+            }
+        }
+    }
+}
