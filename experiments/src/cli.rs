@@ -1,7 +1,6 @@
 //! The command line.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -30,11 +29,8 @@ enum Command {
     Submit(submit::Args),
     /// Show the partitions and predicted times that policies choose for a scenario
     Plan(plan::Args),
-    /// Print a finished run's table and redraw its figures
-    Figures {
-        /// A folder with run.json, cells.csv and variation.csv
-        dir: PathBuf,
-    },
+    /// Print a finished run's tables, and redraw its figures and its report
+    Figures(figures::Args),
     /// Say whether one run is better than another, and give its error against that or the paper
     Compare(compare::Args),
     /// Fit a profile to a run of `calibration`, or to the paper
@@ -68,7 +64,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Run(args) => run::run(&args, registry),
         Command::Submit(args) => submit::submit(&args, registry),
         Command::Plan(args) => plan::plan(&args, registry),
-        Command::Figures { dir } => figures::figures(&dir),
+        Command::Figures(args) => figures::figures(&args),
         Command::Fit(args) => fit::fit(&args, registry),
         Command::Compare(args) => compare::compare(&args, workloads),
         Command::Probe(args) => probe::probe(&args, workloads),

@@ -1,6 +1,6 @@
 //! `fgpu figures`: the table and the figures of a run, from its record and CSV tables alone.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use fgpu_analysis::{Overview, Setting, Tables};
 
@@ -9,8 +9,14 @@ use crate::error::{Error, Result};
 use crate::progress::note;
 use crate::store::{Failure, Header, ResultDir};
 
-pub fn figures(path: &Path) -> Result<()> {
-    let dir = ResultDir::new(path);
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder with run.json, cells.csv and variation.csv
+    dir: PathBuf,
+}
+
+pub fn figures(args: &Args) -> Result<()> {
+    let dir = ResultDir::new(&args.dir);
     present(&dir, &dir.finished_header()?, &dir.tables()?)
 }
 
