@@ -1,12 +1,15 @@
 //! Why a simulated tenant was slow; `docs/results.md` defines the columns.
 
+use std::collections::HashMap;
+
 use fgpu_core::{BackendKind, Causes, Resource};
 use serde::{Deserialize, Serialize};
 
+use crate::blocks::Table;
 use crate::rows::finite_if_any;
 use crate::tables::round;
-use crate::text::{Column, aligned};
-use crate::{CellId, Label, Row, Tables, VariationRow, distinct};
+use crate::text::Column;
+use crate::{CellId, Label, Row, Summary, Tables};
 
 /// The overview names a resource that has at least this part of the added waiting...
 const NOTABLE_SHARE: f64 = 0.1;
@@ -125,28 +128,33 @@ const COLUMNS: [Column; 5] = [
 
 impl Tables {
     /// Each setting's worst cell against its idle cell, unless none has causes.
-    pub(crate) fn explanation(&self) -> Option<String> {
-        let line = |setting| {
-            let worst = self.summary(&setting)?.worst;
-            let beside = |interferer: &Label| {
-                self.causes.iter().find(|row| {
-                    (&row.device, row.partitions) == (&worst.device, worst.partitions)
-                        && (&row.mechanism, &row.workload) == (&worst.mechanism, &worst.workload)
-                        && row.interferer == *interferer
-                })
+    pub(crate) fn explanation(&self, summaries: &[Summary<'_>]) -> Option<Table> {
+        let by_cell = self.causes.iter().map(|row| {
+            let setting = (&row.device, row.partitions, &row.mechanism);
+            ((setting, &row.workload, &row.interferer), row)
+        });
+        let (by_cell, idle): (HashMap<_, _>, _) = (by_cell.collect(), Label::idle());
+        let line = |Summary { worst, .. }: &Summary<'_>| {
+            let setting = (&worst.device, worst.partitions, &worst.mechanism);
+            let beside = |interferer| {
+                by_cell
+                    .get(&(setting, &worst.workload, interferer))
+                    .copied()
             };
-            let (idle, cell) = (beside(&Label::idle())?, beside(&worst.worst_interferer)?);
+            let (idle, cell) = (beside(&idle)?, beside(&worst.worst_interferer)?);
             let hits = |row: &CauseRow| row.l2_hit_pct.map(|hits| format!("{hits:.0}%"));
             Some([
-                setting.to_string(),
+                worst.setting().to_string(),
                 format!("{} beside {}", cell.workload, cell.interferer),
                 hits(idle).unwrap_or_default(),
                 hits(cell).unwrap_or_default(),
                 cell.added_waiting(idle),
             ])
         };
-        let settings = distinct(self.variation.iter().map(VariationRow::setting));
-        let lines: Vec<_> = settings.into_iter().filter_map(line).collect();
-        (!lines.is_empty()).then(|| aligned(&COLUMNS, lines))
+        let (title, lines) = (
+            "Why the worst pairs were slow",
+            summaries.iter().filter_map(line),
+        );
+        Table::new(title, CauseRow::FILE, &COLUMNS, lines, &[])
     }
 }

@@ -1,12 +1,13 @@
 //! The tables of the microbenchmarks; `docs/results.md` defines the columns.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use fgpu_core::BackendKind;
 use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
+use crate::blocks::{Block, Notice, cut};
+use crate::overview::{THROTTLED, foreign_process};
 use crate::rows::finite;
 use crate::tables::round;
 use crate::{CellId, Label, Measurement, Row};
@@ -129,6 +130,11 @@ impl ColorPairRow {
         }
     }
 
+    /// Whether throttling or another process on the card may be part of its numbers.
+    pub fn is_disturbed(&self) -> bool {
+        self.throttled == Some(true) || self.foreign_process == Some(true)
+    }
+
     /// How the interferer's color lies to the workload's, from the nearest to the furthest.
     fn relation(&self) -> (u8, &'static str) {
         if self.color == self.interferer_color {
@@ -161,56 +167,94 @@ impl Microbenchmarks {
     pub fn color_matrix_by_device(&self) -> impl Iterator<Item = &[ColorPairRow]> {
         self.color_matrix.chunk_by(|a, b| a.device == b.device)
     }
-}
 
-/// A few lines on each table and device.
-impl fmt::Display for Microbenchmarks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for rows in self.row_conflicts_by_device() {
-            let threshold = RowConflictRow::threshold(rows);
-            writeln!(
-                f,
-                "{}, row conflicts: {} of {} pairs took {threshold:.0} cycles or more, which is \
-                 {CONFLICT} x the mean",
+    /// For each table and device: its origin, a line on it, and the details under that line.
+    fn passages(&self) -> impl Iterator<Item = (BackendKind, String, Vec<[String; 2]>)> {
+        let conflicts = self.row_conflicts_by_device().map(|rows| {
+            let lead = format!(
+                "{}, row conflicts: {} of {} pairs took {:.0} cycles or more, which is {CONFLICT} \
+                 x the mean",
                 rows[0].device,
                 RowConflictRow::conflicts(rows),
-                rows.len()
-            )?;
-        }
-        for rows in self.shared_resources_by_device() {
-            writeln!(f, "{}, shared resources: cycles a read", rows[0].device)?;
-            for case in rows.chunk_by(|a, b| a.case == b.case) {
+                rows.len(),
+                RowConflictRow::threshold(rows),
+            );
+            (rows[0].backend, lead, Vec::new())
+        });
+        let resources = self.shared_resources_by_device().map(|rows| {
+            let detail = |case: &[SharedResourceRow]| {
                 let (first, last) = (&case[0], &case[case.len() - 1]);
-                writeln!(
-                    f,
-                    "  {:4}  from {:.0} to {:.0}, with {} to {} threads",
-                    first.case, first.cycles, last.cycles, first.threads, last.threads
-                )?;
-            }
-        }
-        for rows in self.color_matrix_by_device() {
-            let ColorPairRow {
-                device,
-                workload,
-                interferer,
-                ..
-            } = &rows[0];
-            writeln!(
-                f,
-                "{device}, color matrix: the slowdown of {workload} beside {interferer} in"
-            )?;
-            for relation @ (_, words) in
-                BTreeSet::from_iter(rows.iter().map(ColorPairRow::relation))
-            {
+                let range = format!(
+                    "from {:.0} to {:.0}, with {} to {} threads",
+                    first.cycles, last.cycles, first.threads, last.threads
+                );
+                [format!("{:4}", first.case), range]
+            };
+            let lead = format!("{}, shared resources: cycles a read", rows[0].device);
+            let cases = rows.chunk_by(|a, b| a.case == b.case);
+            (rows[0].backend, lead, cases.map(detail).collect())
+        });
+        let matrices = self.color_matrix_by_device().map(|rows| {
+            let detail = |relation @ (_, words): (u8, &str)| {
                 let pairs = rows.iter().filter(|row| row.relation() == relation);
                 let slowdowns = pairs.map(|row| row.slowdown_pct);
                 let (least, most) = (
                     Statistics::min(slowdowns.clone()),
                     Statistics::max(slowdowns),
                 );
-                writeln!(f, "  {words:25}  {least:.1}% to {most:.1}%")?;
-            }
-        }
-        Ok(())
+                [format!("{words:25}"), format!("{least:.1}% to {most:.1}%")]
+            };
+            let lead = format!(
+                "{}, color matrix: the slowdown of {} beside {} in",
+                rows[0].device, rows[0].workload, rows[0].interferer
+            );
+            let relations = BTreeSet::from_iter(rows.iter().map(ColorPairRow::relation));
+            (
+                rows[0].backend,
+                lead,
+                relations.into_iter().map(detail).collect(),
+            )
+        });
+        conflicts.chain(resources).chain(matrices)
+    }
+
+    /// Each passage as a sentence that begins with its device.
+    pub(crate) fn sentences(&self) -> impl Iterator<Item = (BackendKind, String)> {
+        self.passages().map(|(backend, lead, details)| {
+            let detail = |[case, value]: &[String; 2]| format!(" {}: {value}", case.trim_end());
+            (
+                backend,
+                lead + &Vec::from_iter(details.iter().map(detail)).join(";"),
+            )
+        })
+    }
+
+    /// A few lines on each table and device, and their warnings.
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> {
+        let lines = self.passages().flat_map(|(_, lead, details)| {
+            let details = details
+                .into_iter()
+                .map(|[case, value]| format!("  {case}  {value}"));
+            std::iter::once(lead).chain(details)
+        });
+        let lines = Vec::from_iter(lines);
+        let (lines, rest) = cut(&lines, "the microbenchmarks' tables");
+        let lines = Vec::from_iter(lines.iter().cloned().chain(rest));
+        let warn = |flag: fn(&ColorPairRow) -> Option<bool>, what: String| {
+            let is_hit = |row: &ColorPairRow| flag(row) == Some(true);
+            Notice::if_any(&self.color_matrix, "pairs of colors", is_hit, &what).map(Block::Notice)
+        };
+        let blocks = [
+            (!lines.is_empty()).then_some(Block::Lines("Microbenchmarks", lines)),
+            warn(
+                |row| row.throttled,
+                format!("{THROTTLED} in {}", ColorPairRow::FILE),
+            ),
+            warn(
+                |row| row.foreign_process,
+                foreign_process(ColorPairRow::FILE),
+            ),
+        ];
+        blocks.into_iter().flatten()
     }
 }

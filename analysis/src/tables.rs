@@ -152,7 +152,7 @@ fn least_kept(budgeted: &Measurement, unbudgeted: &Measurement) -> Option<f64> {
     kept.reduce(f64::min)
 }
 
-fn variation_row(rows: &[CellRow]) -> Option<VariationRow> {
+pub(crate) fn variation_row(rows: &[CellRow]) -> Option<VariationRow> {
     let idle = rows.iter().find(|row| row.interferer.is_idle())?;
     let interfered = || rows.iter().filter(|row| !row.interferer.is_idle());
     let worst = interfered().max_by(|a, b| a.slowdown_pct.total_cmp(&b.slowdown_pct))?;

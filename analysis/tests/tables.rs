@@ -118,7 +118,7 @@ fn variation_is_the_largest_slowdown_and_is_summarized_over_workloads() {
     let worst = |row: &VariationRow| (row.variation_pct, row.worst_interferer.to_string());
     let worst: Vec<_> = tables.variation.iter().map(worst).collect();
     assert_eq!(worst, [(150.0, "b".into()), (10.0, "a".into())]);
-    let summary = tables.summary(&id("a", "a").setting).unwrap();
+    let summary = tables.summaries().pop().unwrap();
     assert_eq!(
         (summary.mean_variation_pct, summary.idle_runtime),
         (80.0, 0.75)

@@ -1,75 +1,29 @@
-//! Figures, drawn from result tables alone. This crate knows no backend.
+//! Figures, the paper's tables and the report, from result tables alone. This crate knows no
+//! backend, and only `fgpu` itself uses it.
+#![allow(missing_docs)]
+#![doc(hidden)]
 
-mod acceptance;
-mod bars;
-mod budgets;
-mod canvas;
-mod color_matrix;
+mod axes;
+mod chip;
 mod comparison;
-mod figure;
-mod page;
-mod plot;
-mod policies;
-mod published;
-mod row_conflicts;
-mod scale;
-mod shared_resources;
+mod distributions;
+mod draw;
+mod gallery;
+mod microbenchmarks;
+mod paper;
+mod remarks;
+mod report;
+mod scenarios;
+mod sweeps;
 
-use fgpu_analysis::Tables;
 use fgpu_analysis::comparison::Origin;
 use fgpu_core::BackendKind;
 
-use color_matrix::ColorMatrix;
-#[doc(hidden)]
 pub use comparison::{curves, scatter};
-pub use figure::{Figure, FigureError};
-#[doc(hidden)]
-pub use published::paper;
-use row_conflicts::RowConflicts;
-use shared_resources::SharedResources;
-
-/// Some rows of a run's tables, and a way to draw them.
-pub trait Chart {
-    /// A name for its files, such as `runtime-v100-2`.
-    fn name(&self) -> String;
-
-    /// Draws it, with a warning if the run had `failed_cells`.
-    fn draw(&self, failed_cells: usize) -> Result<Figure, FigureError>;
-}
-
-/// Every chart for which `tables` have rows.
-pub fn charts(tables: &Tables) -> Vec<Box<dyn Chart + '_>> {
-    fn boxed<'a>(chart: impl Chart + 'a) -> Box<dyn Chart + 'a> {
-        Box::new(chart)
-    }
-
-    let micro = &tables.microbenchmarks;
-    (bars::bar_charts(tables).into_iter().map(boxed))
-        .chain(budgets::trades(tables).into_iter().map(boxed))
-        .chain(micro.row_conflicts_by_device().map(RowConflicts).map(boxed))
-        .chain(
-            micro
-                .shared_resources_by_device()
-                .map(SharedResources)
-                .map(boxed),
-        )
-        .chain(micro.color_matrix_by_device().map(ColorMatrix).map(boxed))
-        .chain(
-            tables
-                .scenarios
-                .by_scenario()
-                .filter_map(policies::Policies::new)
-                .map(boxed),
-        )
-        .chain(
-            tables
-                .scenarios
-                .by_family()
-                .flat_map(acceptance::charts)
-                .map(boxed),
-        )
-        .collect()
-}
+pub use draw::{Columns, Figure, FigureError, Format};
+pub use gallery::{Chart, Facts, Gallery};
+pub use paper::{PaperTable, paper};
+pub use report::{Exhibit, Report};
 
 /// The word that tells a reader where numbers came from.
 pub fn origin(backend: BackendKind) -> &'static str {

@@ -1,10 +1,10 @@
 //! What a run of scenarios or task sets prints.
 
-use std::fmt;
-
 use super::{AcceptanceRow, PolicyRow, Scenarios, TenantRow};
-use crate::distinct;
-use crate::text::{Column, aligned};
+use crate::blocks::{Block, Notice, Table, cut};
+use crate::overview::{THROTTLED, foreign_process};
+use crate::text::Column;
+use crate::{Row, grouped};
 
 const POLICIES: [Column; 7] = [
     ("", "scenario", false),
@@ -38,13 +38,22 @@ const ACCEPTANCE: [Column; 7] = [
     ("rejected", "but met", true),
 ];
 
-const POLICY_LEGEND: &str = "\
-most missed             the largest share of any one tenant's jobs that missed their deadline
-best-effort throughput  the sum of those tenants' job rates, each as a share of its rate alone on the whole GPU";
+const POLICY_LEGEND: [(&str, &str); 2] = [
+    (
+        "most missed",
+        "the largest share of any one tenant's jobs that missed their deadline",
+    ),
+    (
+        "best-effort throughput",
+        "the sum of those tenants' job rates, each as a share of its rate alone on the whole GPU",
+    ),
+];
 
-const ACCEPTANCE_LEGEND: &str = "\
-accepted  each tenant's runtime beside the worst neighbors is within its period; that is the worst
-          that was simulated, and no bound";
+const ACCEPTANCE_LEGEND: [(&str, &str); 1] = [(
+    "accepted",
+    "each tenant's runtime beside the worst neighbors is within its period; that is the worst\n\
+     that was simulated, and no bound",
+)];
 
 fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
     value.map_or_else(|| "-".to_owned(), show)
@@ -77,69 +86,74 @@ fn tenant_line(row: &TenantRow) -> [String; TENANTS.len()] {
 }
 
 fn acceptance_lines(rows: &[AcceptanceRow]) -> impl Iterator<Item = [String; ACCEPTANCE.len()]> {
-    distinct(rows.iter().map(|row| &row.policy))
-        .into_iter()
-        .map(|policy| {
-            let own = rows.iter().filter(|row| row.policy == *policy);
-            let total = |count: fn(&AcceptanceRow) -> u32| {
-                own.clone()
-                    .map(|row| u64::from(count(row)))
-                    .sum::<u64>()
-                    .to_string()
-            };
-            [
-                rows[0].task_sets.to_string(),
-                policy.to_string(),
-                total(|row| row.sets),
-                format!("{:.1}%", AcceptanceRow::accepted_pct(own.clone())),
-                total(|row| row.simulated),
-                total(|row| row.accepted_but_missed),
-                total(|row| row.rejected_but_met),
-            ]
-        })
+    grouped(rows, |row| &row.policy).map(|(policy, own)| {
+        let own = own.iter().copied();
+        let total = |count: fn(&AcceptanceRow) -> u32| {
+            own.clone()
+                .map(|row| u64::from(count(row)))
+                .sum::<u64>()
+                .to_string()
+        };
+        [
+            rows[0].task_sets.to_string(),
+            policy.to_string(),
+            total(|row| row.sets),
+            format!("{:.1}%", AcceptanceRow::accepted_pct(own.clone())),
+            total(|row| row.simulated),
+            total(|row| row.accepted_but_missed),
+            total(|row| row.rejected_but_met),
+        ]
+    })
 }
 
-impl fmt::Display for Scenarios {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut parts = Vec::new();
-        if !self.tenants.is_empty() {
-            parts.push(aligned(
-                &TENANTS,
-                self.tenants.iter().map(tenant_line).collect(),
-            ));
-            parts.push(aligned(
-                &POLICIES,
-                self.policies.iter().map(policy_line).collect(),
-            ));
-            parts.push(format!("{POLICY_LEGEND}\n"));
-        }
-        for row in &self.policies {
-            let (policy, scenario) = (&row.policy, &row.scenario);
-            parts.extend(
-                row.refusal
-                    .iter()
-                    .map(|why| format!("{policy} in {scenario} has {why}\n")),
-            );
-        }
-        let throttled = self
-            .policies
-            .iter()
-            .filter(|row| row.throttled == Some(true))
-            .count();
-        if throttled > 0 {
-            parts.push(format!(
-                "warning: in {throttled} of {} runs power or heat held down the SM clock, which all \
-                 partitions share; see `throttled` in policies.csv\n",
-                self.policies.len()
-            ));
-        }
-        if !self.acceptance.is_empty() {
-            parts.push(aligned(
-                &ACCEPTANCE,
-                self.by_family().flat_map(acceptance_lines).collect(),
-            ));
-            parts.push(format!("{ACCEPTANCE_LEGEND}\n"));
-        }
-        f.write_str(&parts.join("\n"))
+impl PolicyRow {
+    /// Whether throttling or another process on the card may be part of its numbers.
+    pub fn is_disturbed(&self) -> bool {
+        self.throttled == Some(true) || self.foreign_process == Some(true)
+    }
+}
+
+impl Scenarios {
+    /// The tables of scenarios and task sets, with refusals and warnings.
+    pub(crate) fn blocks(&self) -> Vec<Block> {
+        let lines = self.tenants.iter().map(tenant_line);
+        let tenants = Table::new("Tenants", TenantRow::FILE, &TENANTS, lines, &[]);
+        let lines = self.policies.iter().map(policy_line);
+        let policies = Table::new(
+            "Policies",
+            PolicyRow::FILE,
+            &POLICIES,
+            lines,
+            &POLICY_LEGEND,
+        );
+        let policies = policies.filter(|_| tenants.is_some());
+        let mut blocks = Vec::from_iter(tenants.into_iter().chain(policies).map(Block::Table));
+
+        let refusal = |row: &PolicyRow| {
+            let why = row.refusal.as_ref()?;
+            Some(format!("{} in {} has {why}", row.policy, row.scenario))
+        };
+        let refusals = Vec::from_iter(self.policies.iter().filter_map(refusal));
+        let (refusals, rest) = cut(&refusals, PolicyRow::FILE);
+        let refusals = refusals.iter().chain(&rest).map(|it| Notice::new(None, it));
+        let warn = |flag: fn(&PolicyRow) -> Option<bool>, what: String| {
+            Notice::if_any(&self.policies, "runs", |row| flag(row) == Some(true), &what)
+        };
+        let warnings = [
+            warn(
+                |row| row.throttled,
+                format!("{THROTTLED} in {}", PolicyRow::FILE),
+            ),
+            warn(|row| row.foreign_process, foreign_process(PolicyRow::FILE)),
+        ];
+        blocks.extend((refusals.chain(warnings.into_iter().flatten())).map(Block::Notice));
+
+        let (lines, source) = (
+            self.by_family().flat_map(acceptance_lines),
+            AcceptanceRow::FILE,
+        );
+        let sets = Table::new("Task sets", source, &ACCEPTANCE, lines, &ACCEPTANCE_LEGEND);
+        blocks.extend(sets.map(Block::Table));
+        blocks
     }
 }

@@ -1,64 +1,132 @@
-//! `fgpu figures`: the table and the figures of a run, from its record and CSV tables alone.
+//! `fgpu figures`: the tables, figures and report of a run, from its record and CSV tables alone.
 
 use std::path::PathBuf;
 
-use fgpu_analysis::{Overview, Setting, Tables};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use fgpu_analysis::blocks::{Block, Notice};
+use fgpu_analysis::{Overview, Setting, Tables, distinct};
+use fgpu_figures::{Columns, Gallery, Report};
+use rayon::prelude::*;
 
 use super::print;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::progress::note;
-use crate::store::{Failure, Header, ResultDir};
+use crate::store::{Failure, Header, Inputs, ResultDir};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A folder with run.json, cells.csv and variation.csv
     dir: PathBuf,
+    /// How many of a paper's columns a figure spans: 3.5 or 7 inches
+    #[arg(long, value_name = "1|2", default_value = "2", hide_possible_values = true, value_parser = columns())]
+    columns: Columns,
+}
+
+fn columns() -> impl TypedValueParser<Value = Columns> {
+    PossibleValuesParser::new(["1", "2"]).map(|count| match count.as_str() {
+        "1" => Columns::One,
+        _ => Columns::Two,
+    })
 }
 
 pub fn figures(args: &Args) -> Result<()> {
     let dir = ResultDir::new(&args.dir);
-    present(&dir, &dir.finished_header()?, &dir.tables()?)
+    present_in(args.columns, &dir, &dir.finished_header()?, &dir.tables()?)
 }
 
-/// Prints the overview and draws the figures.
+/// Prints the overview, draws the figures and writes the report.
 pub fn present(dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> {
+    present_in(Columns::default(), dir, header, tables)
+}
+
+fn present_in(columns: Columns, dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> {
+    let inputs = dir.inputs()?;
+    let facts = inputs.facts(header);
+    let gallery = Gallery::new(tables, &facts);
+    let sampled = header.sampled.then(|| {
+        let text = "runtimes are estimated from part of the work; `--exact` simulates all";
+        Block::Notice(Notice::new("sampled", text))
+    });
+    let mut blocks = Overview(tables).blocks();
+    blocks.extend(notices(header, &gallery).map(Block::Notice));
     print(format_args!("{header}\n"))?;
-    if header.sampled {
-        print("sampled: runtimes are estimated from part of the work; `--exact` simulates all\n")?;
+    sampled.iter().try_for_each(print)?;
+    (blocks.iter()).try_for_each(|block| print(format_args!("\n{block}")))?;
+
+    let charts = gallery.charts.par_iter();
+    let exhibits = charts.map(|chart| dir.write_chart(chart, columns));
+    let report = Report {
+        title: header.to_string(),
+        description: inputs.description.as_deref(),
+        backend: header.backend,
+        finding: tables.finding(),
+        exhibits: exhibits.collect::<Result<_>>()?,
+        paper_tables: &gallery.paper_tables,
+        folder: ResultDir::FIGURES,
+        blocks: blocks.into_iter().chain(sampled).collect(),
+        command: header.command.as_deref(),
+        provenance: provenance(header, &inputs),
+    };
+    (gallery.paper_tables.iter()).try_for_each(|table| dir.write_paper_table(table))?;
+    let names = gallery.charts.iter().map(|chart| chart.name());
+    let names = Vec::from_iter(names.chain(gallery.paper_tables.iter().map(|table| table.name)));
+    if !names.is_empty() {
+        let folder = dir.path().join(ResultDir::FIGURES);
+        note(format!("Drew {} in {}", names.join(", "), folder.display()));
     }
-    print(format_args!("\n{}", Overview(tables)))?;
-    if header.persistent_by_default {
-        print(
-            "\nnote: persistent blocks kept kernels on their SMs, as is the default for this device \
-             and driver\n",
-        )?;
-    }
-    warn_of_unvalidated(&header.unvalidated)?;
-    if !header.failed.is_empty() {
-        print("\nwarning: the table lacks each workload that depends on these failed cells\n")?;
-    }
-    for Failure { cell, cause } in &header.failed {
-        print(format_args!("  {cell}: {cause}\n"))?;
-    }
-    for chart in fgpu_figures::charts(tables) {
-        let figure = chart.draw(header.failed.len()).map_err(Error::failed)?;
-        let [svg, png] = dir.write_figure(&chart.name(), &figure)?;
-        note(format!("Drew {} and {}", svg.display(), png.display()));
-    }
+    note(format!(
+        "The report is {}",
+        dir.write_report(&report)?.display()
+    ));
     Ok(())
 }
 
-fn warn_of_unvalidated(settings: &[Setting]) -> Result<()> {
-    if !settings.is_empty() {
-        print(
-            "\nwarning: the simulator was never validated in these settings, so its error is \
-             unknown; see docs/accuracy.md\n",
-        )?;
-    }
-    for alike in settings.chunk_by(|a, b| (&a.device, a.partitions) == (&b.device, b.partitions)) {
+/// What the record and the gallery add to the overview.
+fn notices(header: &Header, gallery: &Gallery<'_>) -> impl Iterator<Item = Notice> {
+    let is_alike =
+        |a: &Setting, b: &Setting| (&a.device, a.partitions) == (&b.device, b.partitions);
+    let unvalidated = header.unvalidated.chunk_by(is_alike).map(|alike| {
         let mechanisms = Vec::from_iter(alike.iter().map(|it| it.mechanism.as_str())).join(", ");
-        let (device, partitions) = (&alike[0].device, alike[0].partitions);
-        print(format_args!("  {device}/{partitions}: {mechanisms}\n"))?;
-    }
-    Ok(())
+        format!("{}/{}: {mechanisms}", alike[0].device, alike[0].partitions)
+    });
+    let failed = header
+        .failed
+        .iter()
+        .map(|Failure { cell, cause }| format!("{cell}: {cause}"));
+    let notices = [
+        header.persistent_by_default.then(|| {
+            Notice::new(
+                "note",
+                "persistent blocks kept kernels on their SMs, as is the default for this device \
+                 and driver",
+            )
+        }),
+        Notice::warning(
+            "the simulator was never validated in these settings, so its error is unknown; see \
+             docs/accuracy.md",
+        )
+        .listing(unvalidated.collect(), "`unvalidated` in run.json"),
+        Notice::warning("the table lacks each workload that depends on these failed cells")
+            .listing(failed.collect(), "`failed` in run.json"),
+        Notice::new(
+            "note",
+            "these figures were not drawn; the tables have their numbers",
+        )
+        .listing(gallery.left_out.clone(), "the tables"),
+    ];
+    notices.into_iter().flatten()
+}
+
+/// The seed, the build, and each driver or simulator once.
+fn provenance(header: &Header, inputs: &Inputs) -> Vec<(String, String)> {
+    let in_words = |facts: &std::collections::BTreeMap<String, String>| {
+        Vec::from_iter(facts.iter().map(|(key, value)| format!("{key} {value}"))).join(", ")
+    };
+    let own = [
+        ("seed".into(), header.seed.0.to_string()),
+        ("build".into(), in_words(&inputs.build)),
+    ];
+    let devices = inputs.hardware.iter();
+    let devices = devices.map(|it| (it.name.base().to_string(), in_words(&it.provenance)));
+    distinct(own.into_iter().chain(devices))
 }

@@ -1,27 +1,29 @@
 //! A folder that holds a comparison's tables and figures.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fgpu_analysis::Row;
 use fgpu_analysis::comparison::{Comparison, CurveErrorRow, ErrorRow};
 
-use super::figures::write_figure;
+use super::figures::{figure_paths, write_figure};
 use super::{create_dir, read_table, remove_if_any, write};
 use crate::error::{Error, Result};
 
-const SCATTER: [&str; 2] = ["comparison.svg", "comparison.png"];
-const CURVES: [&str; 2] = ["comparison-curves.svg", "comparison-curves.png"];
+const SCATTER: &str = "comparison";
+const CURVES: &str = "comparison-curves";
 
 pub struct ComparisonDir(PathBuf);
 
 impl ComparisonDir {
     /// Refuses `path` if saving there would replace anything but an earlier comparison.
     pub fn claim(path: PathBuf) -> Result<Self> {
-        let names = [[ErrorRow::FILE, CurveErrorRow::FILE], SCATTER, CURVES];
-        let has = |name: &&str| path.join(name).symlink_metadata().is_ok();
-        let reason = match names.into_iter().flatten().find(has) {
+        let tables = [ErrorRow::FILE, CurveErrorRow::FILE].map(PathBuf::from);
+        let figures = [SCATTER, CURVES].map(|name| figure_paths(Path::new(""), name));
+        let has = |name: &PathBuf| path.join(name).symlink_metadata().is_ok();
+        let reason = match tables.into_iter().chain(figures.concat()).find(has) {
             _ if path.exists() && !path.is_dir() => "is not a folder".into(),
             Some(name) if read_table::<ErrorRow>(&path).is_err() => {
+                let name = name.display();
                 format!("already has `{name}`, which is part of no comparison")
             }
             _ => return Ok(Self(path)),
@@ -43,13 +45,13 @@ impl ComparisonDir {
             [] => remove_if_any(&curves)?,
             rows => write(&curves, &CurveErrorRow::to_csv(rows))?,
         }
-        for (names, figure) in [
+        for (name, figure) in [
             (SCATTER, fgpu_figures::scatter(comparison)),
             (CURVES, fgpu_figures::curves(comparison)),
         ] {
-            let paths = names.map(|name| self.0.join(name));
+            let paths = figure_paths(&self.0, name);
             match figure {
-                Some(figure) => write_figure(&paths, &figure.map_err(Error::failed)?)?,
+                Some(figure) => write_figure(&self.0, name, &figure.map_err(Error::failed)?)?,
                 None => paths.iter().try_for_each(|path| remove_if_any(path))?,
             }
         }

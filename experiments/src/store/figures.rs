@@ -1,37 +1,76 @@
 //! What is drawn from a run's tables.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use fgpu_figures::Figure;
+use fgpu_figures::{Chart, Columns, Exhibit, Figure, Format, Gallery, PaperTable, Report};
 
-use super::{FIGURES, ResultDir, create_dir, write};
+use super::{FIGURES, REPORT, ResultDir, create_dir, write};
 use crate::error::{Error, Result};
 
 impl ResultDir {
-    /// Writes `figure` in each format, and returns where.
-    pub fn write_figure(&self, name: &str, figure: &Figure) -> Result<[PathBuf; 2]> {
+    /// The folder of the figures, from that of the report.
+    pub const FIGURES: &str = FIGURES;
+
+    /// Writes `chart` in each format, and returns it as the report shows it.
+    pub fn write_chart(&self, chart: &Chart<'_>, columns: Columns) -> Result<Exhibit> {
+        let figure = chart.draw(columns).map_err(Error::failed)?;
+        write_figure(&self.path.join(FIGURES), chart.name(), &figure)?;
+        Exhibit::new(chart, FIGURES).map_err(Error::failed)
+    }
+
+    pub fn write_paper_table(&self, table: &PaperTable) -> Result<()> {
         create_dir(&self.path.join(FIGURES))?;
-        let paths = self.figure_paths(name);
-        write_figure(&paths, figure)?;
-        Ok(paths)
+        (self.paper_table_files(table).iter())
+            .try_for_each(|(path, text)| write(path, text.as_bytes()))
     }
 
-    fn figure_paths(&self, name: &str) -> [PathBuf; 2] {
-        ["svg", "png"].map(|format| self.path.join(FIGURES).join(format!("{name}.{format}")))
+    fn paper_table_files(&self, table: &PaperTable) -> [(PathBuf, String); 2] {
+        let folder = self.path.join(FIGURES);
+        (table.files())
+            .map(|(extension, text)| (folder.join(format!("{}.{extension}", table.name)), text))
     }
 
-    /// Removes the figures of the present tables, if there are any, and no other file.
+    /// Returns where it is.
+    pub fn write_report(&self, report: &Report<'_>) -> Result<PathBuf> {
+        let path = self.path.join(REPORT);
+        write(&path, report.html().as_bytes())?;
+        Ok(path)
+    }
+
+    /// Removes the report and the figures of the present tables, if there are any, and no other
+    /// file.
     pub(super) fn remove_figures(&self) {
-        for chart in fgpu_figures::charts(&self.tables().unwrap_or_default()) {
-            for path in self.figure_paths(&chart.name()) {
-                let _ = fs::remove_file(path);
-            }
+        let (Ok(tables), Ok(header), Ok(inputs)) = (self.tables(), self.header(), self.inputs())
+        else {
+            return;
+        };
+        let (facts, folder) = (inputs.facts(&header), self.path.join(FIGURES));
+        let gallery = Gallery::new(&tables, &facts);
+        let charts = gallery
+            .charts
+            .iter()
+            .flat_map(|it| figure_paths(&folder, it.name()));
+        let tables = gallery
+            .paper_tables
+            .iter()
+            .flat_map(|it| self.paper_table_files(it));
+        for path in charts
+            .chain(tables.map(|file| file.0))
+            .chain([self.path.join(REPORT)])
+        {
+            let _ = fs::remove_file(path);
         }
     }
 }
 
-pub(super) fn write_figure([svg, png]: &[PathBuf; 2], figure: &Figure) -> Result<()> {
-    write(svg, figure.svg().map_err(Error::failed)?.as_bytes())?;
-    write(png, &figure.png().map_err(Error::failed)?)
+/// The file of the figure `name` in each of [`Format::ALL`].
+pub(super) fn figure_paths(folder: &Path, name: &str) -> [PathBuf; Format::ALL.len()] {
+    Format::ALL.map(|format| folder.join(format!("{name}.{}", format.extension())))
+}
+
+pub(super) fn write_figure(folder: &Path, name: &str, figure: &Figure) -> Result<()> {
+    create_dir(folder)?;
+    let mut files = figure_paths(folder, name).into_iter().zip(Format::ALL);
+    files.try_for_each(|(path, format)| write(&path, &figure.file(format).map_err(Error::failed)?))
 }

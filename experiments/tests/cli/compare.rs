@@ -65,7 +65,12 @@ fn errors_and_choices_are_those_of_the_tables() {
     assert_snapshot!(folder.succeeds("compare model card").stdout);
     assert_eq!(
         folder.list("model/comparison-card"),
-        ["comparison.csv", "comparison.png", "comparison.svg"]
+        [
+            "comparison.csv",
+            "comparison.pdf",
+            "comparison.png",
+            "comparison.svg"
+        ]
     );
     let table = folder.read("model/comparison-card/comparison.csv");
     assert_eq!(ErrorRow::from_csv(&table).unwrap().len(), 4 + 8 + 12);
@@ -104,7 +109,7 @@ fn the_paper_has_ratios_normalized_runtimes_and_curves() {
     // Nothing of an earlier comparison stays.
     std::fs::remove_file(folder.path("model/shared-resources.csv")).unwrap();
     folder.succeeds("compare model paper --out out");
-    assert_eq!(folder.list("out").len(), 3);
+    assert_eq!(folder.list("out").len(), 4);
 }
 
 #[test]

@@ -73,14 +73,10 @@ fn an_edited_manifest_replaces_its_own_results_and_nothing_else() {
     folder.write("out/figures/sketch.svg", "mine");
     folder.write("m.toml", TINY.replace("[2]", "[1]"));
     folder.succeeds("run m.toml --out out");
-    assert_eq!(
-        folder.list("out/figures"),
-        [
-            "runtime-gtx1080-1.png",
-            "runtime-gtx1080-1.svg",
-            "sketch.svg"
-        ]
-    );
+    let mut figures = folder.list("out/figures");
+    figures.retain(|name| !name.contains("-gtx1080-1."));
+    assert_eq!(figures, ["sketch.svg"]);
+    assert!(folder.path("out/figures/runtime-gtx1080-1.svg").exists());
     assert!(!folder.read("out/cells.csv").contains("gtx1080,2,"));
     assert_eq!(folder.read("out/notes.txt"), "mine");
 }

@@ -5,6 +5,7 @@ mod bad_input;
 #[cfg(unix)]
 mod clusters;
 mod compare;
+mod figures;
 mod files;
 mod fit;
 mod folders;

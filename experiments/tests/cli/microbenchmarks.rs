@@ -123,7 +123,11 @@ fn they_resume_are_redrawn_and_leave_with_their_entry() {
     for table in [RowConflictRow::FILE, ColorPairRow::FILE] {
         assert!(!folder.path("out").join(table).exists(), "{table}");
     }
-    assert_eq!(folder.list("out/figures").len(), 2);
+    let figures = folder.list("out/figures");
+    assert!(
+        figures.iter().all(|it| it.contains("gtx1080-2.")),
+        "{figures:?}"
+    );
 }
 
 #[test]

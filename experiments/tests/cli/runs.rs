@@ -14,9 +14,10 @@ fn quickstart_shows_that_colors_isolate() {
     let output = folder.succeeds("run quickstart");
     assert!(output.stdout.starts_with("quickstart (simulated, v100)\n"));
     let dir = "results/quickstart-sim";
-    assert_eq!(
-        folder.list(&format!("{dir}/figures")),
-        ["runtime-v100-2.png", "runtime-v100-2.svg"]
+    assert!(
+        folder
+            .path(&format!("{dir}/figures/runtime-v100-2.png"))
+            .exists()
     );
     let rows = VariationRow::from_csv(&folder.read(&format!("{dir}/variation.csv"))).unwrap();
     let worst = |mechanism: &str| {
@@ -247,7 +248,7 @@ fn a_reader_that_has_left_is_no_error() {
             .stderr(writer);
         assert_eq!(command.status().unwrap().code(), Some(0), "{args}");
     }
-    assert_eq!(folder.list("out/figures").len(), 2);
+    assert!(folder.path("out/report.html").exists());
 }
 
 #[test]

@@ -1,0 +1,114 @@
+//! What is drawn against an axis, for each table that can have one.
+
+use fgpu_analysis::{CellRow, Estimate, Label, PolicyRow};
+use fgpu_core::BackendKind;
+
+use crate::Facts;
+use crate::draw::Page;
+use crate::scenarios::{MISSED, THROUGHPUT};
+use crate::sweeps::split_in_words;
+
+pub struct Quantity<R> {
+    pub title: &'static str,
+    pub of: fn(&R) -> Option<Estimate>,
+}
+
+/// A row whose names may lie on axes.
+pub trait Swept: Sized + Sync {
+    /// Each name, after the word that leads it in a legend. The last is what a reader compares.
+    fn names(&self) -> Vec<(&'static str, &Label)>;
+    /// What all rows of one figure share: words for its file's name and for its title, and its origin.
+    fn subject(&self) -> (String, String, BackendKind);
+    fn is_disturbed(&self) -> bool;
+    fn quantities() -> Vec<Quantity<Self>>;
+    fn note(page: &mut Page, rows: &[&Self], facts: &Facts);
+}
+
+impl Swept for CellRow {
+    fn names(&self) -> Vec<(&'static str, &Label)> {
+        vec![
+            ("", &self.device),
+            ("", &self.workload),
+            ("beside ", &self.interferer),
+            ("", &self.mechanism),
+        ]
+    }
+
+    fn subject(&self) -> (String, String, BackendKind) {
+        let (device, workload) = (self.device.base(), self.workload.base());
+        let name = format!("{device}-{}-{workload}", self.partitions);
+        let split = split_in_words(&device, self.partitions);
+        (name, format!("{split}, {workload}"), self.backend)
+    }
+
+    fn is_disturbed(&self) -> bool {
+        self.is_disturbed()
+    }
+
+    fn quantities() -> Vec<Quantity<Self>> {
+        vec![
+            Quantity {
+                title: "Slowdown against idle neighbors (%)",
+                of: |row| (!row.interferer.is_idle()).then(|| row.slowdown()),
+            },
+            Quantity {
+                title: "Normalized runtime",
+                of: |row| Some(row.normalized()),
+            },
+            Quantity {
+                title: "Mean runtime (µs)",
+                of: |row| Some(row.mean()),
+            },
+            Quantity {
+                title: "Total throughput (whole GPU = 1)",
+                of: |row| (!row.interferer.is_idle()).then(|| Estimate::point(row.throughput)),
+            },
+        ]
+    }
+
+    fn note(page: &mut Page, rows: &[&Self], facts: &Facts) {
+        page.note_intervals(rows, "Whiskers");
+        page.note_doubts(rows, facts);
+    }
+}
+
+impl Swept for PolicyRow {
+    fn names(&self) -> Vec<(&'static str, &Label)> {
+        vec![("", &self.device), ("", &self.scenario), ("", &self.policy)]
+    }
+
+    fn subject(&self) -> (String, String, BackendKind) {
+        let (device, scenario) = (self.device.base(), self.scenario.base());
+        let name = format!("{device}-{scenario}");
+        (name, format!("{device}, {scenario}"), self.backend)
+    }
+
+    fn is_disturbed(&self) -> bool {
+        self.is_disturbed()
+    }
+
+    fn quantities() -> Vec<Quantity<Self>> {
+        vec![
+            Quantity {
+                title: MISSED,
+                of: |row| row.worst_missed_pct.map(Estimate::point),
+            },
+            Quantity {
+                title: THROUGHPUT,
+                of: |row| Some(Estimate::point(100.0 * row.best_effort_throughput?)),
+            },
+            Quantity {
+                title: "Weighted speedup",
+                of: |row| row.weighted_speedup.map(Estimate::point),
+            },
+        ]
+    }
+
+    fn note(page: &mut Page, rows: &[&Self], _: &Facts) {
+        page.note_if(
+            rows.iter().any(|row| row.refusal.is_some()),
+            "A policy has no mark where it had no plan.",
+        );
+        page.note_runs(rows);
+    }
+}

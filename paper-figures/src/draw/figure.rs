@@ -1,0 +1,160 @@
+//! A finished drawing, and the files that it becomes. None needs a font of the system.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::sync::{LazyLock, OnceLock};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use resvg::{tiny_skia, usvg};
+
+use super::pen::{FAMILY, faces};
+
+const DOTS_PER_INCH: f32 = 300.0;
+/// A larger drawing is scaled down to this many pixels a side.
+const MAX_PIXELS: f32 = 8192.0;
+
+/// Why a figure could not be made.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot draw a figure: {0}")]
+pub struct FigureError(String);
+
+impl FigureError {
+    pub(crate) fn new(cause: impl Display) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+/// A kind of file that a figure becomes, at its size in print.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// With the glyphs that it uses.
+    Svg,
+    /// At 300 dots an inch.
+    Png,
+    /// With the glyphs that it uses, and text that can be searched.
+    Pdf,
+}
+
+impl Format {
+    /// Every format.
+    pub const ALL: [Self; 3] = [Self::Svg, Self::Png, Self::Pdf];
+
+    /// How the name of its file ends.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Svg => "svg",
+            Self::Png => "png",
+            Self::Pdf => "pdf",
+        }
+    }
+}
+
+/// A finished drawing.
+#[derive(Clone, Debug)]
+pub struct Figure {
+    size: (u32, u32),
+    /// The children of the SVG's root.
+    elements: String,
+    /// With its text set, which the PNG and the PDF share.
+    tree: OnceLock<Result<usvg::Tree, FigureError>>,
+}
+
+impl Figure {
+    /// Takes over an SVG whose root tag is its first line.
+    pub(crate) fn new(size: (u32, u32), svg: &str) -> Self {
+        let (_, rest) = svg.split_once('\n').unwrap_or_default();
+        // The root gives the family, with a fallback for editors that ignore embedded fonts.
+        let family = format!(" font-family=\"{FAMILY}\"");
+        let elements = rest.trim_end().trim_end_matches("</svg>");
+        Self {
+            size,
+            elements: elements.replace(&family, "").replace(" opacity=\"1\"", ""),
+            tree: OnceLock::new(),
+        }
+    }
+
+    /// The contents of its file in `format`.
+    pub fn file(&self, format: Format) -> Result<Vec<u8>, FigureError> {
+        match format {
+            Format::Svg => self.svg().map(String::into_bytes),
+            Format::Png => png(self.tree()?),
+            Format::Pdf => {
+                let page = svg2pdf::PageOptions { dpi: DOTS_PER_INCH };
+                svg2pdf::to_pdf(self.tree()?, Default::default(), page).map_err(FigureError::new)
+            }
+        }
+    }
+
+    /// Its SVG.
+    pub fn svg(&self) -> Result<String, FigureError> {
+        let used: BTreeSet<char> = self.elements.chars().collect();
+        let mut style = String::from("<style>\n");
+        for (weight, face) in faces() {
+            let font = font_subset::Font::opentype(face).map_err(FigureError::new)?;
+            let subset = font.subset(&used).map_err(FigureError::new)?;
+            style += &format!(
+                "@font-face {{ font-family: \"{FAMILY}\"; font-weight: {}; \
+                 src: url(data:font/ttf;base64,{}); }}\n",
+                weight.as_str(),
+                BASE64_STANDARD.encode(subset.to_opentype())
+            );
+        }
+        Ok(self.document(&(style + "</style>\n")))
+    }
+
+    fn tree(&self) -> Result<&usvg::Tree, FigureError> {
+        static OPTIONS: LazyLock<usvg::Options<'static>> = LazyLock::new(|| {
+            let mut options = usvg::Options {
+                dpi: DOTS_PER_INCH,
+                ..Default::default()
+            };
+            for (_, face) in faces() {
+                options.fontdb_mut().load_font_data(face.to_vec());
+            }
+            options
+        });
+        let parse = || usvg::Tree::from_str(&self.document(""), &OPTIONS).map_err(FigureError::new);
+        self.tree.get_or_init(parse).as_ref().map_err(Clone::clone)
+    }
+
+    fn document(&self, style: &str) -> String {
+        let (width, height) = self.size;
+        let inches = |dots: u32| dots as f32 / DOTS_PER_INCH;
+        format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{:.4}in\" height=\"{:.4}in\" \
+             viewBox=\"0 0 {width} {height}\" font-family=\"{FAMILY}, sans-serif\">\n{style}{}</svg>\n",
+            inches(width),
+            inches(height),
+            self.elements
+        )
+    }
+}
+
+fn png(tree: &usvg::Tree) -> Result<Vec<u8>, FigureError> {
+    let (width, height) = (tree.size().width(), tree.size().height());
+    let scale = (MAX_PIXELS / width.max(height)).min(1.0);
+    let pixels = |length: f32| ((length * scale).round() as u32).max(1);
+    let mut image = tiny_skia::Pixmap::new(pixels(width), pixels(height))
+        .ok_or_else(|| FigureError::new("it is too large"))?;
+    let transform = tiny_skia::Transform::from_scale(scale, scale);
+    resvg::render(tree, transform, &mut image.as_mut());
+    encode(&image, DOTS_PER_INCH * scale).map_err(FigureError::new)
+}
+
+/// The renderer's own encoder gives files many times as large, with no size in print.
+fn encode(opaque: &tiny_skia::Pixmap, dots_per_inch: f32) -> Result<Vec<u8>, png::EncodingError> {
+    let dots_per_meter = (dots_per_inch / 0.0254).round() as u32;
+    let mut bytes = Vec::new();
+    let mut encoder = png::Encoder::new(&mut bytes, opaque.width(), opaque.height());
+    encoder.set_color(png::ColorType::Rgba);
+    encoder.set_compression(png::Compression::Default);
+    encoder.set_pixel_dims(Some(png::PixelDimensions {
+        xppu: dots_per_meter,
+        yppu: dots_per_meter,
+        unit: png::Unit::Meter,
+    }));
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(opaque.data())?;
+    writer.finish()?;
+    Ok(bytes)
+}

@@ -1,0 +1,186 @@
+//! A sheet of a paper's width, filled from the top: a title, legends, rows of panels, and notes.
+
+use plotters::style::text_anchor::HPos;
+
+use super::{Canvas, Figure, FigureError, Key, LINE, Pen};
+
+const MARGIN: i32 = 20;
+const PANEL_GAP: i32 = 30;
+const KEY_GAP: i32 = 34;
+/// No row of panels begins further down than this, which is 16 inches.
+const LAST_ROW: i32 = 4800;
+
+/// How many of a paper's columns a figure spans.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Columns {
+    /// 3.5 inches.
+    One,
+    /// 7 inches.
+    #[default]
+    Two,
+}
+
+/// What stands above a panel.
+#[derive(Clone, Default)]
+pub struct Head {
+    pub title: String,
+    pub lines: Vec<String>,
+}
+
+impl Head {
+    pub fn titled(title: impl ToString) -> Self {
+        Self {
+            title: title.to_string(),
+            lines: Vec::new(),
+        }
+    }
+}
+
+/// The room of a panel, which is open at the bottom.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub left: i32,
+    pub right: i32,
+    pub top: i32,
+    /// For the first of a row, where the gutter on its left begins.
+    pub gutter: Option<i32>,
+}
+
+impl Slot {
+    pub fn width(self) -> i32 {
+        self.right - self.left
+    }
+}
+
+pub struct Page {
+    canvas: Canvas,
+    /// The width inside the margins.
+    room: i32,
+    /// How far it is filled.
+    bottom: i32,
+    notes: Vec<String>,
+    left_out: Vec<String>,
+}
+
+impl Page {
+    pub fn new(columns: Columns, title: &str) -> Self {
+        let width = match columns {
+            Columns::One => 1050,
+            Columns::Two => 2100,
+        };
+        let (mut canvas, room) = (Canvas::default(), width - 2 * MARGIN);
+        let bottom = canvas.paragraph(title, Pen::TITLE, HPos::Left, (MARGIN, MARGIN), room);
+        Self {
+            canvas,
+            room,
+            bottom: bottom + 10,
+            notes: Vec::new(),
+            left_out: Vec::new(),
+        }
+    }
+
+    pub fn room(&self) -> i32 {
+        self.room
+    }
+
+    /// Adds a sentence to those below the panels.
+    pub fn note(&mut self, text: impl Into<String>) {
+        self.notes.push(text.into());
+    }
+
+    /// The first `most` of `items`, which are `nouns`. A note owns up to the others.
+    pub fn keep<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        most: usize,
+        nouns: &str,
+    ) -> Vec<T> {
+        let mut items = Vec::from_iter(items);
+        self.leave_out(items.len().saturating_sub(most), items.len(), nouns);
+        items.truncate(most);
+        items
+    }
+
+    fn leave_out(&mut self, count: usize, all: usize, nouns: &str) {
+        if count > 0 {
+            self.left_out.push(format!("{count} of {all} {nouns}"));
+        }
+    }
+
+    /// Keys with their names, in as many lines as they take.
+    pub fn legend(&mut self, title: &str, entries: impl IntoIterator<Item = (Key, impl ToString)>) {
+        let (canvas, end) = (&mut self.canvas, MARGIN + self.room);
+        let (mut x, mut top) = (MARGIN, self.bottom);
+        self.bottom = canvas.paragraph(title, Pen::TEXT, HPos::Left, (x, top), self.room);
+        if !title.is_empty() {
+            x += Pen::TEXT.width(title) + KEY_GAP / 2;
+        }
+        for (key, name) in entries {
+            let (name, indent) = (name.to_string(), key.width() + 10);
+            let width = indent + Pen::TEXT.width(&name);
+            if x > MARGIN && x + width > end {
+                (x, top) = (MARGIN, self.bottom);
+            }
+            let y = top + LINE / 2 + 1;
+            key.connect(canvas, &[(x, y), (x + key.width(), y)]);
+            key.mark(canvas, (x + key.width() / 2, y));
+            let at = (x + indent, top);
+            self.bottom = canvas.paragraph(&name, Pen::TEXT, HPos::Left, at, end - at.0);
+            x += width + KEY_GAP;
+        }
+    }
+
+    /// A panel for each of `items`, in even rows that each begin with a `gutter`.
+    ///
+    /// `body` draws one and returns where it ends.
+    pub fn panels<T>(
+        &mut self,
+        items: &[T],
+        [gutter, least_width]: [i32; 2],
+        head: impl Fn(&T) -> Head,
+        mut body: impl FnMut(&mut Canvas, &T, Slot) -> i32,
+    ) {
+        let room = self.room - gutter + PANEL_GAP;
+        let fitting = (room / (least_width + PANEL_GAP)).max(1) as usize;
+        let rows = items.len().div_ceil(fitting).max(1);
+        let across = items.len().div_ceil(rows).max(1);
+        let pitch = room / across as i32;
+        for (index, row) in items.chunks(across).enumerate() {
+            if self.bottom > LAST_ROW {
+                return self.leave_out(items.len() - index * across, items.len(), "panels");
+            }
+            let left = |column: i32| MARGIN + gutter + column * pitch;
+            let mut top = self.bottom;
+            for (column, item) in (0..).zip(row) {
+                top = top.max(self.draw_head(&head(item), left(column), pitch - PANEL_GAP));
+            }
+            for (column, item) in (0..).zip(row) {
+                let slot = Slot {
+                    left: left(column),
+                    right: left(column + 1) - PANEL_GAP,
+                    top,
+                    gutter: (column == 0).then_some(MARGIN),
+                };
+                self.bottom = self.bottom.max(body(&mut self.canvas, item, slot));
+            }
+        }
+    }
+
+    fn draw_head(&mut self, head: &Head, left: i32, width: i32) -> i32 {
+        let lines = head.lines.iter().map(|line| (line, Pen::NOTE));
+        let texts = std::iter::once((&head.title, Pen::HEADING)).chain(lines);
+        texts.fold(self.bottom + LINE / 3, |top, (text, pen)| {
+            (self.canvas).paragraph(text, pen, HPos::Left, (left, top), width)
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Figure, FigureError> {
+        if !self.left_out.is_empty() {
+            let left_out = self.left_out.join(", ");
+            self.note(format!("Left out: {left_out}; the tables have all."));
+        }
+        let (notes, at) = (self.notes.join(" "), (MARGIN, self.bottom + LINE / 3));
+        let bottom = (self.canvas).paragraph(&notes, Pen::NOTE, HPos::Left, at, self.room);
+        (self.canvas).finish((self.room + 2 * MARGIN, bottom + MARGIN))
+    }
+}

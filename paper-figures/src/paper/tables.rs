@@ -1,0 +1,154 @@
+//! Tables III and IV: variation over the paper's workloads and interferers, in Markdown and LaTeX.
+
+use fgpu_analysis::blocks::Table;
+use fgpu_analysis::{CellRow, Column, Row, Summary, Tables};
+
+use super::data::PAPER;
+use crate::remarks::doubts;
+use crate::{Facts, origin};
+
+/// The partitions of each table's settings, its title, and the name of its files.
+const TABLES: [(usize, &str, &str); 2] = [
+    (
+        2,
+        "After Table III: variation in 2 partitions",
+        "paper-table-3",
+    ),
+    (
+        4,
+        "After Table IV: variation in 4 partitions",
+        "paper-table-4",
+    ),
+];
+
+/// It holds no text of a user's: its names equal the paper's.
+pub struct PaperTable {
+    /// A name for its files.
+    pub name: &'static str,
+    pub table: Table,
+    pub note: String,
+}
+
+/// Each table of which the run has all pairs in some setting.
+pub fn tables(tables: &Tables, facts: &Facts) -> Vec<PaperTable> {
+    let table = |&(partitions, title, name): &(usize, _, _)| {
+        let bars = &PAPER.benchmarks;
+        let own = bars.repeated_in(tables, facts, |it| it.split.partitions == partitions);
+        let mut summaries = own.summaries();
+        summaries.retain(|summary| summary.rows.len() == bars.workloads.len());
+        let origin = origin(summaries.first()?.worst.backend);
+        let columns: [Column; 8] = [
+            ("", "device", false),
+            ("", "mechanism", false),
+            (origin, "mean %", true),
+            (origin, "max %", true),
+            ("published", "mean %", true),
+            ("published", "max %", true),
+            (origin, "idle runtime", true),
+            (origin, "throughput", true),
+        ];
+        let rows = summaries
+            .iter()
+            .filter_map(|summary| line(summary, &own.cells));
+        Some(PaperTable {
+            name,
+            table: Table::new(title, CellRow::FILE, &columns, rows, &[])?,
+            note: note(&summaries, &own.cells, facts),
+        })
+    };
+    TABLES.iter().filter_map(table).collect()
+}
+
+fn line(summary: &Summary<'_>, cells: &[CellRow]) -> Option<[String; 8]> {
+    let worst = summary.worst;
+    let cell = cells.iter().find(|row| row.setting() == worst.setting())?;
+    let published = PAPER.benchmarks.variation(cell)?;
+    let dagger = if summary.is_disturbed { " †" } else { "" };
+    Some([
+        worst.device.to_string(),
+        format!("{}{dagger}", worst.mechanism),
+        format!("{:.1}", summary.mean_variation_pct),
+        format!("{:.1}", worst.variation_pct),
+        format!("{:.1}", published.mean),
+        format!("{:.1}", published.max),
+        format!("{:.2}", summary.idle_runtime),
+        format!("{:.2}", summary.throughput),
+    ])
+}
+
+fn note(summaries: &[Summary<'_>], cells: &[CellRow], facts: &Facts) -> String {
+    let list = |names: &[fgpu_analysis::Label]| {
+        Vec::from_iter(names.iter().map(|it| it.as_str())).join(", ")
+    };
+    let what = format!(
+        "Variation is the largest slowdown of a workload beside {}; mean and max are over {}. Its \
+         price is the normalized runtime beside idle neighbors and the total throughput.",
+        list(&PAPER.benchmarks.interferers),
+        list(&PAPER.benchmarks.workloads)
+    );
+    let is_shown = |row: &&CellRow| {
+        summaries
+            .iter()
+            .any(|it| it.worst.setting() == row.setting())
+    };
+    let doubts = doubts(&Vec::from_iter(cells.iter().filter(is_shown)), facts);
+    [vec![what, super::BENCHMARK_NOTE.into()], doubts]
+        .concat()
+        .join(" ")
+}
+
+impl PaperTable {
+    /// The extension of each format, and the table in it.
+    pub fn files(&self) -> [(&'static str, String); 2] {
+        [("md", self.markdown()), ("tex", self.latex())]
+    }
+
+    fn markdown(&self) -> String {
+        let Table {
+            title,
+            columns,
+            rows,
+            ..
+        } = &self.table;
+        let line = |fields: Vec<String>| format!("| {} |\n", fields.join(" | "));
+        let head = columns
+            .iter()
+            .map(|it| format!("{} {}", it.0, it.1).trim().to_owned());
+        let rule = columns
+            .iter()
+            .map(|it| if it.2 { "--:" } else { "---" }.to_owned());
+        let lines = [head.collect(), rule.collect()]
+            .into_iter()
+            .chain(rows.clone());
+        format!(
+            "**{title}**\n\n{}\n{}\n",
+            String::from_iter(lines.map(line)),
+            self.note
+        )
+    }
+
+    /// A float across both columns, which needs no package.
+    fn latex(&self) -> String {
+        let Table {
+            title,
+            columns,
+            rows,
+            ..
+        } = &self.table;
+        let escape = |text: &str| text.replace('%', "\\%").replace('†', "\\dag{}");
+        let line = |fields: &Vec<String>| format!("    {} \\\\\n", escape(&fields.join(" & ")));
+        let head =
+            |part: fn(&Column) -> &str| line(&columns.iter().map(|it| part(it).into()).collect());
+        let alignment = String::from_iter(columns.iter().map(|it| if it.2 { 'r' } else { 'l' }));
+        format!(
+            "\\begin{{table*}}\n  \\centering\\footnotesize\n  \\setlength{{\\tabcolsep}}{{4pt}}\n  \
+             \\caption{{{title}. {}}}\n  \\label{{tab:{}}}\n  \\begin{{tabular}}{{{alignment}}}\n    \
+             \\hline\n{}{}    \\hline\n{}    \\hline\n  \\end{{tabular}}\n\\end{{table*}}\n",
+            escape(&self.note),
+            self.name,
+            head(|it| it.0),
+            head(|it| it.1),
+            String::from_iter(rows.iter().map(line)),
+        )
+    }
+}

@@ -1,0 +1,73 @@
+//! Notes that say how far a figure's numbers can be trusted.
+
+use fgpu_analysis::{CellRow, PolicyRow, distinct};
+use fgpu_core::BackendKind;
+
+use crate::Facts;
+use crate::draw::Page;
+
+pub const DISTURBED: &str = "†: throttling or another process on the card may be part of this.";
+const SAMPLED: &str = "The simulator ran a sample of the work.";
+const UNVALIDATED: &str = "The simulator was never validated";
+
+impl Page {
+    pub fn note_if(&mut self, applies: bool, text: &str) {
+        if applies {
+            self.note(text);
+        }
+    }
+
+    /// Says where the intervals of `cells` come from, which the figure shows as `what`.
+    pub fn note_intervals(&mut self, cells: &[&CellRow], what: &str) {
+        let with_interval = cells.iter().filter(|row| row.mean().interval.is_some());
+        let source = |row: &&CellRow| match (row.backend, row.repeats) {
+            (_, ..=1) => "the samples of one run".to_owned(),
+            (BackendKind::Sim, seeds) => format!("{seeds} seeds"),
+            (BackendKind::Cuda, runs) => format!("{runs} repeated runs"),
+        };
+        let sources = distinct(with_interval.map(source)).join(" or ");
+        let is_one_seed = |row: &&CellRow| row.backend == BackendKind::Sim && row.repeats == 1;
+        self.note(match sources.is_empty() {
+            false => format!("{what} are 95% intervals, from {sources}."),
+            true if cells.iter().all(is_one_seed) => "One seed gives no intervals.".into(),
+            true => "The run recorded no intervals.".into(),
+        });
+    }
+
+    /// Gives the reasons to doubt `runs` of scenarios.
+    pub fn note_runs(&mut self, runs: &[&PolicyRow]) {
+        self.note("Each policy ran once, so there are no intervals.");
+        self.note_if(runs.iter().any(|row| row.is_disturbed()), DISTURBED);
+        self.note_if(runs.iter().any(|row| row.sampled == Some(true)), SAMPLED);
+    }
+
+    /// Gives the reasons to doubt `cells`.
+    pub fn note_doubts(&mut self, cells: &[&CellRow], facts: &Facts) {
+        doubts(cells, facts)
+            .into_iter()
+            .for_each(|doubt| self.note(doubt));
+    }
+}
+
+/// The reasons to doubt `cells`, as sentences.
+pub fn doubts(cells: &[&CellRow], facts: &Facts) -> Vec<String> {
+    let settings = distinct(cells.iter().map(|row| row.setting()));
+    let unvalidated = match settings
+        .iter()
+        .filter(|it| facts.unvalidated.contains(it))
+        .count()
+    {
+        0 => None,
+        all if all == settings.len() => Some(format!("{UNVALIDATED} in these settings.")),
+        some => Some(format!("{UNVALIDATED} in {some} of these settings.")),
+    };
+    let doubts = [
+        cells
+            .iter()
+            .any(|row| row.is_disturbed())
+            .then(|| DISTURBED.into()),
+        cells.iter().any(|row| row.sampled).then(|| SAMPLED.into()),
+        unvalidated,
+    ];
+    doubts.into_iter().flatten().collect()
+}

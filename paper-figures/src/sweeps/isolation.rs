@@ -1,0 +1,81 @@
+//! Isolation against its price: throughput, and runtime beside idle neighbors.
+
+use fgpu_analysis::{Summary, VariationRow};
+
+use super::Place;
+use crate::draw::{Axis, Datum, Head, Key, MOST_SERIES, Page, Scale, Series};
+use crate::{Chart, Facts};
+
+struct Price {
+    title: &'static str,
+    /// The corner in which both are good.
+    better: &'static str,
+    of_workload: fn(&VariationRow) -> f64,
+    of_setting: fn(&Summary<'_>) -> f64,
+}
+
+const PRICES: [Price; 2] = [
+    Price {
+        title: "Total throughput (whole GPU = 1)",
+        better: "Lower right is better",
+        of_workload: |row| row.throughput,
+        of_setting: |summary| summary.throughput,
+    },
+    Price {
+        title: "Normalized runtime beside idle neighbors",
+        better: "Lower left is better",
+        of_workload: |row| row.idle_runtime,
+        of_setting: |summary| summary.idle_runtime,
+    },
+];
+
+/// A chart for each place that has settings to compare.
+pub fn isolation_charts<'a>(places: &[Place<'a>], facts: &'a Facts) -> Vec<Chart<'a>> {
+    let places = places.iter().filter(|place| place.summaries.len() > 1);
+    let what = ", isolation and its price";
+    let chart = |it: &Place<'a>| it.chart("isolation", what, |it, page| draw(page, it, facts));
+    places.map(chart).collect()
+}
+
+fn draw(page: &mut Page, place: &Place<'_>, facts: &Facts) {
+    let summaries = page.keep(&place.summaries, MOST_SERIES, "mechanisms");
+    let series = || (0..).map(Series).zip(&summaries);
+    page.legend(
+        "",
+        series().map(|(look, it)| (Key::LargeMark(look), &it.worst.mechanism)),
+    );
+    let rows = || summaries.iter().flat_map(|summary| &summary.rows);
+    let variations = Scale::signed_log(rows().map(|row| row.variation_pct));
+    let axes = |price: &Price| {
+        // With room, so that no mark lies on the axis.
+        let prices = rows().map(|row| (price.of_workload)(row));
+        let prices = Scale::linear(prices.flat_map(|it| [it * 0.99, it * 1.01]));
+        [
+            Axis::new(prices, price.title),
+            Axis::new(variations.clone(), "Variation (%)"),
+        ]
+    };
+    let head = |price: &Price| Head {
+        lines: vec![price.better.into()],
+        ..Head::default()
+    };
+    page.plots(&PRICES, head, axes, |plot, price| {
+        for (look, summary) in series() {
+            let datum =
+                |row: &&VariationRow| Datum::at((price.of_workload)(row), row.variation_pct);
+            plot.draw(Key::HollowMark(look), summary.rows.iter().map(datum));
+        }
+        for (look, summary) in series() {
+            let mean = Datum::at((price.of_setting)(summary), summary.mean_variation_pct);
+            plot.draw(
+                Key::LargeMark(look),
+                [mean.disturbed_if(summary.is_disturbed)],
+            );
+        }
+    });
+    page.note(
+        "A hollow mark is a workload, and a filled one their mean. Variation: a workload's largest \
+         slowdown against idle neighbors; it has no interval. Its axis is linear below 1%.",
+    );
+    page.note_doubts(&place.cells, facts);
+}

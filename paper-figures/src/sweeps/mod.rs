@@ -1,0 +1,144 @@
+//! The figures of sweeps. Most show one device at one number of partitions.
+
+mod bars;
+mod budgets;
+mod interference;
+mod isolation;
+mod room;
+mod runtime_axis;
+
+use std::collections::HashMap;
+
+use fgpu_analysis::{CellRow, Label, Setting, Summary, Tables, distinct, grouped};
+
+use crate::Chart;
+use crate::draw::{Head, Page, percent};
+pub use bars::{BarChart, bar_charts};
+pub use budgets::budget_charts;
+pub use interference::heat_maps;
+pub use isolation::isolation_charts;
+
+const MOST_WORKLOADS: usize = 24;
+const MOST_INTERFERERS: usize = 16;
+const MOST_MECHANISMS: usize = 12;
+
+const SUMMARY_NOTE: &str = "Variation: a workload's largest slowdown against idle neighbors. \
+                            Throughput: all tenants together; one alone on the whole GPU has 1.";
+
+/// The cells of one device at one number of partitions. The budgets of a setting are many, so they
+/// are a place of their own.
+#[derive(Clone)]
+pub struct Place<'a> {
+    /// There is at least one.
+    pub cells: Vec<&'a CellRow>,
+    pub summaries: Vec<Summary<'a>>,
+    /// The setting whose budgets these are.
+    unbudgeted: Option<Setting>,
+}
+
+pub fn places(tables: &Tables) -> Vec<Place<'_>> {
+    let key = |it: Setting| (it.unbudgeted(), it.backend, it.device, it.partitions);
+    let summaries = grouped(tables.summaries(), |it| key(it.worst.setting()));
+    let mut summaries: HashMap<_, _> = summaries.collect();
+    let places = grouped(&tables.cells, |row| key(row.setting()));
+    let places = places.map(|(key, cells)| Place {
+        cells,
+        summaries: summaries.remove(&key).unwrap_or_default(),
+        unbudgeted: key.0,
+    });
+    places.collect()
+}
+
+/// A device and its number of partitions, in words.
+pub fn split_in_words(device: &Label, partitions: usize) -> String {
+    let plural = if partitions == 1 { "" } else { "s" };
+    format!("{device}, {partitions} partition{plural}")
+}
+
+/// As much of a place as fits in one figure.
+pub struct Excerpt<'a> {
+    pub mechanisms: Vec<&'a Label>,
+    pub workloads: Vec<&'a Label>,
+    /// Idle neighbors come first.
+    pub interferers: Vec<&'a Label>,
+    pub cells: Vec<&'a CellRow>,
+}
+
+impl<'a> Place<'a> {
+    /// A chart of this `kind`, whose title names the place and then `what`.
+    pub fn chart(
+        &self,
+        kind: &str,
+        what: &str,
+        paint: impl Fn(&Self, &mut Page) + Send + Sync + 'a,
+    ) -> Chart<'a> {
+        let (first, place) = (self.cells[0], self.clone());
+        let mut name = format!("{kind}-{}-{}", first.device, first.partitions);
+        if let Some(unbudgeted) = &self.unbudgeted {
+            name += &format!("-{}-budgets", unbudgeted.mechanism);
+        }
+        let subject = split_in_words(&first.device, first.partitions) + what;
+        Chart::new(name, &subject, first.backend, move |page| {
+            paint(&place, page)
+        })
+    }
+
+    pub fn excerpt(&self, page: &mut Page) -> Excerpt<'a> {
+        let all = |label: fn(&CellRow) -> &Label| distinct(self.cells.iter().map(|row| label(row)));
+        let mut interferers = all(|row| &row.interferer);
+        interferers.sort_by_key(|interferer| !interferer.is_idle());
+        let interferers = page.keep(interferers, MOST_INTERFERERS + 1, "kinds of neighbors");
+        let mechanisms = page.keep(all(|row| &row.mechanism), MOST_MECHANISMS, "mechanisms");
+        let workloads = page.keep(all(|row| &row.workload), MOST_WORKLOADS, "workloads");
+        let is_kept = |row: &&CellRow| {
+            workloads.contains(&&row.workload)
+                && interferers.contains(&&row.interferer)
+                && mechanisms.contains(&&row.mechanism)
+        };
+        Excerpt {
+            cells: self.cells.iter().copied().filter(is_kept).collect(),
+            mechanisms,
+            workloads,
+            interferers,
+        }
+    }
+
+    fn summary(&self, mechanism: &Label) -> Option<&Summary<'a>> {
+        let mut summaries = self.summaries.iter();
+        summaries.find(|summary| summary.worst.mechanism == *mechanism)
+    }
+
+    /// A mechanism's name over its isolation and the price of that, over all its workloads.
+    fn head(&self, mechanism: &Label) -> Head {
+        let mut head = Head::titled(mechanism);
+        if let Some(summary) = self.summary(mechanism) {
+            let (mean, max) = (summary.mean_variation_pct, summary.worst.variation_pct);
+            let (idle, throughput) = (summary.idle_runtime, summary.throughput);
+            let kept = summary
+                .least_kept_pct
+                .map(|it| format!(", kept {}", percent(it)));
+            let dagger = if summary.is_disturbed { " †" } else { "" };
+            head.lines = vec![
+                format!("variation: {}{dagger}", mean_and_max(mean, max)),
+                format!(
+                    "idle runtime {idle:.2}, throughput {throughput:.2}{}",
+                    kept.unwrap_or_default()
+                ),
+            ];
+        }
+        head
+    }
+
+    /// Explains the words of [`Self::head`].
+    fn note_heads(&self, page: &mut Page) {
+        page.note_if(!self.summaries.is_empty(), SUMMARY_NOTE);
+        page.note_if(
+            self.unbudgeted.is_some(),
+            "Kept: the least share of its throughput without a budget that any neighbor kept.",
+        );
+    }
+}
+
+fn mean_and_max(mean_pct: f64, max_pct: f64) -> String {
+    format!("mean {}, max {}", percent(mean_pct), percent(max_pct))
+}

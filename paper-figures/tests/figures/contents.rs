@@ -1,0 +1,235 @@
+//! Which figures a run gets, and what they say.
+
+use fgpu_analysis::Overview;
+use fgpu_figures::{Columns, Facts, Format, Gallery};
+use insta::assert_snapshot;
+
+use crate::made_up::{Sweep, budgeted, list, microbenchmarks, on_axis, scenario, wide};
+use crate::{figure, names, words};
+
+/// Of no device of the paper.
+fn small() -> Sweep {
+    Sweep {
+        devices: list("card"),
+        ..Sweep::default()
+    }
+}
+
+fn says(sweep: &Sweep, name: &str) -> String {
+    words(&sweep.tables(), &sweep.facts(), name)
+}
+
+#[test]
+fn small_figures() {
+    let sweep = Sweep {
+        repeats: Some(3),
+        ..small()
+    };
+    let mut tables = sweep.tables();
+    tables.cells[1].foreign_process = Some(true);
+    for name in ["runtime-card-2", "interference-card-2"] {
+        let svg = figure(&tables, &sweep.facts(), name, Columns::One)
+            .svg()
+            .unwrap();
+        let (fonts, drawing): (Vec<_>, Vec<_>) =
+            svg.lines().partition(|l| l.starts_with("@font-face"));
+        assert_eq!(fonts.len(), 2);
+        assert_snapshot!(name, drawing.join("\n"));
+    }
+}
+
+#[test]
+fn files_have_the_width_of_their_columns_and_their_fonts() {
+    for (columns, dots, points) in [(Columns::One, 1050, 252), (Columns::Two, 2100, 504)] {
+        let figure = figure(
+            &small().tables(),
+            &Facts::default(),
+            "runtime-card-2",
+            columns,
+        );
+        let png = figure.file(Format::Png).unwrap();
+        let reader = png::Decoder::new(&png[..]).read_info().unwrap();
+        assert_eq!(reader.info().width, dots);
+        assert_eq!(reader.info().pixel_dims.unwrap().xppu, 11811);
+        let pdf = figure.file(Format::Pdf).unwrap();
+        let pdf = String::from_utf8_lossy(&pdf);
+        assert!(pdf.contains(&format!("/MediaBox [0 0 {points} ")));
+        assert_eq!(pdf.matches("/FontFile2").count(), 2);
+    }
+}
+
+#[test]
+fn every_figure_says_where_its_numbers_came_from_and_whether_some_are_missing() {
+    for (backend, origin) in [("sim", "simulated"), ("cuda", "measured")] {
+        let sweep = Sweep {
+            backend,
+            mechanisms: list("sm,sm-color"),
+            workloads: on_axis("va", "n", [1, 2]),
+            ..small()
+        };
+        let (mut tables, mut facts) = (sweep.tables(), sweep.facts());
+        tables.microbenchmarks = microbenchmarks(&format!("{backend},card"), 2, 1).microbenchmarks;
+        facts.failed_cells = 3;
+        let names = names(&tables, &facts);
+        assert_eq!(
+            names.join(" "),
+            "axis-n-card-2-va runtime-card-2 isolation-card-2 interference-card-2 latency-card-2 \
+             row-conflicts-card shared-resources-card color-matrix-card partitions-card-2"
+        );
+        for name in names {
+            let title = format!(": {origin} (incomplete: 3 of the run's cells failed)");
+            assert!(words(&tables, &facts, &name).contains(&title), "{name}");
+        }
+    }
+}
+
+#[test]
+fn intervals_are_shown_only_where_there_are_some_and_with_their_source() {
+    for (backend, repeats, note) in [
+        ("sim", None, "One seed gives no intervals."),
+        ("cuda", None, "The run recorded no intervals."),
+        ("sim", Some(5), "95% intervals, from 5 seeds."),
+        ("cuda", Some(5), "95% intervals, from 5 repeated runs."),
+        (
+            "cuda",
+            Some(1),
+            "95% intervals, from the samples of one run.",
+        ),
+    ] {
+        let sweep = Sweep {
+            backend,
+            repeats,
+            ..small()
+        };
+        let map = says(&sweep, "interference-card-2");
+        assert!(
+            map.contains(note) && says(&sweep, "runtime-card-2").contains(note),
+            "{map}"
+        );
+        assert_eq!(map.contains("150% 125 to 175"), repeats.is_some());
+    }
+}
+
+#[test]
+fn each_disturbance_is_marked() {
+    let sweep = Sweep {
+        mechanisms: list("sm,sm-color"),
+        workloads: on_axis("va", "n", [1, 2]),
+        ..small()
+    };
+    for flag in 0..4 {
+        let mut tables = sweep.tables();
+        let row = &mut tables.cells[1];
+        let mut flags = [
+            &mut row.throttled,
+            &mut row.baseline_throttled,
+            &mut row.foreign_process,
+        ];
+        flags
+            .iter_mut()
+            .skip(flag)
+            .take(1)
+            .for_each(|it| **it = Some(true));
+        for name in names(&tables, &Facts::default()) {
+            let is_marked = words(&tables, &Facts::default(), &name).contains("†: throttling");
+            assert_eq!(is_marked, flag < 3, "{name}");
+        }
+        let advises = Overview(&tables)
+            .to_string()
+            .contains("Find it with `nvidia-smi`");
+        assert_eq!(advises, flag == 2);
+    }
+}
+
+#[test]
+fn budgets_get_their_own_bars_and_a_labeled_trade() {
+    let (tables, facts) = (budgeted(list("read"), &[450, 750]), Facts::default());
+    assert_eq!(
+        names(&tables, &facts)[..2],
+        ["runtime-v100-2", "runtime-v100-2-sm-budgets"]
+    );
+    let trade = words(&tables, &facts, "budgets-v100-2-sm-chase");
+    assert!(trade.starts_with("v100, 2 partitions, chase under sm: measured Neighbors: read"));
+    assert!(trade.contains(" 450 750 none "), "{trade}");
+}
+
+#[test]
+fn a_scenario_shows_its_deadline_its_plan_and_its_axis() {
+    let tables = scenario(
+        "day",
+        &on_axis("deadline", "margin", [5, 10]),
+        &list("decode,va"),
+    );
+    let says = |name| words(&tables, &Sweep::default().facts(), name);
+    assert!(says("responses-v100-day").contains("decode deadline 1500 µs va best-effort"));
+    assert!(says("partitions-v100-day").contains("GPC 0 0 0 0 0 1 1 1 1 GPC 1 GPC 2"));
+    assert!(says("axis-margin-v100-day").contains("by margin of deadline"));
+}
+
+#[test]
+fn names_become_distinct_files_of_one_word() {
+    let sweep = Sweep {
+        devices: [list("a b,a_b,A_B"), wide(1, 96)].concat(),
+        ..small()
+    };
+    let names = names(&sweep.tables(), &Facts::default());
+    assert_eq!(
+        names[..3],
+        ["runtime-a_b-2", "runtime-a_b-2_2", "runtime-A_B-2_3"]
+    );
+}
+
+#[test]
+fn of_ten_thousand_cells_a_few_figures_and_lines_say_what_they_leave_out() {
+    let many_workloads = Sweep {
+        mechanisms: list("sm,sm-color"),
+        workloads: on_axis("va", "elements", 1..=2500),
+        ..small()
+    };
+    let bars = says(&many_workloads, "runtime-card-2");
+    assert!(bars.contains("Left out: 2476 of 2500 workloads"), "{bars}");
+
+    let many_devices = Sweep {
+        devices: on_axis("card", "l2.ways", 1..=1250),
+        workloads: list("mm,sp"),
+        ..many_workloads
+    };
+    let (tables, facts) = (many_devices.tables(), many_devices.facts());
+    let gallery = Gallery::new(&tables, &facts);
+    assert_eq!((tables.cells.len(), gallery.charts.len()), (10_000, 12));
+    assert_eq!(gallery.left_out[0], "1248 of 1250 `runtime` figures");
+    for chart in &gallery.charts {
+        assert!(chart.draw(Columns::Two).unwrap().svg().unwrap().len() < 300_000);
+    }
+    let overview = Overview(&tables).to_string();
+    assert!(overview.contains("\n... and 2480 more; see variation.csv\n"));
+    assert!(overview.lines().count() < 30);
+}
+
+#[test]
+fn the_finding_gives_origin_isolation_and_price() {
+    let sweep = Sweep {
+        backend: "cuda",
+        mechanisms: list("mps,sm,sm-color"),
+        ..small()
+    };
+    let mut disturbed = sweep.tables();
+    disturbed.cells.last_mut().unwrap().throttled = Some(true);
+    let alone = Sweep {
+        interferers: Vec::new(),
+        ..small()
+    };
+    let findings = [
+        small().tables(),
+        disturbed,
+        alone.tables(),
+        budgeted(list("read"), &[450, 750]),
+        scenario("day", &list("deadline,equal"), &list("decode,va")),
+        microbenchmarks("sim,card", 2, 1),
+    ];
+    assert_snapshot!(
+        findings
+            .map(|tables| tables.finding().join("\n"))
+            .join("\n\n")
+    );
+}
