@@ -53,61 +53,44 @@ fn ends<T: Copy>(
     Some([items.clone().min_by(order)?, items.max_by(order)?])
 }
 
-/// The steadiest setting of one device and number of partitions, against the next of another kind.
+/// The steadiest setting of one device and number of partitions, against the next.
 fn isolation(summaries: &[Summary<'_>]) -> Option<String> {
-    let variation = |it: &Summary<'_>| it.mean_variation_pct;
-    let [best, _] = ends(summaries.iter(), variation)?;
+    // A setting must not win by lacking its hard pairs, nor by starving its neighbors.
+    let mut rivals = Vec::from_iter(summaries.iter().filter(|it| it.least_kept_pct.is_none()));
+    let pairs = rivals.iter().rev().max_by_key(|it| it.cells.len())?.pairs();
+    rivals.retain(|it| it.pairs() == pairs);
+    rivals.sort_by(|a, b| a.mean_variation_pct.total_cmp(&b.mean_variation_pct));
+    let (best, next) = (rivals[0], rivals.get(1));
     let row = best.worst;
     let mut text = format!(
-        "{} {} in {}, a workload's worst neighbor slows it by {:.1}% under {}, as a mean over {} \
-         (at most {:.1}%)",
+        "{} {} in {}, a workload under {} slows by {:.1}% beside its worst interferer (the mean of \
+         {}; at most {:.1}%)",
         on_the(row.backend),
         row.device,
         count(row.partitions, "partition"),
-        best.mean_variation_pct,
         row.mechanism,
+        best.mean_variation_pct,
         count(best.rows.len(), "workload"),
         row.variation_pct,
     );
-    // A mean over other workloads, or the same mechanism with another budget, is no rival.
-    let workloads =
-        |it: &Summary<'_>| Vec::from_iter(it.rows.iter().map(|row| row.workload.clone()));
-    let unbudgeted = |it: &Summary<'_>| {
-        it.worst
-            .setting()
-            .unbudgeted()
-            .unwrap_or(it.worst.setting())
-    };
-    let is_rival = |it: &&Summary<'_>| {
-        it.least_kept_pct.is_none()
-            && it.worst.mechanism != row.mechanism
-            && workloads(it) == workloads(best)
-    };
-    let rivals = Vec::from_iter(summaries.iter().filter(is_rival));
-    let same_without_budget = rivals.iter().find(|it| unbudgeted(it) == unbudgeted(best));
-    let rival = same_without_budget.copied();
-    let rival = rival.or(ends(rivals.iter().copied(), variation).map(|[next, _]| next));
-    let against = |value: fn(&Summary<'_>) -> f64| match rival {
-        Some(rival) => format!("{:.2} against {:.2}", value(best), value(rival)),
+    if let Some(next) = next {
+        let (variation, mechanism) = (next.mean_variation_pct, &next.worst.mechanism);
+        text += &format!(", against {variation:.1}% under {mechanism}, the next steadiest");
+    }
+    let against = |value: fn(&Summary<'_>) -> f64| match next {
+        Some(next) => format!("{:.2} against {:.2}", value(best), value(next)),
         None => format!("{:.2}", value(best)),
     };
-    if let Some(rival) = rival {
-        text += &format!(
-            ", against {:.1}% (at most {:.1}%) under {}",
-            rival.mean_variation_pct, rival.worst.variation_pct, rival.worst.mechanism
-        );
-    }
     text += &format!(
-        ". The price: beside idle neighbors the normalized runtime is {} (lower is faster), and \
-         beside busy ones the tenants' total throughput is {}.",
+        ". Its price is a normalized runtime of {} beside idle neighbors, and a total throughput \
+         of {}.",
         against(|it| it.idle_runtime),
         against(|it| it.throughput),
     );
-    if let Some(kept) = best.least_kept_pct {
-        text +=
-            &format!(" The budget leaves a neighbor as little as {kept:.0}% of its throughput.");
+    if rivals.len() < summaries.len() {
+        text += " This leaves out the settings with budgets or with other pairs.";
     }
-    if best.is_disturbed || rival.is_some_and(|it| it.is_disturbed) {
+    if rivals.iter().take(2).any(|it| it.is_disturbed()) {
         text += " Throttling or another process disturbed some of these cells.";
     }
     Some(text)
@@ -139,21 +122,38 @@ fn deadlines(rows: &[&PolicyRow]) -> Option<String> {
         .map(|(row, _)| row);
     let outcome = match least {
         0.0 => "no job misses its deadline".to_owned(),
-        _ => format!("the worst-off tenant misses {least:.2}% of its deadlines at best,"),
-    };
-    let (tied_count, all) = (tied.clone().count(), rows.len());
-    let mut text = format!("{lead}, {outcome} under {tied_count} of {all} policies");
-    let rated = |row: &PolicyRow| row.best_effort_throughput.unwrap_or(0.0);
-    let ([_, best], [_, most]) = (ends(tied, rated)?, ends(rows.iter().copied(), rated)?);
-    text += &match best.best_effort_throughput {
-        Some(left) => format!(
-            ". Of those, {} leaves the best-effort tenants the most throughput, {left:.3}; the \
-             most under any policy is {:.3}.",
-            best.policy,
-            rated(most)
+        _ => format!(
+            "the worst-off tenant misses at least {least:.2}% of its deadlines, and no more"
         ),
-        None => format!(", such as {}.", best.policy),
     };
+    let rated = |row: &PolicyRow| row.best_effort_throughput.unwrap_or(0.0);
+    let ([_, best], [_, most]) = (
+        ends(tied.clone(), rated)?,
+        ends(rows.iter().copied(), rated)?,
+    );
+    let (policy, tied) = (&best.policy, tied.count());
+    let mut text = match tied {
+        1 => format!("{lead}, {outcome} under {policy}"),
+        _ => format!(
+            "{lead}, {outcome} under {tied} of {} policies, such as {policy}",
+            rows.len()
+        ),
+    };
+    if let Some(left) = best.best_effort_throughput {
+        text += &format!(", which leaves the best-effort tenants a throughput of {left:.3}");
+        if tied > 1 {
+            text += ", the most of those";
+        }
+        if let Some(missed) = most.worst_missed_pct.filter(|_| rated(most) > left) {
+            let (policy, left) = (&most.policy, rated(most));
+            text +=
+                &format!(". Under {policy} they get {left:.3}, and a tenant misses {missed:.2}%");
+        }
+    }
+    text += ".";
+    if rows.iter().any(|row| row.is_disturbed()) {
+        text += " Throttling or another process disturbed some of these runs.";
+    }
     Some(text)
 }
 

@@ -1,6 +1,6 @@
 //! Each setting's isolation and its price, over all its workloads.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use statrs::statistics::Statistics;
 
@@ -13,6 +13,8 @@ use crate::{CellRow, Label, Setting, Tables, VariationRow, grouped};
 pub struct Summary<'a> {
     /// The row of each workload; there is at least one.
     pub rows: Vec<&'a VariationRow>,
+    /// The setting's cells.
+    pub cells: Vec<&'a CellRow>,
     /// The mean of the workloads' variations, in percent.
     pub mean_variation_pct: f64,
     /// The workload with the largest variation.
@@ -23,8 +25,21 @@ pub struct Summary<'a> {
     pub throughput: f64,
     /// The least part of its throughput that a budget left any neighbor, in percent.
     pub least_kept_pct: Option<f64>,
-    /// Whether any cell of the setting [is disturbed](CellRow::is_disturbed).
-    pub is_disturbed: bool,
+}
+
+impl Summary<'_> {
+    /// Whether any of its cells [is disturbed](CellRow::is_disturbed).
+    pub fn is_disturbed(&self) -> bool {
+        self.cells.iter().any(|row| row.is_disturbed())
+    }
+
+    /// The workload and the interferer of each cell. Only settings with the same can be compared.
+    pub fn pairs(&self) -> HashSet<(&Label, &Label)> {
+        self.cells
+            .iter()
+            .map(|row| (&row.workload, &row.interferer))
+            .collect()
+    }
 }
 
 impl CellRow {
@@ -42,22 +57,26 @@ impl CellRow {
 impl Tables {
     /// The summary of each setting in which some workload has a variation.
     pub fn summaries(&self) -> Vec<Summary<'_>> {
-        let cells: HashMap<Setting, _> = grouped(&self.cells, |row| row.setting()).collect();
+        let mut cells: HashMap<Setting, _> = grouped(&self.cells, |row| row.setting()).collect();
         let settings = grouped(&self.variation, |row| row.setting());
         let summaries = settings.filter_map(|(setting, rows)| {
-            let cells = || cells.get(&setting).into_iter().flatten();
+            let cells = cells.remove(&setting).unwrap_or_default();
             let mean = |column: fn(&VariationRow) -> f64| rows.iter().copied().map(column).mean();
             let by_variation = |a: &&&VariationRow, b: &&&VariationRow| {
                 a.variation_pct.total_cmp(&b.variation_pct)
             };
             Some(Summary {
-                least_kept_pct: cells().filter_map(|it| it.least_kept_pct).reduce(f64::min),
-                is_disturbed: cells().any(|row| row.is_disturbed()),
+                least_kept_pct: cells
+                    .iter()
+                    .filter_map(|it| it.least_kept_pct)
+                    .reduce(f64::min),
+
                 mean_variation_pct: mean(|row| row.variation_pct),
                 idle_runtime: mean(|row| row.idle_runtime),
                 throughput: mean(|row| row.throughput),
                 worst: rows.iter().max_by(by_variation)?,
                 rows,
+                cells,
             })
         });
         summaries.collect()

@@ -96,8 +96,8 @@ fn trend(page: &mut Page, rows: &[RowConflictRow]) {
         row_conflicts::draw_trend(plot, rows);
     });
     page.note(format!(
-        "The first {} lines are shown. The published cycles were read by eye, and the spikes' \
-         distances follow from the paper's bank hash.",
+        "The first {} lines are shown. The published floor and spikes were read by eye; the \
+         spikes' distances follow from the paper's bank hash.",
         rows.len()
     ));
 }

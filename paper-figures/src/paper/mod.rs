@@ -5,6 +5,7 @@ mod microbenchmarks;
 mod tables;
 
 use fgpu_analysis::{CellRow, Label, Tables};
+use fgpu_core::Submission;
 
 use crate::draw::Page;
 use crate::sweeps::{BarChart, places, split_in_words};
@@ -15,7 +16,6 @@ pub use tables::{PaperTable, tables};
 
 const CLASSIFIER_NOTE: &str = "The paper ran Caffe's image classifier, its work on the CPU \
                                included. Our alexnet is another implementation.";
-const BENCHMARK_NOTE: &str = "The paper's MPS, CP and CMP are mps-qos, sm and sm-color.";
 
 pub fn charts<'a>(tables: &'a Tables, facts: &'a Facts) -> Vec<Chart<'a>> {
     let mut charts = Vec::new();
@@ -28,6 +28,15 @@ pub fn charts<'a>(tables: &'a Tables, facts: &'a Facts) -> Vec<Chart<'a>> {
     }
     charts.extend(microbenchmarks::charts(&tables.microbenchmarks, facts));
     charts
+}
+
+/// Sentences on how `cells` differ from the paper's.
+fn differences(cells: &[&CellRow]) -> Vec<String> {
+    let mut notes = vec!["The paper's MPS, CP and CMP are mps-qos, sm and sm-color.".into()];
+    if cells.iter().any(|row| row.submission == Submission::Graph) {
+        notes.push("Unlike the paper's, these jobs were submitted as graphs.".into());
+    }
+    notes
 }
 
 /// The name of a figure's files, and how its title begins.
@@ -60,11 +69,13 @@ fn bar_chart<'a>(
     let (name, subject) = name_and_subject(number, &split_in_words(device, *partitions));
     let paint = move |page: &mut Page| {
         if own.cells.iter().all(|row| bars.of(row).is_none()) {
-            page.note("Of this figure, only the mean and maximum variation are at hand.");
+            page.note("The published bars are not at hand, only their variation in Table IV.");
         }
         note.into_iter().for_each(|note| page.note(note));
-        page.note(BENCHMARK_NOTE);
         for place in places(&own) {
+            differences(&place.cells)
+                .into_iter()
+                .for_each(|it| page.note(it));
             BarChart::draw(page, &place, Some(bars), facts);
         }
     };

@@ -4,6 +4,7 @@ use fgpu_analysis::blocks::Table;
 use fgpu_analysis::{CellRow, Column, Row, Summary, Tables};
 
 use super::data::PAPER;
+use super::differences;
 use crate::remarks::doubts;
 use crate::{Facts, origin};
 
@@ -47,23 +48,21 @@ pub fn tables(tables: &Tables, facts: &Facts) -> Vec<PaperTable> {
             (origin, "idle runtime", true),
             (origin, "throughput", true),
         ];
-        let rows = summaries
-            .iter()
-            .filter_map(|summary| line(summary, &own.cells));
+        let rows = summaries.iter().filter_map(line);
         Some(PaperTable {
             name,
             table: Table::new(title, CellRow::FILE, &columns, rows, &[])?,
-            note: note(&summaries, &own.cells, facts),
+            note: note(&summaries, facts),
         })
     };
     TABLES.iter().filter_map(table).collect()
 }
 
-fn line(summary: &Summary<'_>, cells: &[CellRow]) -> Option<[String; 8]> {
+fn line(summary: &Summary<'_>) -> Option<[String; 8]> {
     let worst = summary.worst;
-    let cell = cells.iter().find(|row| row.setting() == worst.setting())?;
-    let published = PAPER.benchmarks.variation(cell)?;
-    let dagger = if summary.is_disturbed { " †" } else { "" };
+
+    let published = PAPER.benchmarks.variation(summary.cells.first()?)?;
+    let dagger = if summary.is_disturbed() { " †" } else { "" };
     Some([
         worst.device.to_string(),
         format!("{}{dagger}", worst.mechanism),
@@ -76,7 +75,7 @@ fn line(summary: &Summary<'_>, cells: &[CellRow]) -> Option<[String; 8]> {
     ])
 }
 
-fn note(summaries: &[Summary<'_>], cells: &[CellRow], facts: &Facts) -> String {
+fn note(summaries: &[Summary<'_>], facts: &Facts) -> String {
     let list = |names: &[fgpu_analysis::Label]| {
         Vec::from_iter(names.iter().map(|it| it.as_str())).join(", ")
     };
@@ -86,13 +85,8 @@ fn note(summaries: &[Summary<'_>], cells: &[CellRow], facts: &Facts) -> String {
         list(&PAPER.benchmarks.interferers),
         list(&PAPER.benchmarks.workloads)
     );
-    let is_shown = |row: &&CellRow| {
-        summaries
-            .iter()
-            .any(|it| it.worst.setting() == row.setting())
-    };
-    let doubts = doubts(&Vec::from_iter(cells.iter().filter(is_shown)), facts);
-    [vec![what, super::BENCHMARK_NOTE.into()], doubts]
+    let cells = Vec::from_iter(summaries.iter().flat_map(|it| it.cells.clone()));
+    [vec![what], differences(&cells), doubts(&cells, facts)]
         .concat()
         .join(" ")
 }
@@ -104,12 +98,7 @@ impl PaperTable {
     }
 
     fn markdown(&self) -> String {
-        let Table {
-            title,
-            columns,
-            rows,
-            ..
-        } = &self.table;
+        let (title, columns) = (self.table.title, &self.table.columns);
         let line = |fields: Vec<String>| format!("| {} |\n", fields.join(" | "));
         let head = columns
             .iter()
@@ -119,7 +108,7 @@ impl PaperTable {
             .map(|it| if it.2 { "--:" } else { "---" }.to_owned());
         let lines = [head.collect(), rule.collect()]
             .into_iter()
-            .chain(rows.clone());
+            .chain(self.table.rows.clone());
         format!(
             "**{title}**\n\n{}\n{}\n",
             String::from_iter(lines.map(line)),
@@ -141,8 +130,8 @@ impl PaperTable {
             |part: fn(&Column) -> &str| line(&columns.iter().map(|it| part(it).into()).collect());
         let alignment = String::from_iter(columns.iter().map(|it| if it.2 { 'r' } else { 'l' }));
         format!(
-            "\\begin{{table*}}\n  \\centering\\footnotesize\n  \\setlength{{\\tabcolsep}}{{4pt}}\n  \
-             \\caption{{{title}. {}}}\n  \\label{{tab:{}}}\n  \\begin{{tabular}}{{{alignment}}}\n    \
+            "\\begin{{table*}}\n  \\centering\\footnotesize\n  \\setlength{{\\tabcolsep}}{{2.5pt}}\n  \
+             \\caption{{{title}. {}}}\n  \\label{{tab:{}}}\\smallskip\n  \\begin{{tabular}}{{{alignment}}}\n    \
              \\hline\n{}{}    \\hline\n{}    \\hline\n  \\end{{tabular}}\n\\end{{table*}}\n",
             escape(&self.note),
             self.name,

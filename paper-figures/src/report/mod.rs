@@ -79,7 +79,7 @@ impl Report<'_> {
                 }
                 body {
                     h1 { (self.title) }
-                    @if let Some(description) = self.description { p.aside { (description) } }
+                    @if let Some(description) = self.description { p.aside { (with_code(description)) } }
                     section #finding { (self.finding(&notices)) }
                     nav { p {
                         a href="#figures" { "Figures" } " " a href="#tables" { "Tables" } " "
@@ -170,11 +170,18 @@ fn notice(notice: &Notice) -> Markup {
         div.warning[notice.is_warning()] {
             p {
                 @if let Some(kind) = notice.kind { b { (kind) ": " } }
-                @for (index, part) in notice.text.split('`').enumerate() {
-                    @if index % 2 == 1 { code { (part) } } @else { (part) }
-                }
+                (with_code(&notice.text))
             }
             @if !details.is_empty() { ul { @for it in details.iter().chain(&rest) { li { (it) } } } }
+        }
+    }
+}
+
+/// `text`, of which what stands between backticks is code.
+fn with_code(text: &str) -> Markup {
+    html! {
+        @for (index, part) in text.split('`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }

@@ -115,12 +115,7 @@ impl<'a> BarChart<'a> {
             return head;
         };
         // Means over different workloads must not stand side by side.
-        let mut cells = self
-            .shown
-            .cells
-            .iter()
-            .filter(|row| row.mechanism == *mechanism);
-        let printed = cells.next().and_then(|row| bars.variation(row));
+        let printed = summary.cells.first().and_then(|row| bars.variation(row));
         if let Some(printed) = printed.filter(|_| summary.rows.len() == bars.workloads.len()) {
             let line = format!("published: {}", mean_and_max(printed.mean, printed.max));
             head.lines.insert(1, line);

@@ -69,7 +69,7 @@ fn draw(page: &mut Page, place: &Place<'_>, facts: &Facts) {
             let mean = Datum::at((price.of_setting)(summary), summary.mean_variation_pct);
             plot.draw(
                 Key::LargeMark(look),
-                [mean.disturbed_if(summary.is_disturbed)],
+                [mean.disturbed_if(summary.is_disturbed())],
             );
         }
     });
@@ -77,5 +77,6 @@ fn draw(page: &mut Page, place: &Place<'_>, facts: &Facts) {
         "A hollow mark is a workload, and a filled one their mean. Variation: a workload's largest \
          slowdown against idle neighbors; it has no interval. Its axis is linear below 1%.",
     );
+    place.note_unlike_pairs(page);
     page.note_doubts(&place.cells, facts);
 }

@@ -117,7 +117,7 @@ impl<'a> Place<'a> {
             let kept = summary
                 .least_kept_pct
                 .map(|it| format!(", kept {}", percent(it)));
-            let dagger = if summary.is_disturbed { " †" } else { "" };
+            let dagger = if summary.is_disturbed() { " †" } else { "" };
             head.lines = vec![
                 format!("variation: {}{dagger}", mean_and_max(mean, max)),
                 format!(
@@ -129,9 +129,23 @@ impl<'a> Place<'a> {
         head
     }
 
+    fn note_unlike_pairs(&self, page: &mut Page) {
+        let pairs = Vec::from_iter(
+            self.summaries
+                .iter()
+                .take(MOST_MECHANISMS)
+                .map(Summary::pairs),
+        );
+        page.note_if(
+            pairs.iter().any(|it| *it != pairs[0]),
+            "The mechanisms did not all run the same pairs, so their means are not alike.",
+        );
+    }
+
     /// Explains the words of [`Self::head`].
     fn note_heads(&self, page: &mut Page) {
         page.note_if(!self.summaries.is_empty(), SUMMARY_NOTE);
+        self.note_unlike_pairs(page);
         page.note_if(
             self.unbudgeted.is_some(),
             "Kept: the least share of its throughput without a budget that any neighbor kept.",

@@ -219,7 +219,12 @@ fn the_finding_gives_origin_isolation_and_price() {
         interferers: Vec::new(),
         ..small()
     };
+    // The steadiest mechanism lacks its last cell, and so is no candidate.
+    let mut unlike = sweep.tables();
+    unlike.cells.pop();
+    assert!(words(&unlike, &Facts::default(), "isolation-card-2").contains("not all run the same"));
     let findings = [
+        unlike,
         small().tables(),
         disturbed,
         alone.tables(),

@@ -93,6 +93,6 @@ fn figures_say_what_they_cannot_compare() {
     let says = |sweep: Sweep, name| words(&sweep.tables(), &sweep.facts(), name);
     assert!(says(papers_sweep("gtx1080", 2), "paper-fig-10").contains("another implementation"));
     let quarters = says(papers_sweep("v100", 4), "paper-fig-11");
-    assert!(quarters.contains("only the mean and maximum variation"));
+    assert!(quarters.contains("The published bars are not at hand"));
     assert!(quarters.contains("published: mean 79%, max 107%"));
 }
