@@ -27,8 +27,14 @@ fn main() -> std::io::Result<()> {
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("many.toml"), manifest)?;
     for (what, args) in [
-        ("simulated, saved, analyzed and drawn", "run many.toml --out out --jobs 1"),
-        ("reused, analyzed and drawn", "run many.toml --out out --jobs 1"),
+        (
+            "simulated, saved, analyzed and drawn",
+            "run many.toml --out out --jobs 1",
+        ),
+        (
+            "reused, analyzed and drawn",
+            "run many.toml --out out --jobs 1",
+        ),
         ("drawn", "figures out"),
     ] {
         let start = Instant::now();
@@ -38,7 +44,11 @@ fn main() -> std::io::Result<()> {
             .stdout(Stdio::null())
             .output()?;
         let seconds = start.elapsed().as_secs_f64();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         let cells = folder.path().join("out/cells").read_dir()?.count();
         let each = 1e3 * seconds / cells as f64;
         println!("{cells} cells {what}: {seconds:.1} s, {each:.2} ms a cell");

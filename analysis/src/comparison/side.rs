@@ -88,6 +88,8 @@ pub struct Intervals {
     pub mean_us: Option<[f64; 2]>,
     pub ratio: Option<[f64; 2]>,
     pub normalized: Option<[f64; 2]>,
+    /// Whether they come from the jobs of one run, and not from repeats.
+    pub is_within_run: bool,
 }
 
 /// A published mean and maximum of some workloads' variations.
@@ -154,6 +156,7 @@ impl Side {
                 mean_us: row.mean().interval,
                 ratio: row.slowdown().map(|percent| 1.0 + percent / 100.0).interval,
                 normalized: row.normalized().interval,
+                is_within_run: row.repeats < 2 && row.mean().interval.is_some(),
             },
         };
         let curve = |rows: &[SharedResourceRow]| Curve {

@@ -8,10 +8,14 @@ use super::{Both, Comparison, Key, Measure};
 use crate::text::{Column, aligned};
 use crate::{Estimate, distinct};
 
-/// Two runs on one card differ by about this much for no reason that their samples show.
+/// Most cells of two runs on one card differ by less, for no reason that their samples show.
 pub const DEFAULT_THRESHOLD_PCT: f64 = 1.0;
 /// How many cells are named for each verdict.
 const NAMED: usize = 3;
+const WITHIN_RUN: &str = "
+warning: without `repeats`, intervals miss what differs between two runs of a cell, so an effect of
+a few percent may be chance; see docs/statistics.md
+";
 
 /// Of the first run. In each measure, less is better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,9 +70,17 @@ impl Comparison {
                 .into();
         }
         let threshold = self.threshold_pct;
+        let mut sides = self
+            .cells
+            .iter()
+            .flat_map(|it| [&it.predicted, &it.reference]);
+        let warning = match sides.any(|cell| cell.intervals.is_within_run) {
+            true => WITHIN_RUN,
+            false => "",
+        };
         format!(
             "{}\nThe effect is the geometric mean of {first} / {second} - 1; less is better.\nA cell is \
-             better or worse if all of its 95% interval lies beyond {threshold}%.\n{}",
+             better or worse if all of its 95% interval lies beyond {threshold}%.\n{}{warning}",
             counts(&all),
             clearest(all)
         )
