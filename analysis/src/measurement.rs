@@ -46,7 +46,7 @@ impl Measurement {
         }
         self.granted.sampled |= repeat.granted.sampled;
         self.clock = ClockReading::worse(self.clock, repeat.clock);
-        self.foreign_process = self.foreign_process.max(repeat.foreign_process);
+        self.foreign_process = either(self.foreign_process, repeat.foreign_process);
         if let Some((total, causes)) = self.causes.as_mut().zip(repeat.causes) {
             total.add(&causes);
         }
@@ -101,6 +101,11 @@ impl Measurement {
     pub(crate) fn slowdown_pct(&self, idle: &Self, backend: BackendKind) -> Estimate {
         (self.over(idle, backend)).map(|ratio| round((ratio - 1.0) * 100.0, 3))
     }
+}
+
+/// Whether one of two flags is set. It is known to be clear only if both are.
+pub(crate) fn either(a: Option<bool>, b: Option<bool>) -> Option<bool> {
+    a.max(b).filter(|&is_set| is_set || a.and(b).is_some())
 }
 
 /// Whole jobs of one interferer.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
 use crate::blocks::{Block, Notice, cut};
+use crate::measurement::either;
 use crate::overview::{THROTTLED, foreign_process};
 use crate::rows::finite;
 use crate::tables::round;
@@ -126,7 +127,7 @@ impl ColorPairRow {
             slowdown_pct: cell.slowdown_pct(idle, id.setting.backend).value,
             discarded: cell.discarded,
             throttled: cell.clock.map(|clock| clock.throttled),
-            foreign_process: cell.foreign_process.max(idle.foreign_process),
+            foreign_process: either(cell.foreign_process, idle.foreign_process),
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use fgpu_core::{Bandwidth, ColorSet};
 use statrs::statistics::{Data, Max, OrderStatistics, Statistics};
 
+use crate::measurement::either;
 use crate::{
     CauseRow, CellId, CellRow, Listed, Measurement, Microbenchmarks, PartitionRow, RuntimeRow,
     Scenarios, Setting, VariationRow,
@@ -125,8 +126,10 @@ fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<
         normalized_high: normalized.high(),
         slowdown_low_pct: slowdown.low(),
         slowdown_high_pct: slowdown.high(),
-        foreign_process: (cell.foreign_process.max(idle.foreign_process))
-            .max(baseline.foreign_process),
+        foreign_process: either(
+            either(cell.foreign_process, idle.foreign_process),
+            baseline.foreign_process,
+        ),
     })
 }
 

@@ -231,3 +231,17 @@ fn each_repeat_counts_the_same_and_ratios_are_taken_round_by_round() {
     assert_eq!(row.mean().interval, Some([450.952, 749.048]));
     assert_eq!(row.slowdown().interval, Some([50.0, 50.0]));
 }
+
+#[test]
+fn a_row_is_free_of_foreign_processes_only_if_each_of_its_cells_is_known_to_be() {
+    let flag = |baseline, others| {
+        let made = |factor| Measurement {
+            foreign_process: if factor == 1 { baseline } else { others },
+            ..measurement(&[100], &[])
+        };
+        row_of(BackendKind::Cuda, made).foreign_process
+    };
+    assert_eq!(flag(Some(false), Some(false)), Some(false));
+    assert_eq!(flag(Some(false), None), None);
+    assert_eq!(flag(Some(true), None), Some(true));
+}

@@ -413,6 +413,32 @@ fn the_self_test_sees_where_persistent_blocks_run() {
 }
 
 #[test]
+fn each_repeat_has_new_processes() {
+    let machine = Machine::new();
+    let mut command = machine.run_sweep(
+        "partitions = [1]\nmechanisms = [\"time-slice\"]",
+        FEW_SAMPLES,
+        "",
+    );
+    assert!(
+        command
+            .args(["--set", "repeats=3"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let workers = machine
+        .log()
+        .into_iter()
+        .filter(|(_, event)| event == "working");
+    assert_eq!(
+        fgpu_analysis::distinct(workers.map(|(pid, _)| pid)).len(),
+        3
+    );
+}
+
+#[test]
 fn only_a_process_of_someone_else_flags_cells() {
     for (fault, flag) in [("", false), ("HasGuest", true)] {
         let sweep = "partitions = [2]\nmechanisms = [\"time-slice\", \"sm\"]";

@@ -169,8 +169,9 @@ impl Backend for CudaBackend {
         checked.map_err(refuse)
     }
 
-    fn open(&self, mechanism: Mechanism, _: Seed) -> Result<Box<dyn Run + '_>, BackendError> {
-        let (broker, monitor) = (self.broker()?, self.monitor.as_ref());
+    fn open(&self, mechanism: Mechanism, seed: Seed) -> Result<Box<dyn Run + '_>, BackendError> {
+        let (mut broker, monitor) = (self.broker()?, self.monitor.as_ref());
+        broker.reseed(seed);
         Ok(Box::new(CudaRun::new(broker, monitor, mechanism)))
     }
 

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fgpu_analysis::{CellId, Label, Listed, Setting, distinct};
-use fgpu_core::{Arrivals, BackendError, Mechanism, Plan, Seed, TenantSpec};
+use fgpu_core::{Arrivals, BackendError, Mechanism, Plan, Seed, TenantSpec, WorkloadRegistry};
 
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -34,11 +34,12 @@ pub struct Cell<'a> {
     pub seed: Seed,
     /// How many runs of the same cell come before it.
     pub repeat: usize,
+    pub registry: &'a WorkloadRegistry,
 }
 
 impl Cell<'_> {
     /// The measured tenant, then an interferer for each other partition.
-    pub fn tenants(&self) -> Vec<TenantSpec> {
+    fn tenants(&self) -> Vec<TenantSpec> {
         let interferers = self.interferer.into_iter().flat_map(|interferer| {
             let interferer = TenantSpec {
                 arrivals: Arrivals::Saturating,
@@ -211,6 +212,7 @@ impl<'a> Agenda<'a> {
             interferer: workloads.get(&id.interferer),
             seed: cell_seed(*seed, id),
             repeat: 0,
+            registry: &self.manifest.registry,
         };
         cell.check_support(source, &request.span)?;
         Ok(cell)

@@ -1,21 +1,47 @@
 //! Repeats of cells, and the order in which a card runs them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use fgpu_analysis::{CellId, Measurement};
-use fgpu_core::Seed;
+use fgpu_core::{BackendError, Seed, TenantSpec};
 
 use super::Cell;
 
-/// One round of `cells` for each repeat. The first has their own seeds, so that a run can be
-/// extended by further repeats.
+/// The first round has the seeds of a run without repeats, so that such a run can be extended.
+fn in_round(seed: Seed, repeat: usize) -> Seed {
+    match repeat {
+        0 => seed,
+        _ => Seed(seed.derive("repeat").at(repeat as u64)),
+    }
+}
+
+impl Cell<'_> {
+    /// Its tenants with their round's inputs, since a random graph's shape decides its runtime.
+    /// They are built only now, as those of all rounds might not fit in memory.
+    pub fn tenants_of_round(&self) -> Result<Vec<TenantSpec>, BackendError> {
+        let mut tenants = self.tenants();
+        if self.repeat == 0 {
+            return Ok(tenants);
+        }
+        for alike in tenants.chunk_by_mut(|a, b| a.spec == b.spec) {
+            let mut spec = alike[0].spec.clone();
+            spec.seed = in_round(spec.seed, self.repeat);
+            let workload = (self.registry.build(&spec))
+                .map_err(|cause| BackendError::Failed(cause.to_string()))?;
+            for tenant in alike {
+                (tenant.spec, tenant.workload) = (spec.clone(), Arc::clone(&workload));
+            }
+        }
+        Ok(tenants)
+    }
+}
+
+/// One round of `cells` for each repeat.
 pub fn repeated<'a>(cells: &[Cell<'a>], repeats: usize) -> Vec<Cell<'a>> {
     let round = |repeat: usize| {
         cells.iter().map(move |cell| Cell {
-            seed: match repeat {
-                0 => cell.seed,
-                _ => Seed(cell.seed.derive("repeat").at(repeat as u64)),
-            },
+            seed: in_round(cell.seed, repeat),
             repeat,
             ..cell.clone()
         })

@@ -74,6 +74,9 @@ pub fn run(args: &Args, registry: &Registry) -> Result<()> {
                  --shard, the same command runs those too",
                 record.left
             ));
+            if dir.finished_header().is_ok() {
+                note("warning: until then, the tables in the folder are those of an earlier run");
+            }
             return Ok(());
         }
     }

@@ -38,6 +38,17 @@ pub fn submit(args: &Args, registry: &Registry) -> Result<()> {
             "--shards needs `--backend sim`: cards differ, so one job measures a whole run",
         ));
     }
+    let is_array = |option: &str| option.starts_with("-a") || option.starts_with("--array");
+    if args
+        .sbatch
+        .iter()
+        .filter_map(|it| it.to_str())
+        .any(is_array)
+    {
+        return Err(Error::input(
+            "sbatch's --array would repeat the merge too; give --shards instead",
+        ));
+    }
     // A mistake should show now, and not after hours in a queue.
     let to_run = Listing::of(&experiment, &Agenda::new(manifest)?, None)?.to_run();
     let command = format!(

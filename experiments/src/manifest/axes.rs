@@ -162,7 +162,10 @@ fn shown(value: &Value) -> String {
         Value::String(text) if text.trim().is_empty() => "none".into(),
         Value::String(text) => text.replace(' ', ""),
         Value::Array(items) => Vec::from_iter(items.iter().map(shown)).join("+"),
-        Value::Table(table) => Vec::from_iter(table.values().map(shown)).join("+"),
+        Value::Table(table) => {
+            let entry = |(key, value)| format!("{key}_{}", shown(value));
+            Vec::from_iter(table.iter().map(entry)).join("+")
+        }
         other => other.to_string(),
     };
     let skipped = text.chars().count().saturating_sub(MAX_SHOWN_CHARS);

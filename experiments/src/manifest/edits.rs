@@ -2,8 +2,10 @@
 
 use std::str::FromStr;
 
+use fgpu_analysis::distinct;
 use toml_edit::{Array, DocumentMut, Item, Key, TableLike, Value};
 
+use super::Entries;
 use super::workloads::same;
 use crate::error::{Error, Result};
 use crate::source::Source;
@@ -34,6 +36,13 @@ impl FromStr for Assignment {
     }
 }
 
+impl Assignment {
+    /// Whether its key is that of `other`, or lies above or beneath it.
+    fn overlaps(&self, other: &Self) -> bool {
+        self.path.iter().zip(&other.path).all(|(a, b)| same(a, b))
+    }
+}
+
 /// A shell takes quotes away, so what is no TOML value is text.
 fn value_of(text: &str) -> Value {
     if let Ok(value) = text.parse() {
@@ -54,6 +63,15 @@ pub fn edited(source: Source, sets: &[Assignment], axes: &[Assignment]) -> Resul
     if sets.is_empty() && axes.is_empty() {
         return Ok(source);
     }
+    let given = Vec::from_iter(sets.iter().chain(axes));
+    for (index, later) in given.iter().enumerate() {
+        if let Some(earlier) = given[..index].iter().find(|it| it.overlaps(later)) {
+            return Err(Error::input(format!(
+                "`{}` and `{}` change the same key; give one of them",
+                earlier.text, later.text
+            )));
+        }
+    }
     let mut document = (source.text.parse::<DocumentMut>())
         .map_err(|error| source.toml_error(error.span(), error.message()))?;
     let all = (sets.iter().map(|it| ("--set", it))).chain(axes.iter().map(|it| ("--axis", it)));
@@ -65,10 +83,7 @@ pub fn edited(source: Source, sets: &[Assignment], axes: &[Assignment]) -> Resul
             _ if option == "--axis" => assign(root, &axis, &value_of(&format!("[{value}]"))),
             // As an axis, it gives the changed device a name of its own.
             value if path[0] == "profile" => assign(root, &axis, &Array::from_iter([value]).into()),
-            value => {
-                remove(root, &axis);
-                assign(root, path, &value)
-            }
+            value => remove(root, &axis).and_then(|()| assign(root, path, &value)),
         };
         done.map_err(|cause| Error::input(format!("{option} {text}: {cause}")))?;
     }
@@ -113,11 +128,33 @@ fn assign(
     }
 }
 
-fn remove(table: &mut dyn TableLike, path: &[String]) {
+/// Removes the axes at or beneath `path`.
+fn remove(table: &mut dyn TableLike, path: &[String]) -> std::result::Result<(), String> {
     let (key, rest) = (spelling(table, &path[0]), &path[1..]);
     if rest.is_empty() {
         table.remove(&key);
-    } else if let Some(inner) = table.get_mut(&key).and_then(Item::as_table_like_mut) {
-        remove(inner, rest);
     }
+    let Some(inner) = table.get_mut(&key) else {
+        return Ok(());
+    };
+    let is_axis = || format!("the axis on `{key}` would replace it; set all of `{key}`");
+    remove(inner.as_table_like_mut().ok_or_else(is_axis)?, rest)
+}
+
+/// Refuses a change to a workload or a policy that is not run, which would pass for one without
+/// effect.
+pub fn check_effect(sets: &[Assignment], entries: &Entries) -> Result<()> {
+    for Assignment { text, path, .. } in sets {
+        let (name, used) = match &path[..] {
+            [table, name, ..] if same(table, "workload") => (name, distinct(entries.workloads())),
+            [table, name, ..] if same(table, "policy") => (name, distinct(entries.policies())),
+            _ => continue,
+        };
+        if !used.iter().any(|it| same(it.as_str(), name)) {
+            return Err(Error::input(format!(
+                "--set {text}: nothing in this manifest runs `{name}`"
+            )));
+        }
+    }
+    Ok(())
 }

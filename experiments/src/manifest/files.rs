@@ -36,3 +36,20 @@ pub fn resolve(
     }
     Ok(())
 }
+
+/// `spec` as results depend on it: a file counts by its name and contents, wherever it lies.
+pub fn without_folders(spec: &WorkloadSpec) -> WorkloadSpec {
+    let mut spec = spec.clone();
+    for param in spec.files.keys() {
+        let path = spec
+            .params
+            .get(param)
+            .and_then(|it| it.as_str())
+            .map(Path::new);
+        let name = path
+            .and_then(|it| it.file_name()?.to_str())
+            .map(str::to_owned);
+        spec.params.insert(param.clone(), name.into());
+    }
+    spec
+}

@@ -20,7 +20,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use fgpu_analysis::Label;
-use fgpu_core::{BackendKind, Seed, TenantSpec, find_name};
+use fgpu_core::{BackendKind, Seed, TenantSpec, WorkloadRegistry, find_name};
 use fgpu_cuda::CudaOptions;
 use serde::{Serialize, Serializer};
 use toml::Spanned;
@@ -34,6 +34,7 @@ pub use arrivals::{MAX_JOBS, uniform};
 use axes::Axis;
 use context::Context;
 pub use edits::Assignment;
+pub use files::without_folders;
 use microbenchmark::Microbenchmark;
 pub use microbenchmark::{Kind, Probed};
 use policies::Policies;
@@ -110,6 +111,9 @@ pub struct Manifest {
     pub devices: Vec<DeviceSpec>,
     #[serde(skip)]
     pub source: Source,
+    /// It builds the workloads of repeats, which have other inputs.
+    #[serde(skip)]
+    pub registry: WorkloadRegistry,
 }
 
 /// What a manifest asks to run.
@@ -123,6 +127,53 @@ pub struct Entries {
     pub scenarios: Vec<Scenario>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub task_sets: Vec<TaskSets>,
+}
+
+impl Entries {
+    /// Each mention of a workload.
+    fn workloads(&self) -> impl Iterator<Item = &Label> {
+        let swept = self
+            .sweeps
+            .iter()
+            .flat_map(|it| it.workloads.iter().chain(&it.interferers));
+        let drawn = self
+            .task_sets
+            .iter()
+            .flat_map(|it| it.workloads.iter().chain(&it.worst_neighbors));
+        let cast = self.scenarios.iter().flat_map(|it| {
+            it.tenants
+                .iter()
+                .map(|tenant| &tenant.workload)
+                .chain(&it.worst_neighbors)
+        });
+        swept
+            .chain(drawn)
+            .chain(cast)
+            .chain(self.in_color_matrices())
+    }
+
+    fn in_color_matrices(&self) -> impl Iterator<Item = &Label> {
+        let pairs = self
+            .microbenchmarks
+            .iter()
+            .filter_map(|entry| match &entry.kind {
+                Kind::ColorMatrix {
+                    workload,
+                    interferer,
+                } => Some([workload, interferer]),
+                Kind::Probed(_) => None,
+            });
+        pairs.flatten()
+    }
+
+    /// Each mention of a policy.
+    fn policies(&self) -> impl Iterator<Item = &Label> {
+        let of_families = self.task_sets.iter().flat_map(|it| &it.policies);
+        self.scenarios
+            .iter()
+            .flat_map(|it| &it.policies)
+            .chain(of_families)
+    }
 }
 
 fn specs<S: Serializer>(
@@ -237,6 +288,7 @@ impl Manifest {
             scenarios,
             task_sets,
         };
+        edits::check_effect(overrides.sets, &entries)?;
         let axes = Axis::all_in(&source)?;
         entries.vary(&axes, &mut devices, &mut context)?;
         Ok(Self {
@@ -253,6 +305,7 @@ impl Manifest {
             cuda: written.cuda,
             devices,
             source,
+            registry: registry.workloads.clone(),
         })
     }
 }

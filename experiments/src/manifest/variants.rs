@@ -7,10 +7,10 @@ use fgpu_analysis::Label;
 use fgpu_core::Profile;
 use toml::{Spanned, Value};
 
+use super::Entries;
 use super::axes::{Axis, Point, Target};
 use super::context::Context;
 use super::workloads::same;
-use super::{Entries, Kind};
 use crate::device::DeviceSpec;
 use crate::error::Result;
 use crate::source::Source;
@@ -78,8 +78,13 @@ impl Entries {
                         .any(|it| same(it.as_str(), name.get_ref())) =>
                 {
                     let label = context.workloads.find(name)?;
-                    self.refuse_color_matrix(source, &label, name)?;
-                    if !self.runs_workload(&label) {
+                    if self.in_color_matrices().any(|it| *it == label) {
+                        let cause = format!(
+                            "`color-matrix` has one table for a device, so `{label}` cannot vary"
+                        );
+                        return Err(source.error(name.span(), cause));
+                    }
+                    if self.workloads().all(|it| *it != label) {
                         return unused(name);
                     }
                     let variants =
@@ -95,7 +100,7 @@ impl Entries {
                         .any(|it| same(it.as_str(), name.get_ref())) =>
                 {
                     let label = context.policies.find(name)?;
-                    if !self.policy_lists().any(|list| list.contains(&label)) {
+                    if self.policies().all(|it| *it != label) {
                         return unused(name);
                     }
                     let variants =
@@ -111,7 +116,8 @@ impl Entries {
             workloads.expand(&mut sweep.workloads);
             workloads.expand(&mut sweep.interferers);
         }
-        self.policy_lists().for_each(|list| policies.expand(list));
+        (self.scenarios.iter_mut()).for_each(|it| policies.expand(&mut it.policies));
+        (self.task_sets.iter_mut()).for_each(|it| policies.expand(&mut it.policies));
         vary_users(source, axes, &mut self.scenarios, |it| {
             let own = it.tenants.iter_mut().map(|tenant| &mut tenant.workload);
             once(&mut it.name)
@@ -142,49 +148,6 @@ impl Entries {
         devices.spread(&mut self.microbenchmarks, |it| &mut it.device);
         devices.spread(&mut self.scenarios, |it| &mut it.device);
         devices.spread(&mut self.task_sets, |it| &mut it.device);
-        Ok(())
-    }
-
-    fn policy_lists(&mut self) -> impl Iterator<Item = &mut Vec<Label>> {
-        let families = self.task_sets.iter_mut().map(|it| &mut it.policies);
-        self.scenarios
-            .iter_mut()
-            .map(|it| &mut it.policies)
-            .chain(families)
-    }
-
-    fn runs_workload(&self, name: &Label) -> bool {
-        let swept = self
-            .sweeps
-            .iter()
-            .flat_map(|it| it.workloads.iter().chain(&it.interferers));
-        let drawn = self
-            .task_sets
-            .iter()
-            .flat_map(|it| it.workloads.iter().chain(&it.worst_neighbors));
-        let cast = self.scenarios.iter().flat_map(|it| {
-            it.tenants
-                .iter()
-                .map(|tenant| &tenant.workload)
-                .chain(&it.worst_neighbors)
-        });
-        swept.chain(drawn).chain(cast).any(|used| used == name)
-    }
-
-    fn refuse_color_matrix(
-        &self,
-        source: &Source,
-        label: &Label,
-        name: &Spanned<String>,
-    ) -> Result<()> {
-        let has_it = self.microbenchmarks.iter().any(|entry| {
-            matches!(&entry.kind, Kind::ColorMatrix { workload, interferer } if [workload, interferer].contains(&label))
-        });
-        if has_it {
-            let cause =
-                format!("`color-matrix` has one table for a device, so its `{label}` cannot vary");
-            return Err(source.error(name.span(), cause));
-        }
         Ok(())
     }
 }

@@ -56,6 +56,7 @@ impl<'a> ColorMatrix<'a> {
                 interferer: manifest.workloads.get(&id.interferer),
                 seed: cell_seed(manifest.seed, &id),
                 repeat: 0,
+                registry: &manifest.registry,
                 id,
             };
             cell.check_support(&manifest.source, span)?;

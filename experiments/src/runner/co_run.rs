@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{CellName, Measurable};
 use crate::cells::Cell;
 use crate::device::Device;
+use crate::manifest::without_folders;
 use crate::sampling::{Rules, Sampler};
 use crate::timeline::Timeline;
 
@@ -87,8 +88,8 @@ impl Measurable for Cell<'_> {
             .collect();
         json!({
             "shares": shares,
-            "workload": self.measured.spec,
-            "interferer": self.interferer.map(|tenant| &tenant.spec),
+            "workload": without_folders(&self.measured.spec),
+            "interferer": self.interferer.map(|tenant| without_folders(&tenant.spec)),
             "rules": rules,
             "seed": self.seed,
         })
@@ -100,7 +101,7 @@ impl Measurable for Cell<'_> {
         stop: &AtomicBool,
         mut timeline: Option<&mut Timeline>,
     ) -> Result<Option<Measurement>, BackendError> {
-        let tenants = &self.tenants();
+        let tenants = &self.tenants_of_round()?;
         if let Some(timeline) = &mut timeline {
             timeline.add_tenant(&self.id.workload);
             (1..tenants.len()).for_each(|_| timeline.add_tenant(&self.id.interferer));

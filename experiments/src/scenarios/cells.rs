@@ -11,7 +11,7 @@ use super::gauge::Gauge;
 use super::model::{Answer, Model};
 use super::play::Play;
 use crate::device::Device;
-use crate::manifest::{Manifest, PolicySpec, Scenario};
+use crate::manifest::{Manifest, PolicySpec, Scenario, without_folders};
 use crate::runner::{CellName, Measurable};
 use crate::sampling::Rules;
 use crate::timeline::Timeline;
@@ -38,7 +38,7 @@ impl Measurable for Baseline<'_> {
     }
 
     fn inputs(&self, _: &Rules) -> Value {
-        json!({ "workload": self.job.spec, "rules": self.gauge.rules })
+        json!({ "workload": without_folders(&self.job.spec), "rules": self.gauge.rules })
     }
 
     fn measure(
@@ -135,7 +135,7 @@ pub fn new_policy(spec: &PolicySpec) -> Result<Box<dyn Policy>, BackendError> {
 /// The specs of the workloads with these names.
 pub fn specs<'a>(manifest: &Manifest, names: impl Iterator<Item = &'a Label>) -> Value {
     names
-        .map(|name| json!(manifest.workloads[name].spec))
+        .map(|name| json!(without_folders(&manifest.workloads[name].spec)))
         .collect()
 }
 

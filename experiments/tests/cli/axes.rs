@@ -124,6 +124,46 @@ fn the_spread_of_a_simulation_comes_from_seeds_alone() {
 }
 
 #[test]
+fn each_repeat_has_other_inputs_so_two_seeds_get_no_verdict() {
+    let graph = TINY.replace(
+        "[\"va\"]\ninterferers = [\"va\"]",
+        "[\"sssp\"]\ninterferers = []",
+    );
+    let folder = Folder::with(format!("repeats = 5\n{graph}[workload.sssp]\nscale = 8"));
+    for seed in [1, 2] {
+        folder.succeeds(&format!(
+            "run m.toml --out {seed} --set seed={seed} --set sweep.mechanisms=[sm]"
+        ));
+    }
+    assert!(folder.cells("1")[0].mean().precision().unwrap() > 0.02);
+    folder.succeeds("compare 1 2 --out both");
+    assert_eq!(
+        folder
+            .read("both/comparison.csv")
+            .matches("cannot-tell")
+            .count(),
+        2
+    );
+}
+
+#[test]
+fn a_change_beneath_an_axis_is_refused() {
+    let axis = r#"axes.policy.manual.sms = [{ va = "0-3" }, { va = "0-7" }]"#;
+    let folder = Folder::with(format!("{axis}\n{}", SCENARIO.replace("equal", "manual")));
+    assert!(
+        folder
+            .succeeds("run m.toml --dry-run")
+            .stdout
+            .contains("manual sms=va_0-7\n")
+    );
+    assert!(
+        folder
+            .refuses("run m.toml --set policy.manual.sms.va=0-1")
+            .contains("set all of `sms`")
+    );
+}
+
+#[test]
 fn the_recorded_command_gives_the_same_tables() {
     let folder = Folder::with(TINY);
     let mut run = folder.command("run m.toml --out first --exact --set seed=7 --axis");
@@ -156,6 +196,9 @@ fn refusals() {
         "--set sed=1",
         "--set name.first=a",
         "--set repeats=0",
+        "--set workload.mm.inner=64",
+        "--set policy.deadline.margin=50",
+        "--axis workload.va.elements=1,2 --set workload.VA.elements=4",
         "--set sampling.sim.precision_pct=1",
         "--set sampling.cuda.precision_pct=nan",
         "--axis seed=1,2",

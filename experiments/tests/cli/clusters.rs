@@ -158,6 +158,11 @@ fn without_slurm_submit_checks_the_manifest_and_names_the_way_out() {
             .refuses("submit m.toml --set sweep.partitions=[4]")
             .contains("cannot run")
     );
+    assert!(
+        folder
+            .refuses("submit m.toml -- --array=1-3")
+            .contains("--shards")
+    );
     let output = folder
         .command("submit m.toml")
         .env("PATH", "")

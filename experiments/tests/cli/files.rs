@@ -30,6 +30,8 @@ fn cells_are_reused_only_while_the_file_keeps_its_contents() {
     };
     let (_, first) = run();
     assert_eq!(run(), (true, first.clone()));
+    let by_another_path = folder.succeeds("run sub/../sub/m.toml --out out --dry-run");
+    assert!(by_another_path.stdout.ends_with("3 saved, 0 to run\n"));
     folder.write("sub/g.txt", "1 2\n2 3\n3 4\n");
     let (reuses, longer) = run();
     assert!(!reuses && longer != first);

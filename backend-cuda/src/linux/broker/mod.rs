@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::{
-    Granted, Mechanism, Nanos, Partition, Plan, Program, Sharing, Submission, TenantActivity,
+    Granted, Mechanism, Nanos, Partition, Plan, Program, Seed, Sharing, Submission, TenantActivity,
     TenantSpec,
 };
 
@@ -29,6 +29,8 @@ pub struct Broker {
     team: Option<Team>,
     mps: Option<Mps>,
     site: Site,
+    /// Of the last run.
+    seed: Seed,
 }
 
 /// What outlives every team.
@@ -62,6 +64,7 @@ impl Broker {
             team: None,
             mps: None,
             site,
+            seed: Seed::default(),
         })
     }
 
@@ -185,6 +188,13 @@ impl Broker {
             .as_mut()
             .context(NO_TENANTS)?
             .stop(&self.site.card)
+    }
+
+    /// Processes and pages are what a card leaves to chance, so only runs with one seed share them.
+    pub fn reseed(&mut self, seed: Seed) {
+        if std::mem::replace(&mut self.seed, seed) != seed {
+            self.dismiss();
+        }
     }
 
     /// Ends the tenants' processes, in whatever state they are.
