@@ -39,16 +39,19 @@ impl Row for RuntimeRow {
 
 impl RuntimeRow {
     pub(crate) fn all_of(id: &CellId, samples: &[Nanos]) -> impl Iterator<Item = Self> {
-        points(samples.to_vec(), samples.len()).map(|(percent, runtime_us)| Self {
-            backend: id.setting.backend,
-            device: id.setting.device.clone(),
-            partitions: id.setting.partitions,
-            mechanism: id.setting.mechanism.clone(),
-            workload: id.workload.clone(),
-            interferer: id.interferer.clone(),
-            percent,
-            runtime_us,
-        })
+        // One job is no distribution, and its cell's row has its runtime.
+        points(samples.to_vec(), samples.len())
+            .filter(|_| samples.len() > 1)
+            .map(|(percent, runtime_us)| Self {
+                backend: id.setting.backend,
+                device: id.setting.device.clone(),
+                partitions: id.setting.partitions,
+                mechanism: id.setting.mechanism.clone(),
+                workload: id.workload.clone(),
+                interferer: id.interferer.clone(),
+                percent,
+                runtime_us,
+            })
     }
 }
 
@@ -93,12 +96,11 @@ impl ResponseRow {
     }
 }
 
-/// Percentages of `jobs`, each with the microseconds within which that many ended. One job is no
-/// distribution.
+/// Percentages of `jobs`, each with the microseconds within which that many ended.
 fn points(mut times: Vec<Nanos>, jobs: usize) -> impl Iterator<Item = (f64, f64)> {
     times.sort_unstable();
     let ranks = PERCENTS.map(|percent| rank(jobs, percent).min(times.len()));
-    let mut ranks = Vec::from_iter(ranks.into_iter().filter(|&rank| jobs > 1 && rank > 0));
+    let mut ranks = Vec::from_iter(ranks.into_iter().filter(|&rank| rank > 0));
     ranks.dedup();
     let percent = move |rank| round(100.0 * rank as f64 / jobs as f64, 4);
     (ranks.into_iter()).map(move |rank| (percent(rank), times[rank - 1].as_micros()))
@@ -116,7 +118,7 @@ mod tests {
     fn few_jobs_each_give_a_point_and_unfinished_ones_leave_the_top_open() {
         assert_eq!(points_of(&[9, 7], 2), [(50.0, 7.0), (100.0, 9.0)]);
         assert_eq!(points_of(&[9, 7], 4), [(25.0, 7.0), (50.0, 9.0)]);
-        assert_eq!(points_of(&[9], 1), []);
+        assert_eq!(points_of(&[9], 1), [(100.0, 9.0)]);
         assert_eq!(points_of(&[], 3), []);
     }
 }

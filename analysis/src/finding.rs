@@ -56,9 +56,11 @@ fn ends<T: Copy>(
 /// The steadiest setting of one device and number of partitions, against the next.
 fn isolation(summaries: &[Summary<'_>]) -> Option<String> {
     // A setting must not win by lacking its hard pairs, nor by starving its neighbors.
-    let mut rivals = Vec::from_iter(summaries.iter().filter(|it| it.least_kept_pct.is_none()));
-    let pairs = rivals.iter().rev().max_by_key(|it| it.cells.len())?.pairs();
-    rivals.retain(|it| it.pairs() == pairs);
+    let unpaced = summaries.iter().filter(|it| it.least_kept_pct.is_none());
+    let alike = Vec::from_iter(grouped(unpaced, |it| (it.share(), it.pairs())));
+    let (_, mut rivals) = (alike.into_iter().rev()).max_by_key(|((share, pairs), rivals)| {
+        (rivals.len() > 1, share.is_none(), pairs.len(), rivals.len())
+    })?;
     rivals.sort_by(|a, b| a.mean_variation_pct.total_cmp(&b.mean_variation_pct));
     let (best, next) = (rivals[0], rivals.get(1));
     let row = best.worst;
@@ -75,25 +77,41 @@ fn isolation(summaries: &[Summary<'_>]) -> Option<String> {
     );
     if let Some(next) = next {
         let (variation, mechanism) = (next.mean_variation_pct, &next.worst.mechanism);
-        text += &format!(", against {variation:.1}% under {mechanism}, the next steadiest");
+        text += &match format!("{variation:.1}") {
+            same if same == format!("{:.1}", best.mean_variation_pct) => {
+                format!(", as it does under {mechanism}")
+            }
+            more => format!(", against {more}% under {mechanism}, the next steadiest"),
+        };
     }
     let against = |value: fn(&Summary<'_>) -> f64| match next {
         Some(next) => format!("{:.2} against {:.2}", value(best), value(next)),
         None => format!("{:.2}", value(best)),
     };
     text += &format!(
-        ". Its price is a normalized runtime of {} beside idle neighbors, and a total throughput \
-         of {}.",
+        ". Its normalized runtime beside idle neighbors is {}, and the total throughput {}.",
         against(|it| it.idle_runtime),
         against(|it| it.throughput),
     );
     if rivals.len() < summaries.len() {
-        text += " This leaves out the settings with budgets or with other pairs.";
+        text += " This leaves out the settings with budgets, other shares or other pairs.";
     }
     if rivals.iter().take(2).any(|it| it.is_disturbed()) {
         text += " Throttling or another process disturbed some of these cells.";
     }
     Some(text)
+}
+
+/// A rare miss must not read as none.
+fn misses(percent: f64) -> String {
+    format!(
+        "{percent:.*}",
+        if percent > 0.0 && percent < 0.01 {
+            4
+        } else {
+            2
+        }
+    )
 }
 
 fn deadlines(rows: &[&PolicyRow]) -> Option<String> {
@@ -123,7 +141,8 @@ fn deadlines(rows: &[&PolicyRow]) -> Option<String> {
     let outcome = match least {
         0.0 => "no job misses its deadline".to_owned(),
         _ => format!(
-            "the worst-off tenant misses at least {least:.2}% of its deadlines, and no more"
+            "the fewest misses of the worst-off tenant are {}%,",
+            misses(least)
         ),
     };
     let rated = |row: &PolicyRow| row.best_effort_throughput.unwrap_or(0.0);
@@ -146,11 +165,18 @@ fn deadlines(rows: &[&PolicyRow]) -> Option<String> {
         }
         if let Some(missed) = most.worst_missed_pct.filter(|_| rated(most) > left) {
             let (policy, left) = (&most.policy, rated(most));
-            text +=
-                &format!(". Under {policy} they get {left:.3}, and a tenant misses {missed:.2}%");
+            text += &format!(
+                ". Under {policy} they get {left:.3}, and a tenant misses {}%",
+                misses(missed)
+            );
         }
     }
     text += ".";
+    let refused = rows.iter().filter(|row| row.refusal.is_some());
+    let refused = Vec::from_iter(refused.map(|row| row.policy.as_str())).join(", ");
+    if !refused.is_empty() {
+        text += &format!(" There is no plan under {refused}.");
+    }
     if rows.iter().any(|row| row.is_disturbed()) {
         text += " Throttling or another process disturbed some of these runs.";
     }

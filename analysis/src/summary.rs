@@ -1,6 +1,6 @@
 //! Each setting's isolation and its price, over all its workloads.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use statrs::statistics::Statistics;
 
@@ -33,12 +33,24 @@ impl Summary<'_> {
         self.cells.iter().any(|row| row.is_disturbed())
     }
 
-    /// The workload and the interferer of each cell. Only settings with the same can be compared.
-    pub fn pairs(&self) -> HashSet<(&Label, &Label)> {
-        self.cells
+    /// The workload and the interferer of each cell behind its means. Only settings with the same
+    /// can be compared.
+    pub fn pairs(&self) -> BTreeSet<(&Label, &Label)> {
+        let counted: HashSet<&Label> = self.rows.iter().map(|row| &row.workload).collect();
+        let cells = self
+            .cells
             .iter()
-            .map(|row| (&row.workload, &row.interferer))
-            .collect()
+            .filter(|row| counted.contains(&row.workload));
+        cells.map(|row| (&row.workload, &row.interferer)).collect()
+    }
+
+    /// The measured tenant's part of the device, in thousandths, unless it is an equal one.
+    pub fn share(&self) -> Option<u32> {
+        let row = self.cells.first()?;
+        let share = row
+            .share
+            .filter(|it| (it * row.partitions as f64 - 1.0).abs() > 0.01);
+        share.map(|it| (it * 1000.0).round() as u32)
     }
 }
 

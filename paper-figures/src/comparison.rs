@@ -17,7 +17,7 @@ const LARGEST_SQUARE: i32 = 840;
 
 fn page(comparison: &Comparison) -> Page {
     let title = format!("{} against {}", comparison.prediction, comparison.reference);
-    Page::new(Columns::Two, &title)
+    Page::single(Columns::Two, &title)
 }
 
 /// A panel for each measure, with a mark for each cell. `None` if no cells match.
@@ -65,7 +65,7 @@ pub fn scatter(comparison: &Comparison) -> Option<Result<Figure, FigureError>> {
          within ±{:.0}%.",
         BAND * 100.0
     ));
-    Some(page.finish())
+    Some(page.finish().map(|mut parts| parts.remove(0)))
 }
 
 fn draw_diagonal(plot: &mut Plot<'_>, [low, high]: [f64; 2]) {
@@ -109,5 +109,5 @@ pub fn curves(comparison: &Comparison) -> Option<Result<Figure, FigureError>> {
     let mut page = page(comparison);
     page.note("Marks are the prediction, and lines the reference.");
     shared_resources::draw(&mut page, curves.iter().map(case));
-    Some(page.finish())
+    Some(page.finish().map(|mut parts| parts.remove(0)))
 }

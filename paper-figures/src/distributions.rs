@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fgpu_analysis::{
-    CellRow, Label, ResponseRow, RuntimeRow, Scenarios, Tables, distinct, grouped,
+    CellRow, Label, ResponseRow, RuntimeRow, Scenarios, Tables, TenantRow, distinct, grouped,
 };
 
 use crate::draw::{Axis, Datum, FAINT_INK, Head, INK, Key, MOST_SERIES, Page, Plot, Scale, Series};
@@ -83,8 +83,8 @@ fn draw_panels(page: &mut Page, panels: &[Panel], quantity: &str) {
     page.note(NOTE);
 }
 
-fn name_lines(page: &mut Page, names: &[&Label], others: &[(Key, &str)]) {
-    let keys = (0..).map(|index| Key::Line(Series(index)));
+fn name_lines(page: &mut Page, names: &[&Label], looks: &[Series], others: &[(Key, &str)]) {
+    let keys = looks.iter().copied().map(Key::Line);
     let names = keys.zip(names.iter().map(|name| name.as_str()));
     page.legend("", names.chain(others.iter().copied()));
 }
@@ -98,15 +98,13 @@ pub fn of_runtimes<'a>(
     let cells = tables.runtimes.chunk_by(|a, b| cell_of(a) == cell_of(b));
     let by_cell: HashMap<_, _> = cells.map(|rows| (cell_of(&rows[0]), rows)).collect();
     let chart = |place: &Place<'a>| {
-        let with_points = place.cells.iter().filter_map(|&row| {
+        let with_points = place.cells.iter().map(|&row| {
             let setting = (&row.device, row.partitions, &row.mechanism);
-            Some((
-                row,
-                *by_cell.get(&(setting, &row.workload, &row.interferer))?,
-            ))
+            let points = by_cell.get(&(setting, &row.workload, &row.interferer));
+            (row, points.copied().unwrap_or_default())
         });
         let cells = Vec::from_iter(with_points);
-        (!cells.is_empty()).then(|| {
+        cells.iter().any(|(_, points)| !points.is_empty()).then(|| {
             place.chart("latency", ", runtimes of jobs", move |_, page| {
                 draw_runtimes(page, &cells, facts);
             })
@@ -120,7 +118,7 @@ fn cell_of(row: &RuntimeRow) -> ((&Label, usize, &Label), &Label, &Label) {
     (setting, &row.workload, &row.interferer)
 }
 
-/// A cell, and the points of its distribution.
+/// A cell, and the points of its distribution. With one job it has none.
 type Sampled<'a> = (&'a CellRow, &'a [RuntimeRow]);
 
 fn draw_runtimes(page: &mut Page, cells: &[Sampled<'_>], facts: &Facts) {
@@ -130,7 +128,8 @@ fn draw_runtimes(page: &mut Page, cells: &[Sampled<'_>], facts: &Facts) {
         (Key::Stroke(FAINT_INK), "beside the worst interferer"),
         (Key::REFERENCE, "beside idle neighbors"),
     ];
-    name_lines(page, &mechanisms, &styles);
+    let looks = Series::of_mechanisms(&mechanisms);
+    name_lines(page, &mechanisms, &looks, &styles);
     let workloads = page.keep(
         grouped(cells, |(row, _)| &row.workload),
         MOST_TENANTS,
@@ -139,7 +138,7 @@ fn draw_runtimes(page: &mut Page, cells: &[Sampled<'_>], facts: &Facts) {
     let mut shown = Vec::new();
     let panel = |(workload, cells): (&Label, Vec<&Sampled<'_>>)| {
         let (mut curves, mut samples) = (Vec::new(), Vec::new());
-        for (index, mechanism) in mechanisms.iter().enumerate() {
+        for (&series, mechanism) in looks.iter().zip(&mechanisms) {
             for is_idle in [true, false] {
                 let own = cells.iter().filter(|(row, _)| {
                     (&row.mechanism, row.interferer.is_idle()) == (mechanism, is_idle)
@@ -148,21 +147,20 @@ fn draw_runtimes(page: &mut Page, cells: &[Sampled<'_>], facts: &Facts) {
                 let Some((row, points)) = worst else { continue };
                 samples.push(row.samples);
                 shown.push(CellRow::clone(row));
+                let only_job = (row.samples == 1).then_some((row.mean_us, 100.0));
+                let points = points.iter().map(|it| (it.runtime_us, it.percent));
                 curves.push(Curve {
-                    series: Series(index),
+                    series,
                     is_idle,
                     is_disturbed: row.is_disturbed(),
-                    points: points
-                        .iter()
-                        .map(|it| (it.runtime_us, it.percent))
-                        .collect(),
+                    points: points.chain(only_job).collect(),
                 });
             }
         }
         let mut head = Head::titled(workload);
         let least = samples.into_iter().min();
         head.lines
-            .extend(least.map(|jobs| format!("at least {jobs} jobs a line")));
+            .extend(least.map(|jobs| format!("jobs a line: {jobs} or more")));
         Panel {
             head,
             curves,
@@ -195,15 +193,17 @@ fn draw_responses(page: &mut Page, rows: &[&ResponseRow], scenarios: &Scenarios)
     let here = (&rows[0].device, &rows[0].scenario);
     let runs = scenarios.policies.iter();
     let runs = Vec::from_iter(runs.filter(|row| (&row.device, &row.scenario) == here));
-    let policies = page.keep(
-        distinct(rows.iter().map(|row| &row.policy)),
-        MOST_SERIES,
-        "policies",
-    );
-    let tenants = page.keep(grouped(rows, |row| &row.tenant), MOST_TENANTS, "tenants");
-    let panel = |(tenant, rows): (&Label, Vec<&&ResponseRow>)| {
+    // A tenant none of whose jobs ended has no responses, and must not be missed.
+    let tenants = scenarios.tenants.iter();
+    let tenants = Vec::from_iter(tenants.filter(|row| (&row.device, &row.scenario) == here));
+    let policies = distinct(tenants.iter().map(|row| &row.policy));
+    let policies = page.keep(policies, MOST_SERIES, "policies");
+    let tenants = page.keep(grouped(tenants, |row| &row.tenant), MOST_TENANTS, "tenants");
+    let panel = |(tenant, own): (&Label, Vec<&TenantRow>)| {
         let curve = |(index, &policy): (usize, &&Label)| {
-            let own = rows.iter().filter(|row| row.policy == *policy);
+            let own = rows
+                .iter()
+                .filter(|row| (&row.policy, &row.tenant) == (policy, tenant));
             Curve {
                 series: Series(index),
                 is_idle: false,
@@ -213,14 +213,14 @@ fn draw_responses(page: &mut Page, rows: &[&ResponseRow], scenarios: &Scenarios)
                 points: own.map(|row| (row.response_us, row.percent)).collect(),
             }
         };
-        let mut known = scenarios.tenants.iter();
-        let own = known.find(|row| (&row.device, &row.scenario) == here && row.tenant == *tenant);
-        let deadline_us = own.and_then(|row| row.deadline_us);
+        let deadline_us = own[0].deadline_us;
         let line = deadline_us.map_or("best-effort".into(), |it| format!("deadline {it} µs"));
+        let starved = own.iter().filter(|row| row.jobs == row.unfinished);
+        let starved = starved.map(|row| format!("no job ended under {}", row.policy));
         Panel {
             head: Head {
                 title: tenant.to_string(),
-                lines: vec![line],
+                lines: [line].into_iter().chain(starved).collect(),
             },
             curves: policies.iter().enumerate().map(curve).collect(),
             deadline_us,
@@ -229,7 +229,8 @@ fn draw_responses(page: &mut Page, rows: &[&ResponseRow], scenarios: &Scenarios)
     let panels = Vec::from_iter(tenants.into_iter().map(panel));
     let has_deadline = panels.iter().any(|panel| panel.deadline_us.is_some());
     let deadline = has_deadline.then_some((Key::Dashes(INK), "the tenant's deadline"));
-    name_lines(page, &policies, deadline.as_slice());
+    let looks = Vec::from_iter((0..policies.len()).map(Series));
+    name_lines(page, &policies, &looks, deadline.as_slice());
     draw_panels(page, &panels, "Response time (µs)");
     page.note("A line that stops below 100% has jobs that never ended.");
     page.note_runs(&runs);

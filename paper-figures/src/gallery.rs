@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use fgpu_analysis::{Label, Setting, Tables};
 use fgpu_core::{BackendKind, Layout};
 
-use crate::draw::Page;
+use crate::draw::{MOST_PARTS, Page};
 use crate::paper::{self, PaperTable};
 use crate::{Columns, Figure, FigureError, origin};
 use crate::{axes, chip, distributions, microbenchmarks, scenarios, sweeps};
@@ -68,7 +68,14 @@ impl<'a> Chart<'a> {
         &self.title
     }
 
-    pub fn draw(&self, columns: Columns) -> Result<Figure, FigureError> {
+    /// A name for the files of each part that it may come in.
+    pub fn part_names(&self) -> impl Iterator<Item = String> {
+        let later = (2..=MOST_PARTS).map(|number| format!("{}.part{number}", self.name));
+        [self.name.clone()].into_iter().chain(later)
+    }
+
+    /// Its parts, each of which fits a page.
+    pub fn draw(&self, columns: Columns) -> Result<Vec<Figure>, FigureError> {
         let mut page = Page::new(columns, &self.title);
         (self.paint)(&mut page);
         page.finish()

@@ -39,6 +39,10 @@ impl Page {
         self.note("Each policy ran once, so there are no intervals.");
         self.note_if(runs.iter().any(|row| row.is_disturbed()), DISTURBED);
         self.note_if(runs.iter().any(|row| row.sampled == Some(true)), SAMPLED);
+        self.note_if(
+            runs.iter().any(|row| row.backend == BackendKind::Sim),
+            "The simulator is not validated for scenarios, and a card may miss far more deadlines.",
+        );
     }
 
     /// Gives the reasons to doubt `cells`.

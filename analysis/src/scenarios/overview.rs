@@ -1,5 +1,7 @@
 //! What a run of scenarios or task sets prints.
 
+use fgpu_core::BackendKind;
+
 use super::{AcceptanceRow, PolicyRow, Scenarios, TenantRow};
 use crate::blocks::{Block, Notice, Table, cut};
 use crate::overview::{THROTTLED, foreign_process};
@@ -145,6 +147,12 @@ impl Scenarios {
                 format!("{THROTTLED} in {}", PolicyRow::FILE),
             ),
             warn(|row| row.foreign_process, foreign_process(PolicyRow::FILE)),
+            self.policies.iter().any(|row| row.backend == BackendKind::Sim).then(|| {
+                Notice::warning(
+                    "the simulator is not validated for scenarios, and a card may miss far more \
+                     deadlines, above all under mps-qos; see docs/policies.md",
+                )
+            }),
         ];
         blocks.extend((refusals.chain(warnings.into_iter().flatten())).map(Block::Notice));
 

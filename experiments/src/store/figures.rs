@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use fgpu_figures::{Chart, Columns, Exhibit, Figure, Format, Gallery, PaperTable, Report};
 
-use super::{FIGURES, REPORT, ResultDir, create_dir, write};
+use super::{FIGURES, REPORT, ResultDir, create_dir, remove_if_any, write};
 use crate::error::{Error, Result};
 
 impl ResultDir {
@@ -14,9 +14,20 @@ impl ResultDir {
 
     /// Writes `chart` in each format, and returns it as the report shows it.
     pub fn write_chart(&self, chart: &Chart<'_>, columns: Columns) -> Result<Exhibit> {
-        let figure = chart.draw(columns).map_err(Error::failed)?;
-        write_figure(&self.path.join(FIGURES), chart.name(), &figure)?;
-        Exhibit::new(chart, FIGURES).map_err(Error::failed)
+        let (parts, folder) = (
+            chart.draw(columns).map_err(Error::failed)?,
+            self.path.join(FIGURES),
+        );
+        for (index, name) in chart.part_names().enumerate() {
+            match parts.get(index) {
+                Some(part) => write_figure(&folder, &name, part)?,
+                // At another width it may have had more.
+                None => {
+                    (figure_paths(&folder, &name).iter()).try_for_each(|it| remove_if_any(it))?
+                }
+            }
+        }
+        Exhibit::new(chart, FIGURES, parts.len()).map_err(Error::failed)
     }
 
     pub fn write_paper_table(&self, table: &PaperTable) -> Result<()> {
@@ -50,7 +61,8 @@ impl ResultDir {
         let charts = gallery
             .charts
             .iter()
-            .flat_map(|it| figure_paths(&folder, it.name()));
+            .flat_map(Chart::part_names)
+            .flat_map(|name| figure_paths(&folder, &name));
         let tables = gallery
             .paper_tables
             .iter()

@@ -84,7 +84,18 @@ fn draw<R: Swept>(page: &mut Page, points: &[Point<'_, R>], facts: &Facts) {
     // Lines that differ only in the last name are the ones to compare, so they stay together.
     let lines = grouped(points, |point| point.line());
     let families = grouped(lines, |(names, _)| names[..names.len() - 1].to_vec());
-    let mut lines = page.keep(families.flat_map(|(_, lines)| lines), MOST_SERIES, "lines");
+    let mut lines = Vec::from_iter(families.flat_map(|(_, lines)| lines));
+    if lines.len() > MOST_SERIES {
+        // The worst case must be among those that are kept.
+        let harm = R::quantities()[0].of;
+        let peak = |points: &[&Point<'_, R>]| {
+            let values = points.iter().filter_map(|it| harm(it.row));
+            values.map(|it| it.value).fold(f64::MIN, f64::max)
+        };
+        lines.sort_by(|(_, a), (_, b)| peak(b).total_cmp(&peak(a)));
+        page.note("The lines are those that reach highest in the first panel.");
+    }
+    let mut lines = page.keep(lines, MOST_SERIES, "lines");
     for (_, points) in &mut lines {
         points.sort_by(|a, b| places[a.value].total_cmp(&places[b.value]));
     }

@@ -20,6 +20,7 @@ pub trait Swept: Sized + Sync {
     /// What all rows of one figure share: words for its file's name and for its title, and its origin.
     fn subject(&self) -> (String, String, BackendKind);
     fn is_disturbed(&self) -> bool;
+    /// The first says how much harm was done.
     fn quantities() -> Vec<Quantity<Self>>;
     fn note(page: &mut Page, rows: &[&Self], facts: &Facts);
 }

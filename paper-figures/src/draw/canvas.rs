@@ -14,6 +14,7 @@ const LINE_WIDTH: u32 = 2;
 
 pub type Point = (i32, i32);
 
+#[derive(Clone)]
 enum Shape {
     /// With its pen, and how it lies to the point.
     Text(String, Pen, FontTransform, HPos, Point),
@@ -23,7 +24,7 @@ enum Shape {
     Rectangle([Point; 2], ShapeStyle),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Canvas(Vec<Shape>);
 
 impl Canvas {

@@ -1,5 +1,7 @@
 //! The looks that tell data apart, in color and in gray.
 
+use fgpu_analysis::Label;
+use fgpu_core::Mechanism;
 use plotters::style::RGBColor;
 use plotters::style::colors::WHITE;
 
@@ -47,6 +49,23 @@ const SHAPES: [&[Point]; 12] = [
 pub struct Series(pub usize);
 
 impl Series {
+    /// A look for each of `names`, which for a plain mechanism is the same in every figure.
+    pub fn of_mechanisms(names: &[&Label]) -> Vec<Self> {
+        use Mechanism::{Mps, MpsQos, Sm, SmColor, TimeSlice};
+        let plain = [MpsQos, Sm, SmColor, Mps, TimeSlice].map(Label::from);
+        let fixed = Vec::from_iter(
+            names
+                .iter()
+                .map(|&name| plain.iter().position(|it| it == name)),
+        );
+        let mut free = (0..).filter(|&look| !fixed.contains(&Some(look)));
+        fixed
+            .iter()
+            .filter_map(|look| look.or_else(|| free.next()))
+            .map(Self)
+            .collect()
+    }
+
     pub fn color(self) -> RGBColor {
         COLORS[self.0 % COLORS.len()]
     }

@@ -7,8 +7,10 @@ use super::{Canvas, Figure, FigureError, Key, LINE, Pen};
 const MARGIN: i32 = 20;
 const PANEL_GAP: i32 = 30;
 const KEY_GAP: i32 = 34;
-/// No row of panels begins further down than this, which is 16 inches.
-const LAST_ROW: i32 = 4800;
+/// Rows of panels end by 8 inches, which leaves a page room for the notes and a caption.
+const HEIGHT: i32 = 2400;
+/// The most parts in which a tall figure comes.
+pub const MOST_PARTS: usize = 16;
 
 /// How many of a paper's columns a figure spans.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,6 +60,10 @@ pub struct Page {
     room: i32,
     /// How far it is filled.
     bottom: i32,
+    /// The parts that are full, each with how far.
+    earlier: Vec<(Canvas, i32)>,
+    height: i32,
+    most_parts: usize,
     notes: Vec<String>,
     left_out: Vec<String>,
 }
@@ -74,8 +80,20 @@ impl Page {
             canvas,
             room,
             bottom: bottom + 10,
+            earlier: Vec::new(),
+            height: HEIGHT,
+            most_parts: MOST_PARTS,
             notes: Vec::new(),
             left_out: Vec::new(),
+        }
+    }
+
+    /// One that is never split, and so may be twice as tall.
+    pub fn single(columns: Columns, title: &str) -> Self {
+        Self {
+            height: 2 * HEIGHT,
+            most_parts: 1,
+            ..Self::new(columns, title)
         }
     }
 
@@ -132,7 +150,7 @@ impl Page {
 
     /// A panel for each of `items`, in even rows that each begin with a `gutter`.
     ///
-    /// `body` draws one and returns where it ends.
+    /// `body` draws one and returns where it ends. Rows that do not fit go on in another part.
     pub fn panels<T>(
         &mut self,
         items: &[T],
@@ -145,10 +163,17 @@ impl Page {
         let rows = items.len().div_ceil(fitting).max(1);
         let across = items.len().div_ceil(rows).max(1);
         let pitch = room / across as i32;
+        let (heading, mut row_height) = ((self.canvas.clone(), self.bottom), 0);
         for (index, row) in items.chunks(across).enumerate() {
-            if self.bottom > LAST_ROW {
-                return self.leave_out(items.len() - index * across, items.len(), "panels");
+            if index > 0 && self.bottom + row_height > self.height {
+                if self.earlier.len() + 1 == self.most_parts {
+                    return self.leave_out(items.len() - index * across, items.len(), "panels");
+                }
+                let full = std::mem::replace(&mut self.canvas, heading.0.clone());
+                self.earlier
+                    .push((full, std::mem::replace(&mut self.bottom, heading.1)));
             }
+            let start = self.bottom;
             let left = |column: i32| MARGIN + gutter + column * pitch;
             let mut top = self.bottom;
             for (column, item) in (0..).zip(row) {
@@ -163,6 +188,7 @@ impl Page {
                 };
                 self.bottom = self.bottom.max(body(&mut self.canvas, item, slot));
             }
+            row_height = self.bottom - start;
         }
     }
 
@@ -174,13 +200,23 @@ impl Page {
         })
     }
 
-    pub fn finish(mut self) -> Result<Figure, FigureError> {
+    /// Its parts, of which there is at least one. Each has the title, the legends and the notes.
+    pub fn finish(mut self) -> Result<Vec<Figure>, FigureError> {
         if !self.left_out.is_empty() {
             let left_out = self.left_out.join(", ");
             self.note(format!("Left out: {left_out}; the tables have all."));
         }
-        let (notes, at) = (self.notes.join(" "), (MARGIN, self.bottom + LINE / 3));
-        let bottom = (self.canvas).paragraph(&notes, Pen::NOTE, HPos::Left, at, self.room);
-        (self.canvas).finish((self.room + 2 * MARGIN, bottom + MARGIN))
+        self.earlier.push((self.canvas, self.bottom));
+        let (notes, parts) = (self.notes.join(" "), self.earlier.len());
+        let finish = |(number, (mut canvas, bottom)): (usize, (Canvas, i32))| {
+            let notes = match parts {
+                1 => notes.clone(),
+                _ => format!("Part {number} of {parts}. {notes}"),
+            };
+            let at = (MARGIN, bottom + LINE / 3);
+            let bottom = canvas.paragraph(&notes, Pen::NOTE, HPos::Left, at, self.room);
+            canvas.finish((self.room + 2 * MARGIN, bottom + MARGIN))
+        };
+        (1..).zip(self.earlier).map(finish).collect()
     }
 }

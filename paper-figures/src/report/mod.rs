@@ -5,7 +5,7 @@ use fgpu_analysis::blocks::{Block, Notice, Table, cut};
 use fgpu_core::BackendKind;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::{Chart, Columns, FigureError, Format, PaperTable};
+use crate::{Chart, Columns, Figure, FigureError, Format, PaperTable};
 
 /// On a narrower screen, a figure of two columns is too small to read.
 const NARROW: &str = "(max-width: 40rem)";
@@ -14,23 +14,29 @@ const NARROW: &str = "(max-width: 40rem)";
 pub struct Exhibit(Markup);
 
 impl Exhibit {
-    /// Its own files are in `folder`, beside the report.
-    pub fn new(chart: &Chart<'_>, folder: &str) -> Result<Self, FigureError> {
+    /// Its own files, in so many `parts`, are in `folder` beside the report.
+    pub fn new(chart: &Chart<'_>, folder: &str, parts: usize) -> Result<Self, FigureError> {
         // As images, the figures keep their fonts apart, of which each has another subset.
-        let url = |columns| {
-            let svg = chart.draw(columns)?.svg()?;
-            Ok(format!(
-                "data:image/svg+xml;base64,{}",
-                BASE64_STANDARD.encode(svg)
-            ))
+        let url = |part: &Figure| {
+            let svg = BASE64_STANDARD.encode(part.svg()?);
+            Ok(format!("data:image/svg+xml;base64,{svg}"))
         };
+        let (wide, narrow) = (chart.draw(Columns::Two)?, chart.draw(Columns::One)?);
         Ok(Self(html! {
             figure {
-                picture {
-                    source media=(NARROW) srcset=(url(Columns::One)?);
-                    img alt=(chart.title()) src=(url(Columns::Two)?);
+                @for part in &wide {
+                    picture {
+                        @if let ([_], [whole]) = (&wide[..], &narrow[..]) {
+                            source media=(NARROW) srcset=(url(whole)?);
+                        }
+                        img alt=(chart.title()) src=(url(part)?);
+                    }
                 }
-                figcaption { (links(folder, chart.name(), Format::ALL.map(Format::extension))) }
+                figcaption {
+                    @for name in chart.part_names().take(parts) {
+                        (links(folder, &name, Format::ALL.map(Format::extension)))
+                    }
+                }
             }
         }))
     }

@@ -32,6 +32,9 @@ fn draw(page: &mut Page, rows: &[&PolicyRow]) {
     let series = || (0..).map(|index| Key::Mark(Series(index))).zip(&rows);
     // Policies with the same plan share a point, so the legend repeats the figures.
     let entry = |row: &PolicyRow| match datum(row) {
+        Some(Datum { x, y, .. }) if y.value > 0.0 && y.value < 0.1 => {
+            format!("{} ({x:.1}, under 0.1)", row.policy)
+        }
         Some(Datum { x, y, .. }) => format!("{} ({x:.1}, {:.1})", row.policy, y.value),
         None => format!("{} (no plan)", row.policy),
     };

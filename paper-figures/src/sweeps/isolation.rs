@@ -39,7 +39,10 @@ pub fn isolation_charts<'a>(places: &[Place<'a>], facts: &'a Facts) -> Vec<Chart
 
 fn draw(page: &mut Page, place: &Place<'_>, facts: &Facts) {
     let summaries = page.keep(&place.summaries, MOST_SERIES, "mechanisms");
-    let series = || (0..).map(Series).zip(&summaries);
+    let looks = Series::of_mechanisms(&Vec::from_iter(
+        summaries.iter().map(|it| &it.worst.mechanism),
+    ));
+    let series = || looks.iter().copied().zip(&summaries);
     page.legend(
         "",
         series().map(|(look, it)| (Key::LargeMark(look), &it.worst.mechanism)),

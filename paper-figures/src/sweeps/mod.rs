@@ -140,6 +140,12 @@ impl<'a> Place<'a> {
             pairs.iter().any(|it| *it != pairs[0]),
             "The mechanisms did not all run the same pairs, so their means are not alike.",
         );
+        let mut summaries = self.summaries.iter();
+        page.note_if(
+            summaries.any(|it| it.share() != self.summaries[0].share()),
+            "The measured tenant's share differs between these, and a larger one is steadier at its \
+             neighbors' cost.",
+        );
     }
 
     /// Explains the words of [`Self::head`].

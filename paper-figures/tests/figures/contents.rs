@@ -199,7 +199,7 @@ fn of_ten_thousand_cells_a_few_figures_and_lines_say_what_they_leave_out() {
     assert_eq!((tables.cells.len(), gallery.charts.len()), (10_000, 12));
     assert_eq!(gallery.left_out[0], "1248 of 1250 `runtime` figures");
     for chart in &gallery.charts {
-        assert!(chart.draw(Columns::Two).unwrap().svg().unwrap().len() < 300_000);
+        assert!(chart.draw(Columns::Two).unwrap()[0].svg().unwrap().len() < 300_000);
     }
     let overview = Overview(&tables).to_string();
     assert!(overview.contains("\n... and 2480 more; see variation.csv\n"));
@@ -237,4 +237,105 @@ fn the_finding_gives_origin_isolation_and_price() {
             .map(|tables| tables.finding().join("\n"))
             .join("\n\n")
     );
+}
+
+fn three_mechanisms() -> Sweep {
+    Sweep {
+        mechanisms: list("mps,sm,sm-color"),
+        ..small()
+    }
+}
+
+#[test]
+fn a_tall_figure_comes_in_parts_that_leave_nothing_out() {
+    let sweep = Sweep {
+        workloads: wide(20, 40),
+        ..three_mechanisms()
+    };
+    let (tables, facts) = (sweep.tables(), sweep.facts());
+    let charts = Gallery::new(&tables, &facts).charts;
+    let parts = charts[0].draw(Columns::One).unwrap();
+    let text = String::from_iter(parts.iter().map(|part| part.svg().unwrap()));
+    assert!(parts.len() > 2 && !text.contains("Left out"));
+    assert_eq!(text.matches("Neighbors:").count(), parts.len());
+    // Each workload's variation under `sm-color`.
+    assert_eq!(text.matches("\n50%\n").count(), 20);
+}
+
+#[test]
+fn the_worst_interferer_is_drawn_even_if_it_left_one_sample() {
+    let sweep = Sweep {
+        interferers: list("mm,va"),
+        ..small()
+    };
+    let mut tables = sweep.tables();
+    tables
+        .runtimes
+        .retain(|row| row.interferer.as_str() != "va");
+    for row in tables
+        .cells
+        .iter_mut()
+        .filter(|row| row.interferer.as_str() == "va")
+    {
+        (row.samples, row.mean_us) = (1, 800.0);
+    }
+    let text = words(&tables, &sweep.facts(), "latency-card-2");
+    assert!(
+        text.contains("jobs a line: 1 or more") && text.contains(" 800 "),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_starved_tenant_a_rare_miss_and_the_simulators_limits_all_show() {
+    let mut tables = scenario("day", &list("equal"), &list("decode,va"));
+    tables
+        .scenarios
+        .responses
+        .retain(|row| row.tenant.as_str() == "va");
+    tables.scenarios.tenants[0].unfinished = 4;
+    tables.scenarios.policies[0].worst_missed_pct = Some(0.004);
+    let says = |name| words(&tables, &Facts::default(), name);
+    assert!(
+        says("responses-v100-day").contains("decode deadline 1500 µs no job ended under equal")
+    );
+    assert!(says("policies-v100-day").contains("equal (10.0, under 0.1)"));
+    assert!(says("policies-v100-day").contains("not validated for scenarios"));
+    assert!(tables.finding()[0].contains("are 0.0040%, under equal"));
+}
+
+#[test]
+fn of_too_many_lines_the_worst_is_kept() {
+    let sweep = Sweep {
+        workloads: on_axis("va", "n", [1, 2]),
+        interferers: Vec::from_iter((1..=14).map(|it| format!("n{it}"))),
+        ..small()
+    };
+    let text = says(&sweep, "axis-n-card-2-va");
+    assert!(
+        text.contains("beside n14 ") && !text.contains("beside n1 "),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_larger_share_wins_nothing_and_a_workload_without_variation_excludes_nobody() {
+    let mut tables = three_mechanisms().tables();
+    let mut alone = tables.cells[0].clone();
+    alone.workload = "lone".parse().unwrap();
+    tables.cells.push(alone);
+    assert!(tables.finding()[0].contains("under sm-color slows by 50.0%"));
+    for row in tables
+        .cells
+        .iter_mut()
+        .filter(|row| row.mechanism.as_str() == "sm-color")
+    {
+        row.share = Some(0.9);
+    }
+    let finding = &tables.finding()[0];
+    assert!(
+        finding.contains("under sm slows") && finding.contains("other shares"),
+        "{finding}"
+    );
+    assert!(words(&tables, &Facts::default(), "isolation-card-2").contains("share differs"));
 }

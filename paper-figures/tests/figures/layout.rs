@@ -16,7 +16,11 @@ fn check(tables: &Tables, facts: &Facts) {
     for chart in charts {
         for columns in [Columns::One, Columns::Two] {
             println!("{} in {columns:?}", chart.name());
-            assert_labels_are_apart(&chart.draw(columns).unwrap());
+            chart
+                .draw(columns)
+                .unwrap()
+                .iter()
+                .for_each(assert_labels_are_apart);
         }
     }
 }

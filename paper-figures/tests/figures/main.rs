@@ -19,7 +19,7 @@ fn names(tables: &Tables, facts: &Facts) -> Vec<String> {
 fn figure(tables: &Tables, facts: &Facts, name: &str, columns: Columns) -> Figure {
     let charts = Gallery::new(tables, facts).charts;
     let chart = charts.iter().find(|chart| chart.name() == name);
-    chart.expect(name).draw(columns).unwrap()
+    chart.expect(name).draw(columns).unwrap().remove(0)
 }
 
 /// All that the figure `name` says, as one line.
