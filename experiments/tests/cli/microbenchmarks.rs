@@ -125,7 +125,7 @@ fn they_resume_are_redrawn_and_leave_with_their_entry() {
     }
     let figures = folder.list("out/figures");
     assert!(
-        figures.iter().all(|it| it.contains("gtx1080-2.")),
+        !figures.is_empty() && figures.iter().all(|it| it.contains("gtx1080-2.")),
         "{figures:?}"
     );
 }

@@ -14,10 +14,17 @@ fn quickstart_shows_that_colors_isolate() {
     let output = folder.succeeds("run quickstart");
     assert!(output.stdout.starts_with("quickstart (simulated, v100)\n"));
     let dir = "results/quickstart-sim";
-    assert!(
-        folder
-            .path(&format!("{dir}/figures/runtime-v100-2.png"))
-            .exists()
+    let kinds = [
+        "interference",
+        "isolation",
+        "latency",
+        "partitions",
+        "runtime",
+    ];
+    let files = |kind| ["pdf", "png", "svg"].map(|format| format!("{kind}-v100-2.{format}"));
+    assert_eq!(
+        folder.list(&format!("{dir}/figures")),
+        kinds.map(files).concat()
     );
     let rows = VariationRow::from_csv(&folder.read(&format!("{dir}/variation.csv"))).unwrap();
     let worst = |mechanism: &str| {
