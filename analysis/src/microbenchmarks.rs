@@ -6,9 +6,9 @@ use fgpu_core::BackendKind;
 use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
-use crate::blocks::{Block, Notice, cut};
+use crate::blocks::{Block, cut};
 use crate::measurement::either;
-use crate::overview::{THROTTLED, foreign_process};
+use crate::overview::disturbances;
 use crate::rows::finite;
 use crate::tables::round;
 use crate::{CellId, Label, Measurement, Row};
@@ -149,11 +149,6 @@ impl ColorPairRow {
 }
 
 impl Microbenchmarks {
-    /// Whether no table has a row.
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
     /// The rows of row conflicts, a device at a time.
     pub fn row_conflicts_by_device(&self) -> impl Iterator<Item = &[RowConflictRow]> {
         self.row_conflicts.chunk_by(|a, b| a.device == b.device)
@@ -241,21 +236,9 @@ impl Microbenchmarks {
         let lines = Vec::from_iter(lines);
         let (lines, rest) = cut(&lines, "the microbenchmarks' tables");
         let lines = Vec::from_iter(lines.iter().cloned().chain(rest));
-        let warn = |flag: fn(&ColorPairRow) -> Option<bool>, what: String| {
-            let is_hit = |row: &ColorPairRow| flag(row) == Some(true);
-            Notice::if_any(&self.color_matrix, "pairs of colors", is_hit, &what).map(Block::Notice)
-        };
-        let blocks = [
-            (!lines.is_empty()).then_some(Block::Lines("Microbenchmarks", lines)),
-            warn(
-                |row| row.throttled,
-                format!("{THROTTLED} in {}", ColorPairRow::FILE),
-            ),
-            warn(
-                |row| row.foreign_process,
-                foreign_process(ColorPairRow::FILE),
-            ),
-        ];
-        blocks.into_iter().flatten()
+        let lines = (!lines.is_empty()).then_some(Block::Lines("Microbenchmarks", lines));
+        let flags = |row: &ColorPairRow| [row.throttled, row.foreign_process];
+        let warnings = disturbances(&self.color_matrix, "pairs of colors", flags);
+        lines.into_iter().chain(warnings.map(Block::Notice))
     }
 }

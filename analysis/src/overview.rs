@@ -59,16 +59,34 @@ const LEGEND: [(&str, &str); 4] = [
 ];
 
 /// How a warning of throttling begins.
-pub(crate) const THROTTLED: &str =
+const THROTTLED: &str =
     "power or heat held down the SM clock, which all partitions share; see `throttled`";
 
 /// The warning of a process that is none of ours, which `table` records.
-pub(crate) fn foreign_process(table: &str) -> String {
+fn foreign_process(table: &str) -> String {
     format!(
         "another process used the card, and its interference is part of the times; see \
          `foreign_process` in {table}. Find it with `nvidia-smi`, and measure again into a new \
          folder once it is gone"
     )
+}
+
+/// The warnings of `rows`, which are `units` and whose `flags` are `throttled` and `foreign_process`.
+pub(crate) fn disturbances<R: Row>(
+    rows: &[R],
+    units: &str,
+    flags: fn(&R) -> [Option<bool>; 2],
+) -> impl Iterator<Item = Notice> {
+    let texts = [
+        format!("{THROTTLED} in {}", R::FILE),
+        foreign_process(R::FILE),
+    ];
+    texts
+        .into_iter()
+        .enumerate()
+        .filter_map(move |(flag, what)| {
+            Notice::if_any(rows, units, |row| flags(row)[flag] == Some(true), &what)
+        })
 }
 
 impl Overview<'_> {

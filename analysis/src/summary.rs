@@ -46,15 +46,19 @@ impl Summary<'_> {
 
     /// The measured tenant's part of the device, in thousandths, unless it is an equal one.
     pub fn share(&self) -> Option<u32> {
-        let row = self.cells.first()?;
-        let share = row
-            .share
-            .filter(|it| (it * row.partitions as f64 - 1.0).abs() > 0.01);
+        let share = self.cells.first()?.unequal_share();
         share.map(|it| (it * 1000.0).round() as u32)
     }
 }
 
 impl CellRow {
+    /// The measured tenant's part of the device, unless it is an equal one.
+    #[doc(hidden)]
+    pub fn unequal_share(&self) -> Option<f64> {
+        let is_unequal = |share: &f64| (share * self.partitions as f64 - 1.0).abs() > 0.01;
+        self.share.filter(is_unequal)
+    }
+
     /// Whether power or heat held down the clock, in the cell or in its baseline.
     pub(crate) fn is_throttled(&self) -> bool {
         self.throttled == Some(true) || self.baseline_throttled == Some(true)

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
 use super::report::{SPLIT, names};
-use super::{Both, Comparison, Key, Measure};
+use super::{Both, Comparison, Key, Measure, Split};
 use crate::text::{Column, aligned};
-use crate::{Estimate, distinct};
+use crate::{Estimate, grouped};
 
 /// Most cells of two runs on one card differ by less, for no reason that their samples show.
 pub const DEFAULT_THRESHOLD_PCT: f64 = 1.0;
@@ -96,12 +96,7 @@ fn counts(all: &[Judged<'_>]) -> String {
         ("", "worse", true),
         ("cannot", "tell", true),
     ]);
-    let mut groups = std::collections::HashMap::<_, Vec<&Judged<'_>>>::new();
-    let group = |it: &Judged<'_>| (it.key.split.clone(), it.measure);
-    all.iter()
-        .for_each(|it| groups.entry(group(it)).or_default().push(it));
-    let line = |id| {
-        let ((split, measure), cells) = (&id, &groups[&id]);
+    let line = |((split, measure), cells): ((&Split, Measure), Vec<&Judged<'_>>)| {
         let ratio = cells
             .iter()
             .map(|it| 1.0 + it.effect.value / 100.0)
@@ -118,13 +113,8 @@ fn counts(all: &[Judged<'_>]) -> String {
         line.extend([Verdict::Better, Verdict::Worse, Verdict::CannotTell].map(count));
         line
     };
-    aligned(
-        &columns,
-        distinct(all.iter().map(group))
-            .into_iter()
-            .map(line)
-            .collect(),
-    )
+    let groups = grouped(all, |it| (&it.key.split, it.measure));
+    aligned(&columns, groups.map(line).collect())
 }
 
 /// The largest effects among those with a verdict.

@@ -21,17 +21,6 @@ pub struct Scenarios {
 }
 
 impl Scenarios {
-    /// Whether there are no rows.
-    pub fn is_empty(&self) -> bool {
-        self.policies.is_empty() && self.acceptance.is_empty()
-    }
-
-    /// The rows of each scenario.
-    pub fn by_scenario(&self) -> impl Iterator<Item = &[PolicyRow]> {
-        self.policies
-            .chunk_by(|a, b| (&a.device, &a.scenario) == (&b.device, &b.scenario))
-    }
-
     /// The rows of each family of task sets.
     pub fn by_family(&self) -> impl Iterator<Item = &[AcceptanceRow]> {
         self.acceptance

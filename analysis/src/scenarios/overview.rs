@@ -4,7 +4,7 @@ use fgpu_core::BackendKind;
 
 use super::{AcceptanceRow, PolicyRow, Scenarios, TenantRow};
 use crate::blocks::{Block, Notice, Table, cut};
-use crate::overview::{THROTTLED, foreign_process};
+use crate::overview::disturbances;
 use crate::text::Column;
 use crate::{Row, grouped};
 
@@ -138,23 +138,16 @@ impl Scenarios {
         let refusals = Vec::from_iter(self.policies.iter().filter_map(refusal));
         let (refusals, rest) = cut(&refusals, PolicyRow::FILE);
         let refusals = refusals.iter().chain(&rest).map(|it| Notice::new(None, it));
-        let warn = |flag: fn(&PolicyRow) -> Option<bool>, what: String| {
-            Notice::if_any(&self.policies, "runs", |row| flag(row) == Some(true), &what)
-        };
-        let warnings = [
-            warn(
-                |row| row.throttled,
-                format!("{THROTTLED} in {}", PolicyRow::FILE),
-            ),
-            warn(|row| row.foreign_process, foreign_process(PolicyRow::FILE)),
-            self.policies.iter().any(|row| row.backend == BackendKind::Sim).then(|| {
-                Notice::warning(
-                    "the simulator is not validated for scenarios, and a card may miss far more \
-                     deadlines, above all under mps-qos; see docs/policies.md",
-                )
-            }),
-        ];
-        blocks.extend((refusals.chain(warnings.into_iter().flatten())).map(Block::Notice));
+        let flags = |row: &PolicyRow| [row.throttled, row.foreign_process];
+        let warnings = disturbances(&self.policies, "runs", flags);
+        let is_simulated = |row: &PolicyRow| row.backend == BackendKind::Sim;
+        let caveat = self.policies.iter().any(is_simulated).then(|| {
+            Notice::warning(
+                "the simulator is not validated for scenarios, and a card may miss far more \
+                 deadlines, above all under mps-qos; see docs/policies.md",
+            )
+        });
+        blocks.extend(refusals.chain(warnings).chain(caveat).map(Block::Notice));
 
         let (lines, source) = (
             self.by_family().flat_map(acceptance_lines),

@@ -27,7 +27,7 @@ impl ResultDir {
                 }
             }
         }
-        Exhibit::new(chart, FIGURES, parts.len()).map_err(Error::failed)
+        Exhibit::new(chart, FIGURES, columns, parts).map_err(Error::failed)
     }
 
     pub fn write_paper_table(&self, table: &PaperTable) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Two axes with a grid, and data in them.
 
-use fgpu_analysis::{Estimate, distinct};
+use fgpu_analysis::Estimate;
 use plotters::style::text_anchor::HPos;
 
 use super::{Canvas, GRID, Head, INK, Key, LINE, MARKER, Page, Pen, Point, Scale, Slot};
@@ -163,7 +163,7 @@ impl<'a> Plot<'a> {
         key.connect(self.canvas, &Vec::from_iter(places.iter().map(|it| it.0)));
         // Marks that would hide each other are drawn once, which bounds the file's size.
         let mut covered = std::collections::HashSet::new();
-        for ((x, y), ends, is_disturbed) in distinct(places) {
+        for ((x, y), ends, is_disturbed) in places {
             if !covered.insert((x / 6, y / 6, is_disturbed)) {
                 continue;
             }

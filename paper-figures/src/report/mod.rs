@@ -14,14 +14,23 @@ const NARROW: &str = "(max-width: 40rem)";
 pub struct Exhibit(Markup);
 
 impl Exhibit {
-    /// Its own files, in so many `parts`, are in `folder` beside the report.
-    pub fn new(chart: &Chart<'_>, folder: &str, parts: usize) -> Result<Self, FigureError> {
+    /// Its own files, which are the `parts` at `columns`, are in `folder` beside the report.
+    pub fn new(
+        chart: &Chart<'_>,
+        folder: &str,
+        columns: Columns,
+        parts: Vec<Figure>,
+    ) -> Result<Self, FigureError> {
+        let names = chart.part_names().take(parts.len());
         // As images, the figures keep their fonts apart, of which each has another subset.
         let url = |part: &Figure| {
             let svg = BASE64_STANDARD.encode(part.svg()?);
             Ok(format!("data:image/svg+xml;base64,{svg}"))
         };
-        let (wide, narrow) = (chart.draw(Columns::Two)?, chart.draw(Columns::One)?);
+        let (wide, narrow) = match columns {
+            Columns::One => (chart.draw(Columns::Two)?, parts),
+            Columns::Two => (parts, chart.draw(Columns::One)?),
+        };
         Ok(Self(html! {
             figure {
                 @for part in &wide {
@@ -33,7 +42,7 @@ impl Exhibit {
                     }
                 }
                 figcaption {
-                    @for name in chart.part_names().take(parts) {
+                    @for name in names {
                         (links(folder, &name, Format::ALL.map(Format::extension)))
                     }
                 }

@@ -63,8 +63,7 @@ impl<'a> BarChart<'a> {
     fn note(&self, page: &mut Page, facts: &Facts) {
         let cells = &self.place.cells;
         let partitions = cells[0].partitions;
-        let is_equal = |share: f64| (share * partitions as f64 - 1.0).abs() < 0.01;
-        let fair_runtime = if cells.iter().all(|row| row.share.is_none_or(is_equal)) {
+        let fair_runtime = if cells.iter().all(|row| row.unequal_share().is_none()) {
             format!("{partitions} × runtime alone on the whole GPU")
         } else {
             "runtime alone on the whole GPU ÷ own share".into()
