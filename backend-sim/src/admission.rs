@@ -1,8 +1,8 @@
 //! Refuses, before any work starts, what the device could not run.
 
 use fgpu_core::{
-    Bandwidth, Bytes, Mechanism, Op, Pages, Partition, Profile, Rounds, Step, TenantSpec, Unit,
-    Warp, WarpOps, Workload,
+    BackendKind, Bandwidth, Bytes, Mechanism, Op, Pages, Partition, Profile, Rounds, Step,
+    TenantSpec, Unit, Warp, WarpOps, Workload,
 };
 
 use crate::grid::{Grid, Room, accesses, describe};
@@ -52,6 +52,9 @@ pub(crate) fn check_tenant(
 ) -> Result<(), String> {
     check_options(mechanism, partition)?;
     let (name, program) = (&tenant.spec.kind, tenant.workload.program());
+    if let Some(refusal) = tenant.workload.refusal(BackendKind::Sim) {
+        return Err(refusal);
+    }
     let footprint = program.footprint();
     let mut limit = partition.memory_limit.min(profile.memory);
     if mechanism.colors_memory() {

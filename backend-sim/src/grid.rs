@@ -106,9 +106,10 @@ impl Grid {
             Step::Launch(ref launch) => {
                 let kernel = &program.kernels[launch.kernel.index()];
                 let warps = launch.block.count().div_ceil(WARP_SIZE.into());
+                let shared = kernel.shared_memory + launch.shared_memory;
                 Self {
                     blocks: launch.grid.count(),
-                    block: Room::of_block(warps, kernel.registers, kernel.shared_memory.0),
+                    block: Room::of_block(warps, kernel.registers, shared.0),
                 }
             }
             Step::Copy { from: buffer, .. } | Step::Fill { buffer, .. } => Self {

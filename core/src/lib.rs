@@ -56,4 +56,6 @@ pub use workload::{
     WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec,
 };
 #[doc(hidden)]
+pub use workload::{External, Language, UNWRITTEN};
+#[doc(hidden)]
 pub use {handover::Handover, memo::Memo};

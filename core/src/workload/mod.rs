@@ -4,10 +4,16 @@ mod access;
 mod program;
 mod registry;
 
+use std::path::PathBuf;
+
+use crate::BackendKind;
+
 pub use access::{
     LINE_BYTES, LineAccess, Op, Rounds, SECTOR_BYTES, Unit, WARP_SIZE, Warp, WarpOps,
 };
-pub use program::{Arg, Buffer, BufferId, Dim3, Kernel, KernelId, Launch, Program, Role, Step};
+pub use program::{
+    Arg, Buffer, BufferId, Dim3, External, Kernel, KernelId, Language, Launch, Program, Role, Step,
+};
 pub use registry::{WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec};
 
 /// Buffers plus kernel launches, with a CPU reference and an access model.
@@ -28,12 +34,27 @@ pub trait Workload: Send + Sync {
 
     /// Compares the [`Role::Output`] buffers after a job with the CPU reference.
     fn check(&self, outputs: &Outputs<'_>) -> Result<(), Mismatch>;
+
+    /// Why `backend` cannot run it, such as a lack of kernels or of an access model.
+    fn refusal(&self, _backend: BackendKind) -> Option<String> {
+        None
+    }
+
+    /// The files that it depends on, beyond those that its parameters name.
+    #[doc(hidden)]
+    fn further_files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
 }
+
+/// Each byte of an output before a run. As a float of any width, these bits are NaN.
+pub const UNWRITTEN: u8 = 0xFF;
 
 /// The contents of a workload's output buffers.
 #[derive(Clone, Debug, Default)]
 pub struct Outputs<'a> {
     buffers: Vec<(BufferId, &'a [u8])>,
+    native: Option<Box<Self>>,
 }
 
 impl<'a> Outputs<'a> {
@@ -44,12 +65,28 @@ impl<'a> Outputs<'a> {
             .map(|(_, bytes)| *bytes)
             .ok_or_else(|| Mismatch(format!("buffer {} is not an output", buffer.index())))
     }
+
+    /// The same with the outputs of the kernels as they were compiled, on ordinary memory.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_native(self, native: Self) -> Self {
+        let native = Some(Box::new(native));
+        Self { native, ..self }
+    }
+
+    /// What [`Self::with_native`] was given.
+    #[doc(hidden)]
+    pub fn native(&self) -> Result<&Self, Mismatch> {
+        let missing = || Mismatch("there is no native run to compare with".into());
+        self.native.as_deref().ok_or_else(missing)
+    }
 }
 
 impl<'a> FromIterator<(BufferId, &'a [u8])> for Outputs<'a> {
     fn from_iter<I: IntoIterator<Item = (BufferId, &'a [u8])>>(buffers: I) -> Self {
         Self {
             buffers: buffers.into_iter().collect(),
+            native: None,
         }
     }
 }

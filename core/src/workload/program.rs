@@ -1,6 +1,7 @@
 //! What a GPU is asked to do for one job.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 use super::WARP_SIZE;
 use crate::{Bytes, Submission};
@@ -12,6 +13,9 @@ use crate::{Bytes, Submission};
 pub struct Program {
     /// Plain CUDA C for NVRTC, with `extern "C"` kernels and no trace of partitioning.
     pub source: Cow<'static, str>,
+    /// What `source` is, if not that.
+    #[doc(hidden)]
+    pub language: Language,
     /// The kernels, indexed by [`KernelId`].
     pub kernels: Vec<Kernel>,
     /// The buffers, indexed by [`BufferId`].
@@ -20,6 +24,36 @@ pub struct Program {
     pub steps: Vec<Step>,
     /// How a card must get the job. By default the backend chooses.
     pub submission: Option<Submission>,
+    /// Whether the check needs [`Outputs::native`](super::Outputs::native).
+    #[doc(hidden)]
+    pub is_own_reference: bool,
+    /// Another program that runs in place of any steps.
+    #[doc(hidden)]
+    pub command: Option<External>,
+}
+
+/// How a source becomes PTX.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[doc(hidden)]
+pub enum Language {
+    /// NVRTC compiles it, with these options.
+    Cuda(Vec<String>),
+    /// It is PTX.
+    Ptx,
+}
+
+/// A program that launches its own work, and prints the times of its jobs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct External {
+    /// The executable and its arguments.
+    pub words: Vec<String>,
+    /// Its working directory.
+    pub folder: PathBuf,
+    /// Variables that it gets beside those that it inherits.
+    pub environment: Vec<(String, String)>,
+    /// Whether it joins its partition through the client library.
+    pub joins: bool,
 }
 
 impl Program {
@@ -27,10 +61,13 @@ impl Program {
     pub fn new(source: impl Into<Cow<'static, str>>) -> Self {
         Self {
             source: source.into(),
+            language: Language::Cuda(Vec::new()),
             kernels: Vec::new(),
             buffers: Vec::new(),
             steps: Vec::new(),
             submission: None,
+            is_own_reference: false,
+            command: None,
         }
     }
 
@@ -50,6 +87,7 @@ impl Program {
             name: name.to_owned(),
             role,
             size,
+            pointers: Vec::new(),
         });
         BufferId(self.buffers.len() as u32 - 1)
     }
@@ -67,6 +105,7 @@ impl Program {
             kernel,
             grid,
             block,
+            shared_memory: Bytes(0),
             args,
             stream: None,
         }));
@@ -153,6 +192,9 @@ pub struct Buffer {
     pub role: Role,
     /// Its size.
     pub size: Bytes,
+    /// For an input: the places whose addresses are its first 64-bit words, as buffer and offset.
+    #[doc(hidden)]
+    pub pointers: Vec<(BufferId, u64)>,
 }
 
 /// What the host does with a buffer.
@@ -208,6 +250,8 @@ pub struct Launch {
     pub grid: Dim3,
     /// Threads in a block.
     pub block: Dim3,
+    /// Dynamic shared memory for each block.
+    pub shared_memory: Bytes,
     /// The kernel's arguments.
     pub args: Vec<Arg>,
     /// The stream of a [`Program::launch_on`].
@@ -223,6 +267,7 @@ impl Launch {
 
 /// An argument of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Arg {
     /// A pointer to the start of a buffer.
     Buffer(BufferId),
@@ -232,6 +277,12 @@ pub enum Arg {
     U64(u64),
     /// A `float`.
     F32(f32),
+    /// A pointer to so many bytes into a buffer.
+    Within(BufferId, u64),
+    /// A whole number, which takes the type of its parameter.
+    Integer(i64),
+    /// A `float` or a `double`, as its parameter is.
+    Real(f64),
 }
 
 /// The extent of a grid or a block along x, y and z.
@@ -257,5 +308,11 @@ impl From<u32> for Dim3 {
 impl From<(u32, u32)> for Dim3 {
     fn from((x, y): (u32, u32)) -> Self {
         Self([x, y, 1])
+    }
+}
+
+impl From<(u32, u32, u32)> for Dim3 {
+    fn from((x, y, z): (u32, u32, u32)) -> Self {
+        Self([x, y, z])
     }
 }

@@ -46,10 +46,11 @@ impl Resident {
 
         let region = |id: &BufferId| buffers[id.index()];
         let param = |arg: &Arg| match arg {
-            Arg::Buffer(id) => Param::DoubleWord(region(id).address),
-            Arg::U32(value) => Param::Word(*value),
-            Arg::U64(value) => Param::DoubleWord(*value),
-            Arg::F32(value) => Param::Word(value.to_bits()),
+            Arg::Buffer(id) => Ok(Param::DoubleWord(region(id).address)),
+            Arg::U32(value) => Ok(Param::Word(*value)),
+            Arg::U64(value) => Ok(Param::DoubleWord(*value)),
+            Arg::F32(value) => Ok(Param::Word(value.to_bits())),
+            other => Err(anyhow::anyhow!("a card takes no argument {other:?}")),
         };
         let command = |step: &Step| match step {
             Step::Launch(launch) => Ok(Command {
@@ -57,7 +58,7 @@ impl Resident {
                 stream: launch.stream,
                 grid: launch.grid,
                 block: launch.block,
-                params: launch.args.iter().map(param).collect(),
+                params: launch.args.iter().map(param).collect::<Result<_>>()?,
             }),
             Step::Copy { from, to } => transfer.copy(region(to), region(from)),
             Step::Fill { buffer, byte } => transfer.fill(region(buffer), *byte),

@@ -1,0 +1,1 @@
+//! Recordings and Accel-Sim traces as access models.
