@@ -1,1 +1,20 @@
 //! Recordings and Accel-Sim traces as access models.
+//!
+//! A [`Replay`] is a workload that only the simulator runs. A [`Recorder`] makes one from each
+//! warp's operations, and a file keeps it. `docs/traces.md` describes the formats.
+
+mod body;
+mod error;
+mod file;
+mod fingerprint;
+mod limits;
+mod recorder;
+mod replay;
+mod rounds;
+mod traffic;
+mod warps;
+
+pub use error::{Error, Result};
+pub use recorder::Recorder;
+pub use replay::Replay;
+pub use traffic::Traffic;

@@ -1,0 +1,27 @@
+//! The recording file, as `docs/traces.md` lays it out. Every release reads every earlier version.
+
+mod read;
+mod write;
+
+use fgpu_core::Role;
+
+const MAGIC: &[u8; 8] = b"FGPU-REC";
+const VERSION: u32 = 1;
+
+/// By their numbers in a file.
+const ROLES: [Role; 3] = [Role::Input, Role::Output, Role::Scratch];
+
+const LAUNCH: u8 = 0;
+const COPY: u8 = 1;
+const FILL: u8 = 2;
+
+/// The last values of several series, from which a file counts the next. Each starts at 0.
+#[derive(Default)]
+struct Series(Vec<u32>);
+
+impl Series {
+    fn last(&mut self, series: usize) -> &mut u32 {
+        self.0.resize(self.0.len().max(series + 1), 0);
+        &mut self.0[series]
+    }
+}

@@ -1,0 +1,165 @@
+//! Recording, the file, and the fingerprint.
+
+use fgpu_core::{
+    Arg, BackendKind, Bytes, Language, Program, Role, Step, Unit, Warp, WarpOps, Workload,
+};
+use fgpu_replay::{Recorder, Replay, Traffic};
+
+use crate::{all_ops, assert_refused, built_in, opened, record, record_model, saved};
+
+/// What the first release wrote of [`sample`]. Never write it again.
+pub const VERSION_1: &[u8] = include_bytes!("version-1.rec");
+
+/// Has every kind of step, role, argument and operation, and a warp that does nothing.
+fn sample() -> (Program, Replay) {
+    let mut program = Program::new("one\ntwo\n");
+    program.language = Language::Cuda(vec!["-DN=4".into(), "-I/here".into()]);
+    let input = program.buffer("input", Role::Input, Bytes::kib(64));
+    let output = program.buffer("output", Role::Output, Bytes::kib(64));
+    let scratch = program.buffer("scratch", Role::Scratch, Bytes(200));
+    program.buffers[0].pointers.push((scratch, 8));
+    let first = program.kernel("first", 24, Bytes(512));
+    let second = program.kernel("second", 200, Bytes(0));
+    let (buffer, byte) = (scratch, 7);
+    program.steps.push(Step::Fill { buffer, byte });
+    let args = [Arg::Buffer(input), Arg::U32(3), Arg::U64(4), Arg::F32(0.5)];
+    program.launch(first, (2, 2), 40, args);
+    let (from, to) = (scratch, output);
+    program.steps.push(Step::Copy { from, to });
+    let args = [Arg::Within(output, 16), Arg::Integer(-1), Arg::Real(2.0)];
+    program.launch_on(255, second, 1, (8, 2, 2), args);
+    if let Some(Step::Launch(launch)) = program.steps.last_mut() {
+        launch.shared_memory = Bytes::kib(1);
+    }
+    let replay = record(&program, |warp, ops| match (warp.step, warp.block) {
+        (1, 2) => {}
+        (1, block) => {
+            let offset = (3 - block) * 1024 + u64::from(warp.index) * 128;
+            ops.compute(Unit::Alu, 300);
+            ops.gather(input, 4, [offset + 4096, offset, offset + 64]);
+            ops.wait();
+            ops.compute(Unit::Shared, 2);
+            ops.barrier();
+            ops.store(output, offset, 128);
+        }
+        _ => {
+            ops.load_past_l1(scratch, 100, 100);
+            ops.compute(Unit::Double, 1);
+            ops.compute(Unit::Tensor, 4);
+        }
+    });
+    (program, replay)
+}
+
+#[test]
+fn a_file_of_the_first_version_opens_and_is_of_its_program() {
+    let ((program, fresh), stored) = (sample(), opened(VERSION_1).unwrap());
+    assert_eq!(stored.program(), fresh.program());
+    assert_eq!(all_ops(&stored), all_ops(&fresh));
+    assert_eq!(stored.provenance()["card"], "none");
+    stored.check_is_of(&program).unwrap();
+}
+
+#[test]
+fn a_recording_gives_back_what_each_warp_did() {
+    let mm = [("rows", 64), ("inner", 2048), ("columns", 64)];
+    let sn = [("elements", 1 << 12)];
+    for (kind, params) in [("mm", &mm[..]), ("sn", &sn), ("cfd", &[("cells", 2000)])] {
+        let model = built_in(kind, params);
+        let replay = opened(&saved(&record_model(&*model))).unwrap();
+        assert!(all_ops(&replay) == all_ops(&*model), "{kind}");
+    }
+    let replay = sample().1;
+    assert_eq!(opened(&saved(&replay)).unwrap().program(), replay.program());
+}
+
+#[test]
+fn a_streaming_kernel_of_many_warps_takes_kilobytes() {
+    let model = built_in("va", &[("elements", 3_200_000)]);
+    let bytes = saved(&record_model(&*model));
+    assert!(bytes.len() < 4096, "{}", bytes.len());
+    let traffic = Traffic {
+        loaded: Bytes(2 * 16 * 3_200_000),
+        stored: Bytes(16 * 3_200_000),
+        footprint: Bytes(3 * 16 * 3_200_000),
+    };
+    assert_eq!(Traffic::of(&opened(&bytes).unwrap()), traffic);
+}
+
+#[test]
+fn traffic_counts_whole_sectors_and_the_footprint_each_once() {
+    let mut program = Program::new("");
+    let buffer = program.buffer("data", Role::Scratch, Bytes::kib(4));
+    let kernel = program.kernel("work", 16, Bytes(0));
+    program.steps.push(Step::Fill { buffer, byte: 0 });
+    program.launch(kernel, 3, 32, []);
+    let replay = record(&program, |warp, ops| {
+        ops.load(buffer, 30, 4);
+        ops.store(buffer, 1024 * warp.block, 1);
+    });
+    let Traffic {
+        loaded,
+        stored,
+        footprint,
+    } = Traffic::of(&replay);
+    assert_eq!([loaded, stored, footprint], [192, 96, 128].map(Bytes));
+}
+
+#[test]
+fn a_recording_knows_what_it_is_of() {
+    let (program, replay) = sample();
+    let check = |change: fn(&mut Program)| {
+        let mut changed = program.clone();
+        change(&mut changed);
+        replay.check_is_of(&changed)
+    };
+    fn options<const N: usize>(program: &mut Program, options: [&str; N]) {
+        program.language = Language::Cuda(options.map(String::from).into());
+    }
+    check(|own| own.source = "\u{feff}one\r\ntwo".into()).unwrap();
+    check(|own| options(own, ["--include-path=/a", "-DN=4", "-I", "/b"])).unwrap();
+    check(|own| own.kernels[0].registers = 0).unwrap();
+    assert_refused(check(|own| own.source = "one two".into()), "another source");
+    assert_refused(check(|own| options(own, ["-DN=5"])), "compiler options");
+    assert_refused(check(|own| own.buffers[1].size.0 += 1), "other buffers");
+    assert_refused(check(|own| own.steps.truncate(3)), "other launches");
+    let argument = check(|own| match &mut own.steps[1] {
+        Step::Launch(launch) => launch.args[1] = Arg::U32(4),
+        _ => unreachable!(),
+    });
+    assert_refused(argument, "arguments");
+}
+
+#[test]
+fn a_recorder_refuses_what_the_program_cannot_have_done() {
+    let mut program = Program::new("");
+    let buffer = program.buffer("data", Role::Input, Bytes(128));
+    let kernel = program.kernel("work", 0, Bytes(0));
+    program.launch(kernel, 2, 64, []);
+    let mut recorder = Recorder::new(&program, Default::default());
+    let warp = |step, block, index| Warp { step, block, index };
+    for stranger in [warp(1, 0, 0), warp(0, 2, 0), warp(0, 0, 2)] {
+        assert_refused(recorder.push(stranger, &[]), "launches no warp");
+    }
+    let mut ops = WarpOps::default();
+    ops.load(buffer, 128, 4);
+    recorder.push(warp(0, 1, 0), ops.as_slice()).unwrap();
+    assert_refused(recorder.push(warp(0, 1, 0), &[]), "out of order");
+    assert_refused(recorder.finish(), "`data` at byte 128");
+}
+
+#[test]
+fn other_files_and_newer_versions_are_refused_by_name() {
+    assert_refused(opened(b"kernel-1.traceg\n"), "not a recording");
+    let mut newer = VERSION_1.to_vec();
+    newer[8] = 2;
+    assert_refused(opened(&newer), "format version 2");
+}
+
+#[test]
+fn no_card_runs_a_replay() {
+    let replay = sample().1;
+    assert_eq!(replay.refusal(BackendKind::Sim), None);
+    let refusal = replay.refusal(BackendKind::Cuda).unwrap();
+    assert!(refusal.contains("--backend sim"));
+}
