@@ -15,7 +15,7 @@ pub use elsewhere::{CudaBackend, diagnose, identify, serve_if_child};
 pub use linux::{CudaBackend, diagnose, identify, serve_if_child};
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
-pub use linux::{OWN_KERNELS, PROBE_KERNELS, compile};
+pub use linux::{OWN_KERNELS, PROBE_KERNELS, compile, compile_program};
 
 /// What only a card has a choice of.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]

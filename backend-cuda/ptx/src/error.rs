@@ -40,3 +40,16 @@ pub enum Error {
     #[error("page select needs {0}")]
     BadMapping(&'static str),
 }
+
+impl Error {
+    /// The line of PTX at fault, if there is one.
+    pub fn line(&self) -> Option<usize> {
+        match *self {
+            Self::Syntax { line, .. }
+            | Self::Uncolorable { line, .. }
+            | Self::Unpaceable { line, .. }
+            | Self::Unconfinable { line, .. } => Some(line),
+            Self::BadLaunch(_) | Self::BadMapping(_) => None,
+        }
+    }
+}

@@ -20,12 +20,14 @@ mod color;
 mod error;
 mod lexer;
 mod module;
+mod origin;
 mod pace;
 mod parser;
 mod persist;
 
 pub use color::PageSelect;
 pub use error::Error;
-pub use module::Module;
+pub use module::{Module, ParameterKind, ParameterType};
+pub use origin::origin;
 pub use pace::Pace;
 pub use persist::{PersistentLaunch, Proof};

@@ -41,6 +41,31 @@ pub(crate) struct Function {
 pub(crate) struct Parameter {
     pub name: String,
     pub size: usize,
+    pub kind: ParameterKind,
+}
+
+/// What a kernel takes as one argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ParameterType {
+    /// In bytes.
+    pub size: usize,
+    /// What those bytes mean.
+    pub kind: ParameterKind,
+}
+
+/// As much of a parameter's type as PTX keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterKind {
+    /// Of either sign. Some compilers declare pointers so too.
+    Integer,
+    /// A floating-point number.
+    Float,
+    /// An address.
+    Pointer,
+    /// Any scalar.
+    Bits,
+    /// A struct or an array.
+    Aggregate,
 }
 
 #[derive(Clone, Debug)]
@@ -92,6 +117,7 @@ impl Function {
             self.parameters.push(Parameter {
                 name: (*name).to_owned(),
                 size: size_of::<u64>(),
+                kind: ParameterKind::Integer,
             });
         }
     }
@@ -172,6 +198,14 @@ impl Module {
             let sizes = kernel.parameters.iter().map(|parameter| parameter.size);
             (kernel.name.as_str(), sizes.collect())
         })
+    }
+
+    /// The parameters of the kernel `name`, if there is one.
+    pub fn signature(&self, name: &str) -> Option<Vec<ParameterType>> {
+        let mut functions = self.functions.iter();
+        let kernel = functions.find(|function| function.is_kernel && function.name == name)?;
+        let type_of = |&Parameter { size, kind, .. }| ParameterType { size, kind };
+        Some(kernel.parameters.iter().map(type_of).collect())
     }
 }
 

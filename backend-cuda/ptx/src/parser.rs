@@ -5,7 +5,9 @@ use std::mem::{replace, take};
 
 use crate::Error;
 use crate::lexer::{Token, tokenize};
-use crate::module::{Address, Function, Instruction, Module, Parameter, size_of_type};
+use crate::module::{
+    Address, Function, Instruction, Module, Parameter, ParameterKind, size_of_type,
+};
 
 pub(crate) fn parse(source: &str) -> Result<Module, Error> {
     let tokens = tokenize(source)?;
@@ -292,12 +294,27 @@ fn parameter(tokens: &[Token<'_>]) -> Option<Parameter> {
     let (directives, named) = tokens.split_at(tokens.iter().position(is_name)?);
     let modifiers = directives.iter().flat_map(|token| token.text.split('.'));
     let count = named.get(2).and_then(|count| count.text.parse().ok());
+    let has_type = |letter| {
+        let is_type = |word: &str| {
+            word.strip_prefix(letter)
+                .is_some_and(|bits| bits.parse::<u8>().is_ok())
+        };
+        modifiers.clone().any(is_type)
+    };
+    let kind = match () {
+        () if count.is_some() => ParameterKind::Aggregate,
+        () if modifiers.clone().any(|word| word == "ptr") => ParameterKind::Pointer,
+        () if has_type('f') => ParameterKind::Float,
+        () if has_type('b') => ParameterKind::Bits,
+        () => ParameterKind::Integer,
+    };
     modifiers
         .clone()
         .any(|word| matches!(word, "param" | "reg"))
         .then(|| Parameter {
             name: named[0].text.to_owned(),
             size: size_of_type(modifiers).saturating_mul(count.unwrap_or(1)),
+            kind,
         })
 }
 

@@ -164,6 +164,9 @@ impl Backend for CudaBackend {
                 self.layout.name
             )));
         }
+        if let Some(refusal) = tenant.workload.refusal(BackendKind::Cuda) {
+            return Err(BackendError::Unsupported(refusal));
+        }
         let program = tenant.workload.program();
         let checked = self.broker()?.check(mechanism, program, partition);
         checked.map_err(refuse)

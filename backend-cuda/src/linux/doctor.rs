@@ -86,7 +86,7 @@ fn try_compiler(device: Option<Device>) -> Result<String> {
     let architecture = device.map(Device::architecture).transpose()?;
     let nvrtc = Nvrtc::choose(architecture, driver_version().ok())?;
     if let Some(architecture) = architecture {
-        nvrtc.compile(OWN_KERNELS, architecture)?;
+        nvrtc.compile(OWN_KERNELS, architecture, &[], &[])?;
     }
     Ok(format!("version {}", nvrtc.version()))
 }

@@ -3,23 +3,23 @@
 
 __device__ size_t thread_index() { return (size_t)blockIdx.x * blockDim.x + threadIdx.x; }
 
-// One thread for each 16 bytes; both addresses are aligned to 16.
+// One thread for each 16 bytes, which it moves at once if they are whole and aligned.
 extern "C" __global__ void fgpu_copy(char* to, const char* from, size_t bytes) {
     size_t at = thread_index() * 16;
-    if (at + 16 <= bytes) {
+    if (at + 16 <= bytes && ((size_t)to | (size_t)from) % 16 == 0) {
         *(uint4*)(to + at) = *(const uint4*)(from + at);
     } else {
-        for (; at < bytes; at++) to[at] = from[at];
+        for (size_t end = min(at + 16, bytes); at < end; at++) to[at] = from[at];
     }
 }
 
 // Likewise. `word` holds the same byte four times.
 extern "C" __global__ void fgpu_fill(char* to, unsigned word, size_t bytes) {
     size_t at = thread_index() * 16;
-    if (at + 16 <= bytes) {
+    if (at + 16 <= bytes && (size_t)to % 16 == 0) {
         *(uint4*)(to + at) = make_uint4(word, word, word, word);
     } else {
-        for (; at < bytes; at++) to[at] = (char)word;
+        for (size_t end = min(at + 16, bytes); at < end; at++) to[at] = (char)word;
     }
 }
 

@@ -10,7 +10,9 @@ mod compiler;
 mod doctor;
 mod driver;
 mod job;
+mod memory;
 mod monitor;
+mod movers;
 mod mps;
 mod probe;
 mod protocol;
@@ -20,7 +22,7 @@ mod tenant;
 
 pub use backend::{CudaBackend, identify};
 pub use child::serve_if_child;
-pub use compiler::{OWN_KERNELS, compile};
+pub use compiler::{OWN_KERNELS, compile, compile_program};
 pub use doctor::diagnose;
 pub use probe::PROBE_KERNELS;
 

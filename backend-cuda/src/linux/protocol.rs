@@ -3,6 +3,7 @@
 use fgpu_core::{Arrivals, Bandwidth, Bytes, Confinement, Nanos, Sides, Submission, WorkloadSpec};
 use serde::{Deserialize, Serialize};
 
+use super::compiler::Compiled;
 use super::seat::Seat;
 
 /// Every request gets one reply. A tenant that has sent an error exits.
@@ -18,7 +19,7 @@ pub enum Request {
     /// A rehearsal is one job beforehand, which pays what only a first launch costs.
     Prepare {
         spec: WorkloadSpec,
-        ptx: String,
+        compiled: Compiled,
         rehearse: bool,
     },
     /// Runs jobs until [`Request::Stop`]. Times count from `origin` on the [`now`] clock.

@@ -41,12 +41,14 @@ impl Module {
 
     /// The memory behind `bytes` at a kernel's address, a chunk at a time.
     fn chunks<T: 'static>(self, start: u64, bytes: u64) -> impl Iterator<Item = &'static mut [T]> {
-        (0..bytes).step_by(CHUNK as usize).map(move |offset| {
-            let mut address = start + offset;
+        let end = start + bytes;
+        let chunks = (start - start % CHUNK..end).step_by(CHUNK as usize);
+        chunks.filter(move |_| bytes > 0).map(move |chunk| {
+            let mut address = chunk.max(start);
+            let count = (end.min(chunk + CHUNK) - address) as usize / size_of::<T>();
             if address.wrapping_sub(self.base) < self.length {
                 address += self.length * (1 + memory::parities(address, self.masks));
             }
-            let count = CHUNK.min(bytes - offset) as usize / size_of::<T>();
             // SAFETY: as on a GPU, the launch answers for its addresses.
             unsafe { std::slice::from_raw_parts_mut(address as *mut T, count) }
         })
@@ -68,7 +70,9 @@ thread_local! {
 
 fn copy(module: Module, _: u32, args: &[u64]) {
     let [to, from] = [args[0], args[1]].map(|start| module.chunks::<u8>(start, args[2]));
-    to.zip(from).for_each(|(to, from)| to.copy_from_slice(from));
+    let bytes = Vec::from_iter(from).concat();
+    let mut rest = &bytes[..];
+    to.for_each(|to| to.copy_from_slice(rest.split_off(..to.len()).unwrap()));
 }
 
 fn fill(module: Module, _: u32, args: &[u64]) {
@@ -125,7 +129,7 @@ fn take_seats(physical_blocks: u32, args: &[u64]) -> bool {
 }
 
 export! {
-    fn cuModuleLoadData(module: &mut *mut Module, ptx: *const c_char) {
+    fn cuModuleLoadDataEx(module: &mut *mut Module, ptx: *const c_char) {
         // SAFETY: the caller passes text that ends with a NUL.
         let ptx = unsafe { CStr::from_ptr(ptx) }.to_str().unwrap();
         *module = Box::into_raw(Box::new(Module::parse(ptx)))
@@ -152,6 +156,7 @@ export! {
         *local_memory = if Fault::Spills.is_on() { 16 } else { 0 }
     }
 
+    fn cuFuncSetAttribute() {}
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: &mut u32) { *blocks = OCCUPANCY }
 
     fn cuLaunchKernel(

@@ -112,7 +112,7 @@ impl Broker {
             "persistent blocks keep one counter for all launches, so a job on several streams \
              needs the confinement `green`"
         );
-        self.site.compiler.check(&program.source, passes)
+        self.site.compiler.check(program, passes).map(drop)
     }
 
     /// Starts the tenants, and says what they got and when they began, which is `origin` if

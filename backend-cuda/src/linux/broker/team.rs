@@ -97,7 +97,7 @@ impl Team {
             member.send(&Request::Prepare {
                 spec: tenant.spec.clone(),
                 rehearse: tenant.arrivals.is_scheduled(),
-                ptx: site.compiler.ptx(&tenant.workload.program().source)?,
+                compiled: site.compiler.compile(tenant.workload.program())?,
             })?;
         }
         self.replies::<()>().map(drop)

@@ -39,6 +39,13 @@ impl Context {
         unsafe { cu!(cuCtxSetCurrent(self.handle)) }
     }
 
+    /// Waits for the work on all its streams.
+    pub fn synchronize(&self) -> Result<()> {
+        self.make_current()?;
+        // SAFETY: it takes no argument.
+        unsafe { cu!(cuCtxSynchronize()) }
+    }
+
     fn into_current(self) -> Result<Arc<Self>> {
         self.make_current()?;
         Ok(Arc::new(self))

@@ -1,16 +1,18 @@
 //! Loaded kernels and their launches.
 
 use std::collections::HashMap;
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
-use cudarc::driver::sys;
+use cudarc::driver::sys::{self, CUfunction_attribute as Attribute, CUjit_option as JitOption};
 use fgpu_core::{Bytes, Dim3};
 
 use super::{Context, Stream, cu};
+
+const LOG_BYTES: usize = 2048;
 
 pub struct Module {
     handle: sys::CUmodule,
@@ -25,8 +27,28 @@ impl Module {
         let kernels = parsed.kernels();
         let param_sizes = kernels.map(|(name, sizes)| (name.into(), sizes)).collect();
         let (ptx, mut handle) = (CString::new(ptx)?, null_mut());
-        // SAFETY: the image is text that ends with a NUL.
-        unsafe { cu!(cuModuleLoadData(&mut handle, ptx.as_ptr().cast())) }?;
+        let mut log = [0_u8; LOG_BYTES + 1];
+        let mut options = [
+            JitOption::CU_JIT_ERROR_LOG_BUFFER,
+            JitOption::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let mut values = [log.as_mut_ptr().cast(), LOG_BYTES as *mut c_void];
+        // SAFETY: the image is text that ends with a NUL, and the log has the size that is given.
+        let loaded = unsafe {
+            let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
+            cu!(cuModuleLoadDataEx(
+                &mut handle,
+                ptx.as_ptr().cast(),
+                2,
+                options,
+                values
+            ))
+        };
+        let log = CStr::from_bytes_until_nul(&log)?.to_string_lossy();
+        loaded.with_context(|| match log.trim() {
+            "" => "the driver cannot load the PTX".into(),
+            log => format!("the driver cannot load the PTX: {log}"),
+        })?;
         let _context = context.clone();
         Ok(Rc::new(Self {
             handle,
@@ -37,8 +59,7 @@ impl Module {
 
     pub fn function(self: &Rc<Self>, name: &str) -> Result<Function> {
         let param_sizes = self.param_sizes.get(name).cloned();
-        let param_sizes =
-            param_sizes.with_context(|| format!("there is no `extern \"C\"` kernel `{name}`"))?;
+        let param_sizes = param_sizes.with_context(|| format!("there is no kernel `{name}`"))?;
         let (symbol, mut handle) = (CString::new(name)?, null_mut());
         // SAFETY: the module is live and the name ends with a NUL.
         unsafe {
@@ -53,6 +74,7 @@ impl Module {
             name: name.to_owned(),
             handle,
             param_sizes,
+            shared_memory: 0,
             _module: self.clone(),
         })
     }
@@ -66,10 +88,11 @@ impl Drop for Module {
 }
 
 /// The bits of one argument.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Param {
     Word(u32),
     DoubleWord(u64),
+    Other(Vec<u8>),
 }
 
 impl Param {
@@ -77,6 +100,7 @@ impl Param {
         match self {
             Self::Word(value) => bytemuck::bytes_of(value),
             Self::DoubleWord(value) => bytemuck::bytes_of(value),
+            Self::Other(bytes) => bytes,
         }
     }
 }
@@ -86,12 +110,30 @@ pub struct Function {
     name: String,
     handle: sys::CUfunction,
     param_sizes: Vec<usize>,
+    /// The dynamic bytes of each block.
+    shared_memory: u32,
     _module: Rc<Module>,
 }
 
 impl Function {
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The same kernel, launched with so much dynamic shared memory.
+    pub fn with_shared_memory(&self, size: Bytes) -> Result<Self> {
+        const MOST: Attribute = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let too_much = || format!("kernel `{}` cannot have {size} of shared memory", self.name);
+        let bytes = i32::try_from(size.0).ok().with_context(too_much)?;
+        // Beyond 48 KiB a kernel must ask.
+        if bytes > 0 && size.0 > self.attribute(MOST)? {
+            // SAFETY: the function's module is live.
+            unsafe { cu!(cuFuncSetAttribute(self.handle, MOST, bytes)) }.with_context(too_much)?;
+        }
+        Ok(Self {
+            shared_memory: bytes.cast_unsigned(),
+            ..self.clone()
+        })
     }
 
     /// How many blocks of this shape fit on one SM, which is at least one.
@@ -103,7 +145,7 @@ impl Function {
                 &mut blocks,
                 self.handle,
                 threads,
-                0
+                self.shared_memory as usize
             ))
         }?;
         ensure!(
@@ -117,13 +159,15 @@ impl Function {
 
     /// Each thread's stack and spilled registers.
     pub fn local_memory(&self) -> Result<Bytes> {
-        let (mut size, attribute) = (
-            0,
-            sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
-        );
+        self.attribute(Attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)
+            .map(Bytes)
+    }
+
+    fn attribute(&self, attribute: Attribute) -> Result<u64> {
+        let mut value = 0;
         // SAFETY: the function's module is live, and the pointer is to a live local.
-        unsafe { cu!(cuFuncGetAttribute(&mut size, attribute, self.handle)) }?;
-        Ok(Bytes(size.try_into()?))
+        unsafe { cu!(cuFuncGetAttribute(&mut value, attribute, self.handle)) }?;
+        Ok(value.try_into()?)
     }
 
     pub fn launch(&self, stream: &Stream, grid: Dim3, block: Dim3, params: &[Param]) -> Result<()> {
@@ -150,12 +194,15 @@ impl Function {
                 bx,
                 by,
                 bz,
-                0,
+                self.shared_memory,
                 stream,
                 params,
                 null_mut()
             ))
         }
-        .with_context(|| format!("cannot launch kernel `{}`", self.name))
+        .with_context(|| {
+            let (name, grid, block) = (&self.name, grid.0, block.0);
+            format!("cannot launch kernel `{name}` with the grid {grid:?} and blocks of {block:?}")
+        })
     }
 }

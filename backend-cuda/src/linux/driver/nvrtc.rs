@@ -10,6 +10,10 @@ use anyhow::{Context as _, Result, bail, ensure};
 use libloading::Library;
 
 const LIBRARIES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+/// What messages and line information call the source.
+const SOURCE_NAME: &CStr = c"source.cu";
+const HOST_CODE: &str =
+    "\nNVRTC compiles no host code; give the PTX that `nvcc --ptx` makes of the file";
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -95,38 +99,82 @@ impl Nvrtc {
         self.version
     }
 
-    pub fn compile(&self, source: &str, architecture: u32) -> Result<String> {
-        let source = CString::new(source)
-            .ok()
-            .context("the source has a NUL byte")?;
-        let option = CString::new(format!("--gpu-architecture=compute_{architecture}"))?;
+    /// The PTX, and the symbol of each of the `instances` of templates.
+    pub fn compile(
+        &self,
+        source: &str,
+        architecture: u32,
+        options: &[String],
+        instances: &[String],
+    ) -> Result<(String, Vec<String>)> {
+        let text = |text: &str| {
+            CString::new(text)
+                .ok()
+                .context("the source or an option has a NUL byte")
+        };
+        let texts = |all: &[String]| all.iter().map(|it| text(it)).collect::<Result<Vec<_>>>();
+        let target = format!("--gpu-architecture=compute_{architecture}");
+        let names_target = |it: &String| it.starts_with("-arch") || it.starts_with("--gpu-arch");
+        let target = (!options.iter().any(names_target)).then_some(target);
+        let (source, instances) = (text(source)?, texts(instances)?);
+        let options = texts(&[target.as_slice(), options].concat())?;
         let mut program = null_mut();
         // SAFETY: the types are those of nvrtc.h, the strings end with a NUL, and the program is
         // live until it is destroyed.
         unsafe {
             nvrtc!(
                 self.library, "nvrtcCreateProgram", &mut program => *mut Program,
-                source.as_ptr() => *const c_char, null() => *const c_char,
+                source.as_ptr() => *const c_char, SOURCE_NAME.as_ptr() => *const c_char,
                 0 => c_int, null() => Strings, null() => Strings
             )?;
+            let built = self.build(program, &options, &instances);
+            nvrtc!(self.library, "nvrtcDestroyProgram", &mut program => *mut Program)?;
+            built.with_context(|| {
+                format!(
+                    "NVRTC {} cannot compile for sm_{architecture}",
+                    self.version
+                )
+            })
+        }
+    }
+
+    /// `program` must be live.
+    unsafe fn build(
+        &self,
+        program: Program,
+        options: &[CString],
+        instances: &[CString],
+    ) -> Result<(String, Vec<String>)> {
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        let count = c_int::try_from(options.len())?;
+        // SAFETY: the types are those of nvrtc.h, and a lowered name lives as long as its program.
+        unsafe {
+            for name in instances {
+                nvrtc!(self.library, "nvrtcAddNameExpression", program => Program, name.as_ptr() => *const c_char)?;
+            }
             let compiled = nvrtc!(
                 self.library, "nvrtcCompileProgram",
-                program => Program, 1 => c_int, &option.as_ptr() => Strings
+                program => Program, count => c_int, options.as_ptr() => Strings
             );
-            let output = if compiled.is_ok() {
-                "PTX"
-            } else {
-                "ProgramLog"
-            };
-            let text = self.read(program, output);
-            nvrtc!(self.library, "nvrtcDestroyProgram", &mut program => *mut Program)?;
-            ensure!(
-                compiled.is_ok(),
-                "NVRTC {} cannot compile for sm_{architecture}:\n{}",
-                self.version,
-                text?.trim_end()
-            );
-            text
+            if compiled.is_err() {
+                let log = self.read(program, "ProgramLog")?;
+                let hint = if log.contains("host function") {
+                    HOST_CODE
+                } else {
+                    ""
+                };
+                bail!("\n{}{hint}", log.trim_end());
+            }
+            let mut symbols = Vec::new();
+            for name in instances {
+                let mut symbol = null();
+                nvrtc!(
+                    self.library, "nvrtcGetLoweredName", program => Program,
+                    name.as_ptr() => *const c_char, &mut symbol => *mut *const c_char
+                )?;
+                symbols.push(CStr::from_ptr(symbol).to_string_lossy().into());
+            }
+            Ok((self.read(program, "PTX")?, symbols))
         }
     }
 

@@ -3,7 +3,7 @@
 mod census;
 mod contexts;
 mod jobs;
-mod memory;
+mod native;
 mod resident;
 mod restraints;
 mod session;
@@ -21,14 +21,16 @@ use anyhow::{Context as _, Result, bail};
 use fgpu_core::{Arrivals, Bytes, Nanos, WorkloadRegistry, WorkloadSpec};
 
 use self::contexts::Contexts;
-use self::memory::Memory;
+use self::native::Native;
 use self::resident::Resident;
 use self::restraints::Restraints;
 use self::stage::Stage;
 use self::transfer::Transfer;
 use super::channel::Channel;
+use super::compiler::Compiled;
 use super::driver::{Context, Device, Param, PinnedBuffer, Stream};
 use super::job::Command;
+use super::memory::Memory;
 use super::protocol::{Census, Place, Reply, Request, Share};
 use super::seat::Seat;
 
@@ -47,12 +49,12 @@ pub fn serve(channel: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicB
             Ok((
                 Request::Prepare {
                     spec,
-                    ptx,
+                    compiled,
                     rehearse,
                 },
                 _,
             )) => {
-                tenant.prepare(workloads, spec, &ptx, rehearse)?;
+                tenant.prepare(workloads, spec, compiled, rehearse)?;
             }
             Ok((
                 Request::Start {
@@ -85,7 +87,7 @@ struct Tenant {
     stream: Stream,
     stages: Vec<(WorkloadSpec, Place, Rc<Stage>)>,
     /// The one that was prepared last comes last.
-    residents: Vec<Resident>,
+    residents: Vec<(WorkloadSpec, Resident)>,
     /// Made with the first workload, since colored memory has no pages before.
     tools: Option<(Restraints, Transfer)>,
     memory: Memory,
@@ -118,7 +120,7 @@ impl Tenant {
             stages: Vec::new(),
             residents: Vec::new(),
             tools: None,
-            memory: Memory::new(&context, &share)?,
+            memory: Memory::for_share(&context, &share)?,
             share,
             by_seat: census
                 .numbering
@@ -139,7 +141,7 @@ impl Tenant {
         &mut self,
         workloads: &WorkloadRegistry,
         spec: WorkloadSpec,
-        ptx: &str,
+        compiled: Compiled,
         rehearse: bool,
     ) -> Result<()> {
         let (stream, memory, home) = (&self.stream, &mut self.memory, self.share.home.clone());
@@ -157,13 +159,24 @@ impl Tenant {
                 none.insert((restraints, transfer))
             }
         };
-        let resident = match self.residents.iter().position(|known| known.spec == spec) {
+        let resident = match self.residents.iter().position(|(known, _)| *known == spec) {
             Some(index) => self.residents.remove(index),
             None => {
-                let (workload, is_paced) = (workloads.build(&spec)?, home.budget.is_some());
-                let resident = Resident::new(spec, workload, ptx, memory, transfer, is_paced)?;
+                let (workload, own_ptx) = (workloads.build(&spec)?, &self.share.own_ptx);
+                let native = workload.program().is_own_reference.then(|| {
+                    Native::new(
+                        &self.context,
+                        Arc::clone(&workload),
+                        compiled.clone(),
+                        own_ptx,
+                    )?
+                    .run(own_ptx)
+                });
+                let native = native.transpose().context("the native run failed")?;
+                let mut resident = Resident::new(workload, compiled, memory)?;
+                resident.native = native;
                 resident.fill_inputs(stream, transfer)?;
-                resident
+                (spec, resident)
             }
         };
         self.residents.push(resident);
@@ -173,7 +186,7 @@ impl Tenant {
             stage.run_job()?;
         }
         let prepared = self.residents.last().zip(self.tools.as_ref());
-        let (resident, (restraints, transfer)) = prepared.context(UNPREPARED)?;
+        let ((_, resident), (restraints, transfer)) = prepared.context(UNPREPARED)?;
         resident.spoil_outputs(&self.stream, transfer)?;
         restraints.verified_launches(&self.stream).map(drop)
     }
@@ -181,10 +194,10 @@ impl Tenant {
     /// The stage in `place` of the workload that was prepared last, with its context made current.
     fn enter(&mut self, place: &Place) -> Result<Rc<Stage>> {
         let prepared = self.residents.last_mut().zip(self.tools.as_ref());
-        let (resident, (restraints, _)) = prepared.context(UNPREPARED)?;
+        let ((spec, resident), (restraints, _)) = prepared.context(UNPREPARED)?;
         let context = self.contexts.enter(place)?;
         let mut known = self.stages.iter();
-        if let Some((.., stage)) = known.find(|it| it.0 == resident.spec && it.1 == *place) {
+        if let Some((.., stage)) = known.find(|it| it.0 == *spec && it.1 == *place) {
             return Ok(Rc::clone(stage));
         }
         let commands =
@@ -198,7 +211,7 @@ impl Tenant {
             commands,
         )?);
         self.stages
-            .push((resident.spec.clone(), place.clone(), Rc::clone(&stage)));
+            .push((spec.clone(), place.clone(), Rc::clone(&stage)));
         Ok(stage)
     }
 
@@ -230,9 +243,9 @@ impl Tenant {
             Ok(jobs * stage.job.launches())
         })?;
         let prepared = self.residents.last().zip(self.tools.as_mut());
-        let (resident, (_, transfer)) = prepared.context(UNPREPARED)?;
+        let ((spec, resident), (_, transfer)) = prepared.context(UNPREPARED)?;
         let checked = if jobs > 0 {
-            resident.check(&self.stream, transfer)
+            resident.check(&spec.kind, &self.stream, transfer)
         } else {
             Ok(())
         };

@@ -5,17 +5,17 @@ use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::{Bandwidth, Bytes};
 use fgpu_ptx::{Pace, PersistentLaunch, Proof};
 
-use super::memory::Memory;
 use crate::linux::driver::{Device, Param, Stream};
 use crate::linux::job::Command;
+use crate::linux::memory::Memory;
 use crate::linux::protocol::{Fence, Place};
 use crate::linux::seat::Seat;
 
 const LANES: u64 = 32;
 const STATE_SIZE: Bytes = Bytes((Proof::WORDS * size_of::<u64>()) as u64);
 
-/// What holds a tenant's launches back, beyond its context.
-#[derive(Clone)]
+/// What holds a tenant's launches back, beyond its context. By default nothing does.
+#[derive(Clone, Default)]
 pub struct Restraints {
     budget: Option<Bandwidth>,
     persistence: Option<Persistence>,

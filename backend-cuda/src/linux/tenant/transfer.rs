@@ -1,22 +1,18 @@
-//! Copies and fills. They are kernels under every mechanism, because a copy engine would neither
-//! translate colored addresses nor stay inside a partition.
+//! Moves a tenant's inputs and outputs, outside of any job.
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use fgpu_core::Bytes;
 
-use super::memory::{Memory, Region};
 use super::restraints::Restraints;
-use crate::linux::driver::{Context, Function, Param, PinnedBuffer, Stream};
+use crate::linux::driver::{Context, PinnedBuffer, Stream};
 use crate::linux::job::Command;
-
-const THREADS: u32 = 256;
-const BYTES_PER_THREAD: u64 = 16;
+use crate::linux::memory::{Memory, Region};
+use crate::linux::movers::{BYTES_PER_THREAD, Movers};
 
 pub struct Transfer {
-    copy: Function,
-    fill: Function,
+    movers: Movers,
     /// Kernels read and write this directly, so no uncolored device memory is involved.
     staging: PinnedBuffer,
     restraints: Restraints,
@@ -30,39 +26,16 @@ impl Transfer {
         restraints: Restraints,
         own_ptx: &str,
     ) -> Result<Self> {
-        let module = memory.load(own_ptx)?;
         Ok(Self {
-            copy: memory.kernel(&module, "fgpu_copy")?,
-            fill: memory.kernel(&module, "fgpu_fill")?,
+            movers: Movers::new(memory, &memory.load(own_ptx)?)?,
             staging: PinnedBuffer::new(context, Bytes(0))?,
             restraints,
             context: context.clone(),
         })
     }
 
-    pub fn copy(&self, to: Region, from: Region) -> Result<Command> {
-        ensure!(
-            from.size <= to.size,
-            "{} cannot be copied into {}",
-            from.size,
-            to.size
-        );
-        over(
-            &self.copy,
-            to.address,
-            Param::DoubleWord(from.address),
-            from.size,
-        )
-    }
-
-    pub fn fill(&self, to: Region, byte: u8) -> Result<Command> {
-        let word = Param::Word(u32::from_ne_bytes([byte; 4]));
-        over(&self.fill, to.address, word, to.size)
-    }
-
-    /// Fills `to` outside of any job.
     pub fn overwrite(&self, stream: &Stream, to: Region, byte: u8) -> Result<()> {
-        self.queue(stream, self.fill(to, byte)?)
+        self.queue(stream, self.movers.fill(to, byte)?)
     }
 
     /// Gives `to` the contents that `write` produces.
@@ -77,7 +50,7 @@ impl Transfer {
         // What a workload leaves unwritten must not depend on what was staged before.
         bytes.fill(0);
         write(bytes);
-        self.queue(stream, self.copy(to, staged)?)
+        self.queue(stream, self.movers.copy(to, staged)?)
     }
 
     /// The contents of each region, aligned to 16.
@@ -87,7 +60,10 @@ impl Transfer {
         let (mut spans, mut offset) = (Vec::new(), 0);
         for region in regions {
             let address = staged.address + offset;
-            self.queue(stream, self.copy(Region { address, ..*region }, *region)?)?;
+            self.queue(
+                stream,
+                self.movers.copy(Region { address, ..*region }, *region)?,
+            )?;
             spans.push(offset as usize..(offset + region.size.0) as usize);
             offset += padded(region).0;
         }
@@ -107,18 +83,4 @@ impl Transfer {
         let address = self.staging.address();
         Ok(Region { address, size })
     }
-}
-
-fn over(function: &Function, to: u64, source: Param, size: Bytes) -> Result<Command> {
-    let blocks = size
-        .0
-        .div_ceil(u64::from(THREADS) * BYTES_PER_THREAD)
-        .max(1);
-    Ok(Command {
-        stream: None,
-        function: function.clone(),
-        grid: u32::try_from(blocks)?.into(),
-        block: THREADS.into(),
-        params: vec![Param::DoubleWord(to), source, Param::DoubleWord(size.0)],
-    })
 }

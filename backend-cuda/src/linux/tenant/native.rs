@@ -1,0 +1,53 @@
+//! A workload as it would run without fgpu: its kernels as compiled, on ordinary memory.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use fgpu_core::{Submission, Workload};
+
+use super::resident::{Resident, Snapshot};
+use super::restraints::Restraints;
+use super::transfer::Transfer;
+use crate::linux::compiler::Compiled;
+use crate::linux::driver::{Context, Stream};
+use crate::linux::job::Job;
+use crate::linux::memory::Memory;
+
+pub struct Native {
+    /// First, so that it drains before anything that its work uses is dropped.
+    pub stream: Stream,
+    pub resident: Resident,
+    pub transfer: Transfer,
+    pub memory: Memory,
+}
+
+impl Native {
+    /// Loads the inputs into `context`, which is current.
+    pub fn new(
+        context: &Arc<Context>,
+        workload: Arc<dyn Workload>,
+        compiled: Compiled,
+        own_ptx: &str,
+    ) -> Result<Self> {
+        let mut memory = Memory::native(context);
+        let mut native = Self {
+            stream: Stream::new(context)?,
+            resident: Resident::new(workload, compiled, &mut memory)?,
+            transfer: Transfer::new(context, &memory, Restraints::default(), own_ptx)?,
+            memory,
+        };
+        native
+            .resident
+            .fill_inputs(&native.stream, &mut native.transfer)?;
+        Ok(native)
+    }
+
+    /// The outputs of one job.
+    pub fn run(&mut self, own_ptx: &str) -> Result<Snapshot> {
+        let commands = self.resident.commands(false, &self.memory, own_ptx)?;
+        let job = Job::new(commands, Submission::Stream, &self.stream)?;
+        self.resident.spoil_outputs(&self.stream, &self.transfer)?;
+        job.queue(&self.stream).and(self.stream.synchronize())?;
+        self.resident.snapshot(&self.stream, &mut self.transfer)
+    }
+}
