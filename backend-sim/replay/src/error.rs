@@ -17,6 +17,10 @@ impl Error {
     pub(crate) fn in_file(self, path: &Path) -> Self {
         Self(format!("{}: {self}", path.display()))
     }
+
+    pub(crate) fn at_line(self, path: &Path, line: u64) -> Self {
+        Self(format!("{}:{line}: {self}", path.display()))
+    }
 }
 
 /// Returns an error with a formatted message.

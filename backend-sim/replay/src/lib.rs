@@ -1,7 +1,8 @@
 //! Recordings and Accel-Sim traces as access models.
 //!
 //! A [`Replay`] is a workload that only the simulator runs. A [`Recorder`] makes one from each
-//! warp's operations, and a file keeps it. `docs/traces.md` describes the formats.
+//! warp's operations, and a file keeps it. [`Replay::from_trace`] makes one from a trace.
+//! `docs/traces.md` describes the formats.
 
 mod body;
 mod error;
@@ -11,6 +12,7 @@ mod limits;
 mod recorder;
 mod replay;
 mod rounds;
+mod trace;
 mod traffic;
 mod warps;
 

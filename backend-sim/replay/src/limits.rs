@@ -11,6 +11,8 @@ pub(crate) struct Limit(pub u64, &'static str);
 pub(crate) const STEPS: Limit = Limit(1 << 20, "steps");
 pub(crate) const KERNELS: Limit = Limit(1 << 20, "kernels");
 pub(crate) const BUFFERS: Limit = Limit(u16::MAX as u64, "buffers");
+pub(crate) const PAGES: Limit = Limit(BUFFERS.0, "pages of 2 MiB");
+pub(crate) const LINE: Limit = Limit(Bytes::mib(1).0, "bytes in a line");
 pub(crate) const BUFFER_BYTES: Limit = Limit(LINE_BYTES << 32, "bytes in a buffer");
 pub(crate) const WARPS: Limit = Limit(1 << 26, "warps");
 pub(crate) const OPS: Limit = Limit(1 << 27, "operations in warps that differ");

@@ -1,6 +1,9 @@
 //! Replays through the crate's interface, and on the simulator.
 
+mod any_input;
+mod instructions;
 mod recordings;
+mod traces;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,0 +1,66 @@
+//! Reads Accel-Sim's text traces, a line at a time. `docs/traces.md` says what becomes of them.
+
+mod header;
+mod instruction;
+mod job;
+mod kernel;
+mod lines;
+mod opcode;
+mod warp;
+
+use std::path::{Path, PathBuf};
+
+use crate::error::refuse;
+use crate::replay::Origin;
+use crate::{Error, Replay, Result, limits};
+use job::Job;
+use lines::Lines;
+
+impl Replay {
+    /// Reads a `kernelslist.g` and the kernels that it names, or one kernel's trace. A file whose
+    /// name ends in `.xz` is unpacked on the way.
+    pub fn from_trace(path: &Path) -> Result<Self> {
+        let (mut job, mut origin) = (Job::new(), Origin::default());
+        match Lines::read(path, |lines| list(lines, path))? {
+            None => Lines::read(path, |lines| kernel::read(lines, &mut job))?,
+            Some(files) => {
+                for file in &files {
+                    Lines::read(file, |lines| kernel::read(lines, &mut job))?;
+                }
+                origin.files = files;
+                origin.files.sort();
+                origin.files.dedup();
+            }
+        }
+        Self::new(job.program, job.packer.warps, origin).map_err(|error| error.in_file(path))
+    }
+}
+
+/// The files that the list at `path` names, or `None` if it is a kernel's trace.
+fn list(lines: &mut Lines, path: &Path) -> Result<Option<Vec<PathBuf>>> {
+    let mut files = Vec::new();
+    while let Some(line) = lines.next()? {
+        match line.split(',').map(str::trim).collect::<Vec<_>>()[..] {
+            _ if line.starts_with('-') && files.is_empty() => return Ok(None),
+            _ if line.starts_with('#') => {}
+            // Commands such as `MemcpyHtoD,ADDRESS,BYTES` are the host's, and no part of a job.
+            [command, _, ..] if command.chars().all(|own| own.is_ascii_alphanumeric()) => {}
+            [name] if name.starts_with("kernel") || name.contains(".trace") => {
+                let file = path.parent().unwrap_or(path).join(name);
+                // A list of hours should not fail at its last file.
+                (file.metadata()).map_err(|cause| Error::new(cause).in_file(&file))?;
+                files.push(file);
+                limits::STEPS.check(files.len())?;
+            }
+            // Skipping it could lose a kernel.
+            _ => {
+                let what = "a kernel's file or `MemcpyHtoD,ADDRESS,BYTES`";
+                return Err(lines::unexpected(line, what));
+            }
+        }
+    }
+    if files.is_empty() {
+        refuse!("the file names no kernel");
+    }
+    Ok(Some(files))
+}
