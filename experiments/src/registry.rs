@@ -14,8 +14,12 @@ pub struct Registry {
 
 impl Default for Registry {
     fn default() -> Self {
+        let mut workloads = fgpu_workloads::registry();
+        for kind in fgpu_workloads::own_kinds() {
+            workloads.register(kind);
+        }
         Self {
-            workloads: fgpu_workloads::registry(),
+            workloads,
             policies: PolicyRegistry::default(),
         }
     }

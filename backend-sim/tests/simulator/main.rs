@@ -81,6 +81,7 @@ fn tenant(
     TenantSpec {
         spec: WorkloadSpec {
             files: Default::default(),
+            folder: None,
             kind: "synthetic".into(),
             params: Params::new(),
             seed: Seed(0),

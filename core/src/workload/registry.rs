@@ -1,10 +1,12 @@
 //! Workloads by name, so that a manifest and a tenant's process can build the same one.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Workload;
 use crate::params::{ParamError, Params, defaults, typed};
@@ -19,9 +21,13 @@ pub struct WorkloadSpec {
     pub params: Params,
     /// The seed of its inputs.
     pub seed: Seed,
-    /// By parameter, the SHA-256 of the file that it names.
+    /// The SHA-256 of each file that it depends on, by parameter if one names the file.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
+    /// Where the paths of a [`WorkloadKind::own`] start.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
 }
 
 /// Why a workload could not be built.
@@ -38,7 +44,7 @@ pub enum WorkloadError {
     BadValue(#[from] ParamError),
 }
 
-type Build = dyn Fn(&Params, Seed) -> Result<Arc<dyn Workload>, ParamError> + Send + Sync;
+type Build = dyn Fn(&WorkloadSpec) -> Result<Arc<dyn Workload>, ParamError> + Send + Sync;
 
 /// A family of workloads that differ in their parameters.
 #[derive(Clone)]
@@ -47,6 +53,8 @@ pub struct WorkloadKind {
     about: &'static str,
     defaults: Params,
     file_params: Vec<&'static str>,
+    optional_file_params: Vec<&'static str>,
+    own_schema: Option<Value>,
     build: Arc<Build>,
 }
 
@@ -61,10 +69,45 @@ impl WorkloadKind {
         P: Default + Serialize + DeserializeOwned + 'static,
         W: Workload + 'static,
     {
+        Self::of(name, about, move |params, spec| build(params, spec.seed))
+    }
+
+    /// A kind for what users bring. Its parameter `name` has no usable default, and a table with
+    /// that key needs no `kind`. `schema` describes `P`, and `build` gets the manifest's folder.
+    #[doc(hidden)]
+    pub fn own<P, W>(
+        name: &'static str,
+        about: &'static str,
+        schema: Value,
+        build: fn(P, Seed, &Path) -> Result<W, ParamError>,
+    ) -> Self
+    where
+        P: Default + Serialize + DeserializeOwned + 'static,
+        W: Workload + 'static,
+    {
+        let build = move |params, spec: &WorkloadSpec| {
+            let folder = spec.folder.as_deref().unwrap_or(Path::new("."));
+            build(params, spec.seed, folder)
+        };
+        Self {
+            own_schema: Some(schema),
+            ..Self::of(name, about, build)
+        }
+    }
+
+    fn of<P, W>(
+        name: &'static str,
+        about: &'static str,
+        build: impl Fn(P, &WorkloadSpec) -> Result<W, ParamError> + Send + Sync + 'static,
+    ) -> Self
+    where
+        P: Default + Serialize + DeserializeOwned + 'static,
+        W: Workload + 'static,
+    {
         let defaults = defaults::<P>(name);
         let start = defaults.clone();
-        let build = move |params: &Params, seed| {
-            let workload = build(typed(&start, params)?, seed)?;
+        let build = move |spec: &WorkloadSpec| {
+            let workload = build(typed(&start, &spec.params)?, spec)?;
             Ok(Arc::new(workload) as Arc<dyn Workload>)
         };
         Self {
@@ -72,6 +115,8 @@ impl WorkloadKind {
             about,
             defaults,
             file_params: Vec::new(),
+            optional_file_params: Vec::new(),
+            own_schema: None,
             build: Arc::new(build),
         }
     }
@@ -83,6 +128,32 @@ impl WorkloadKind {
     pub fn with_file(mut self, param: &'static str) -> Self {
         self.file_params.push(param);
         self
+    }
+
+    /// As [`Self::with_file`], for a file that may not be there yet.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_optional_file(mut self, param: &'static str) -> Self {
+        self.optional_file_params.push(param);
+        self.with_file(param)
+    }
+
+    /// Whether the file that `param` names may be absent.
+    #[doc(hidden)]
+    pub fn is_optional_file(&self, param: &str) -> bool {
+        self.optional_file_params.contains(&param)
+    }
+
+    /// The JSON Schema of its parameters, if it was made by [`Self::own`].
+    #[doc(hidden)]
+    pub fn own_schema(&self) -> Option<&Value> {
+        self.own_schema.as_ref()
+    }
+
+    /// Whether it was made by [`Self::own`].
+    #[doc(hidden)]
+    pub fn is_own(&self) -> bool {
+        self.own_schema.is_some()
     }
 
     /// The parameters that name files.
@@ -144,12 +215,13 @@ impl WorkloadRegistry {
             params,
             seed,
             files: BTreeMap::new(),
+            folder: None,
         })
     }
 
     /// Builds the workload that `spec` describes.
     pub fn build(&self, spec: &WorkloadSpec) -> Result<Arc<dyn Workload>, WorkloadError> {
-        Ok((self.find(&spec.kind)?.build)(&spec.params, spec.seed)?)
+        Ok((self.find(&spec.kind)?.build)(spec)?)
     }
 
     /// The kind that has `name`.

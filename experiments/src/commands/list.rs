@@ -32,10 +32,19 @@ pub fn list(registry: &Registry) -> Result<()> {
             entry("", &assignments(kind.defaults()))?;
         }
     }
-    print("\nWorkloads, with their default parameters\n")?;
-    for kind in registry.workloads.kinds() {
-        entry(kind.name(), kind.about())?;
-        entry("", &assignments(kind.defaults()))?;
+    for (heading, is_own) in [
+        ("Workloads, with their default parameters", false),
+        (
+            "Workloads of your own, each set by the key of its name",
+            true,
+        ),
+    ] {
+        print(format_args!("\n{heading}\n"))?;
+        let kinds = registry.workloads.kinds().iter();
+        for kind in kinds.filter(|kind| kind.is_own() == is_own) {
+            entry(kind.name(), kind.about())?;
+            entry("", &assignments(kind.defaults()))?;
+        }
     }
     Ok(())
 }

@@ -33,7 +33,7 @@ pub enum Target {
 #[derive(Debug, Serialize)]
 pub struct Axis {
     pub target: Target,
-    /// A parameter, or the dotted key of a profile.
+    /// A parameter, or a dotted key within one or within a profile.
     pub key: Spanned<String>,
     values: Vec<Setting>,
 }
@@ -75,7 +75,7 @@ impl Axis {
         let words = ["workload", "policy", "profile"].map(|word| (word, word));
         let word = find_name("kind of axis", first.get_ref(), words);
         let (target, key) = match (word.map_err(|it| source.error(first.span(), it))?, rest) {
-            ("workload", [name]) => (Target::Workload(name.clone()), &path[2..]),
+            ("workload", [name, ..]) => (Target::Workload(name.clone()), &path[2..]),
             ("policy", [name]) => (Target::Policy(name.clone()), &path[2..]),
             ("profile", _) => (Target::Profile, &path[1..]),
             _ => return Err(malformed()),
@@ -221,19 +221,47 @@ impl<'a> Point<'a> {
     }
 
     /// The table of a workload or a policy, with these values in place of its own.
-    pub fn applied_to(&self, table: &Table<Spanned<Value>>) -> Table<Spanned<Value>> {
+    pub fn applied_to(
+        &self,
+        source: &Source,
+        table: &Table<Spanned<Value>>,
+    ) -> Result<Table<Spanned<Value>>> {
         let mut table = table.clone();
         for (axis, setting) in &self.0 {
-            table.retain(|key, _| !same(key.get_ref(), axis.key.get_ref()));
-            table.insert(axis.key.clone(), setting.value.clone());
+            let path = Vec::from_iter(axis.key.get_ref().split('.'));
+            let is_param = |key: &Spanned<String>| same(key.get_ref(), path[0]);
+            let old = table.extract_if(.., |key, _| is_param(key)).last();
+            let mut value = old.map_or(toml::Table::new().into(), |(_, old)| old.into_inner());
+            set_within(&mut value, &path[1..], setting.value.get_ref()).ok_or_else(|| {
+                let cause = format!("there is no table to hold `{}`", axis.key);
+                source.error(axis.key.span(), cause)
+            })?;
+            table.insert(
+                Spanned::new(axis.key.span(), path[0].to_owned()),
+                Spanned::new(setting.value.span(), value),
+            );
         }
-        table
+        Ok(table)
     }
 
     /// Where the last of its values stands.
     pub fn span(&self) -> Option<Range<usize>> {
         self.0.last().map(|(_, setting)| setting.value.span())
     }
+}
+
+/// Sets the part of `whole` that `path` leads to. In a list of tables, it sets the key of each.
+fn set_within(whole: &mut Value, path: &[&str], value: &Value) -> Option<()> {
+    match (whole, path) {
+        (whole, []) => *whole = value.clone(),
+        (Value::Array(items), _) => {
+            (items.iter_mut()).try_for_each(|item| set_within(item, path, value))?;
+        }
+        (Value::Table(table), [key]) => drop(table.insert((*key).to_owned(), value.clone())),
+        (Value::Table(table), [key, rest @ ..]) => set_within(table.get_mut(*key)?, rest, value)?,
+        _ => return None,
+    }
+    Some(())
 }
 
 impl Display for Point<'_> {

@@ -95,10 +95,9 @@ pub fn edited(source: Source, sets: &[Assignment], axes: &[Assignment]) -> Resul
 
 /// The key of `table` that `given` means, or else `given`.
 fn spelling(table: &dyn TableLike, given: &str) -> String {
-    let known = table
-        .iter()
-        .map(|(key, _)| key)
-        .find(|key| same(key, given));
+    // A kernel may have both a buffer `a` and a buffer `A`.
+    let mut keys = table.iter().map(|(key, _)| key);
+    let known = keys.find(|key| !table.contains_key(given) && same(key, given));
     known.unwrap_or(given).to_owned()
 }
 

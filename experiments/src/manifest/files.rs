@@ -1,13 +1,14 @@
-//! The files that a workload's parameters name.
+//! The files that a workload depends on.
 
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
 
-use fgpu_core::{Bytes, ParamError, WorkloadError, WorkloadRegistry, WorkloadSpec};
+use fgpu_core::{ParamError, WorkloadError, WorkloadRegistry, WorkloadSpec};
+use sha2::{Digest, Sha256};
 
-use crate::source::read_bytes;
-use crate::store::sha256;
-
-const MAX_FILE: Bytes = Bytes::gib(2);
+/// In place of the hash of an optional file that is not there.
+const ABSENT: &str = "absent";
 
 /// Makes each path absolute, starting from `folder`, and notes the hash of its contents.
 pub fn resolve(
@@ -15,7 +16,17 @@ pub fn resolve(
     folder: &Path,
     registry: &WorkloadRegistry,
 ) -> Result<(), WorkloadError> {
-    for &param in registry.find(&spec.kind)?.file_params() {
+    let kind = registry.find(&spec.kind)?;
+    if kind.is_own() {
+        let refuse =
+            |cause| ParamError::new(kind.name(), format!("its folder is of no use: {cause}"));
+        spec.folder = Some(
+            absolute(&Path::new(".").join(folder))
+                .map_err(refuse)?
+                .into(),
+        );
+    }
+    for &param in kind.file_params() {
         let given = spec.params.get(param).and_then(|value| value.as_str());
         let Some(path) = given
             .filter(|given| !given.is_empty())
@@ -23,16 +34,25 @@ pub fn resolve(
         else {
             continue;
         };
-        let refuse = |cause: String| {
-            ParamError::new(param, format!("cannot read {}: {cause}", path.display()))
+        let refuse = |cause| ParamError::new(param, unreadable(&path, &cause));
+        let hash = match hash_of(&path) {
+            Err(_) if kind.is_optional_file(param) => ABSENT.into(),
+            hash => hash.map_err(refuse)?,
         };
-        let bytes = read_bytes(&path, MAX_FILE).map_err(refuse)?;
-        let absolute = std::path::absolute(&path).map_err(|cause| refuse(cause.to_string()))?;
-        let absolute = absolute
-            .to_str()
-            .ok_or_else(|| refuse("its path is not UTF-8".into()))?;
-        spec.params.insert(param.into(), absolute.into());
-        spec.files.insert(param.into(), sha256(&bytes));
+        (spec.params).insert(param.into(), absolute(&path).map_err(refuse)?.into());
+        spec.files.insert(param.into(), hash);
+    }
+    Ok(())
+}
+
+/// Notes the hashes of files that no parameter names. Those of one name share an entry.
+pub fn note_further(spec: &mut WorkloadSpec, paths: &[PathBuf]) -> Result<(), String> {
+    for path in paths {
+        let hash = hash_of(path).map_err(|cause| unreadable(path, &cause))?;
+        let name = path.file_name().unwrap_or_default().display();
+        (spec.files.entry(format!("file {name}")))
+            .and_modify(|earlier| *earlier += &format!(" {hash}"))
+            .or_insert(hash);
     }
     Ok(())
 }
@@ -40,16 +60,42 @@ pub fn resolve(
 /// `spec` as results depend on it: a file counts by its name and contents, wherever it lies.
 pub fn without_folders(spec: &WorkloadSpec) -> WorkloadSpec {
     let mut spec = spec.clone();
+    spec.folder = None;
     for param in spec.files.keys() {
-        let path = spec
-            .params
-            .get(param)
-            .and_then(|it| it.as_str())
-            .map(Path::new);
-        let name = path
-            .and_then(|it| it.file_name()?.to_str())
-            .map(str::to_owned);
-        spec.params.insert(param.clone(), name.into());
+        if let Some(path) = spec.params.get_mut(param) {
+            let name = path
+                .as_str()
+                .and_then(|it| Path::new(it).file_name()?.to_str());
+            *path = name.into();
+        }
     }
     spec
+}
+
+fn absolute(path: &Path) -> io::Result<String> {
+    let path = std::path::absolute(path)?.into_os_string().into_string();
+    path.map_err(|_| io::Error::other("its path is not UTF-8"))
+}
+
+/// Traces can be larger than memory, so it reads a piece at a time.
+fn hash_of(path: &Path) -> io::Result<String> {
+    // A pipe or a device might never end.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let (mut file, mut hash) = (BufReader::new(File::open(path)?), Sha256::new());
+    while let piece @ [_, ..] = file.fill_buf()? {
+        hash.update(piece);
+        let length = piece.len();
+        file.consume(length);
+    }
+    Ok(hash
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect())
+}
+
+fn unreadable(path: &Path, cause: &io::Error) -> String {
+    format!("cannot read {}: {cause}", path.display())
 }

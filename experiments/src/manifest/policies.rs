@@ -159,7 +159,7 @@ impl<'a> Policies<'a> {
         let table = written.map(|(_, table)| table.clone()).unwrap_or_default();
         let variant = |point: &Point<'_>| {
             let label = point.name(self.source, base)?;
-            let spec = self.define(name, &point.applied_to(&table))?;
+            let spec = self.define(name, &point.applied_to(self.source, &table)?)?;
             self.specs.insert(label.clone(), spec);
             Ok(label)
         };

@@ -56,17 +56,31 @@ pub mod names {
     }
 }
 
-/// A kind of workload or policy: its name, what it does, and its parameters with their defaults.
-type Kind<'a> = (&'a str, &'a str, Params);
+/// A kind of workload or policy.
+struct Kind<'a> {
+    name: &'a str,
+    about: &'a str,
+    defaults: Params,
+    /// Of the parameters of a kind that the key of its name implies.
+    own_schema: Option<&'a Value>,
+}
 
 pub fn schema(registry: &Registry) -> Value {
-    let workloads = registry.workloads.kinds().iter();
-    let workloads =
-        Vec::from_iter(workloads.map(|it| (it.name(), it.about(), it.defaults().clone())));
+    let workloads = Vec::from_iter(registry.workloads.kinds().iter().map(|it| Kind {
+        name: it.name(),
+        about: it.about(),
+        defaults: it.defaults().clone(),
+        own_schema: it.own_schema(),
+    }));
     let policies = Vec::from_iter(registry.policies.kinds().iter().map(|it| {
-        let mut keys = it.defaults().clone();
-        keys.insert("mechanism".into(), json!(Mechanism::SmColor));
-        (it.name(), it.about(), keys)
+        let mut defaults = it.defaults().clone();
+        defaults.insert("mechanism".into(), json!(Mechanism::SmColor));
+        Kind {
+            name: it.name(),
+            about: it.about(),
+            defaults,
+            own_schema: None,
+        }
     }));
     // Editors of TOML know no later draft.
     let generator = SchemaSettings::draft07().into_generator();
@@ -78,18 +92,19 @@ pub fn schema(registry: &Registry) -> Value {
         ("workload", "Workloads", workloads),
         ("policy", "Policies", policies),
     ] {
-        let names = Vec::from_iter(kinds.iter().map(|(name, ..)| name));
+        let built_in = kinds.iter().filter(|kind| kind.own_schema.is_none());
+        let names = Vec::from_iter(built_in.clone().map(|kind| kind.name));
         schema["definitions"][list] = json!({ "anyOf": [{ "enum": names }, { "type": "string" }] });
         let tables = &mut schema["properties"][key];
         tables["additionalProperties"] = table_with_kind(&kinds);
-        for kind @ (name, _, params) in &kinds {
-            tables["properties"][name] = json!({
-                "description": kind.1,
-                "if": { "required": ["kind"] },
+        for kind in built_in {
+            tables["properties"][kind.name] = json!({
+                "description": kind.about,
+                "if": says_its_kind(&kinds),
                 "then": { "$ref": format!("#/properties/{key}/additionalProperties") },
                 "else": table_of(kind),
             });
-            axes[key]["properties"][name] = lists_for(params);
+            axes[key]["properties"][kind.name] = lists_for(&kind.defaults);
         }
     }
     schema["properties"]["axes"]["properties"] = axes;
@@ -98,24 +113,45 @@ pub fn schema(registry: &Registry) -> Value {
 }
 
 /// Sizes take a number or text with a unit, so a default does not tell a parameter's type.
-fn table_of((_, about, params): &Kind<'_>) -> Value {
+fn table_of(kind: &Kind<'_>) -> Value {
     let property = |(key, default): (&String, &Value)| (key.clone(), json!({ "default": default }));
-    let mut properties = Any::from_iter(params.iter().map(property));
-    properties.insert("kind".into(), json!({}));
-    json!({ "description": about, "type": "object", "properties": properties, "additionalProperties": false })
+    let mut table = kind.own_schema.cloned().unwrap_or_else(|| {
+        json!({ "type": "object", "properties": Any::from_iter(kind.defaults.iter().map(property)) })
+    });
+    table["description"] = kind.about.into();
+    table["properties"]["kind"] = json!({});
+    table["additionalProperties"] = false.into();
+    table
+}
+
+/// Whether a table has `kind`, or a key that implies one.
+fn says_its_kind(kinds: &[Kind<'_>]) -> Value {
+    let own = kinds.iter().filter(|kind| kind.own_schema.is_some());
+    has_any(own.map(|kind| kind.name).chain(["kind"]))
+}
+
+fn has_any<'a>(keys: impl IntoIterator<Item = &'a str>) -> Value {
+    json!({ "anyOf": Vec::from_iter(keys.into_iter().map(|key| json!({ "required": [key] }))) })
 }
 
 fn table_with_kind(kinds: &[Kind<'_>]) -> Value {
-    let case = |kind: &Kind<'_>| {
-        let is_kind =
-            json!({ "required": ["kind"], "properties": { "kind": { "const": kind.0 } } });
-        json!({ "if": is_kind, "then": table_of(kind) })
-    };
+    let mut stronger_keys = vec!["kind"];
+    let mut cases = vec![says_its_kind(kinds)];
+    for kind in kinds {
+        let mut is_kind =
+            json!({ "required": ["kind"], "properties": { "kind": { "const": kind.name } } });
+        if kind.own_schema.is_some() {
+            let is_implied =
+                json!({ "required": [kind.name], "not": has_any(stronger_keys.clone()) });
+            is_kind = json!({ "anyOf": [is_kind, is_implied] });
+            stronger_keys.push(kind.name);
+        }
+        cases.push(json!({ "if": is_kind, "then": table_of(kind) }));
+    }
     json!({
         "type": "object",
-        "required": ["kind"],
-        "properties": { "kind": { "enum": Vec::from_iter(kinds.iter().map(|(name, ..)| name)) } },
-        "allOf": Vec::from_iter(kinds.iter().map(case)),
+        "properties": { "kind": { "enum": Vec::from_iter(kinds.iter().map(|kind| kind.name)) } },
+        "allOf": cases,
     })
 }
 

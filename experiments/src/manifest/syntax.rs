@@ -52,7 +52,7 @@ pub struct Manifest {
     #[serde(default)]
     #[schemars(with = "Any")]
     pub policy: Table<Table<Spanned<toml::Value>>>,
-    /// A workload's parameters; a new name also needs `kind`.
+    /// A workload's parameters; a new name needs `kind`, `kernel`, `command`, `trace` or `recording`.
     #[serde(default)]
     #[schemars(with = "Any")]
     pub workload: Table<Table<Spanned<toml::Value>>>,

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::Path;
 
 use fgpu_analysis::Label;
 use fgpu_core::{Arrivals, Params, Seed, TenantSpec, WorkloadError, WorkloadRegistry, find_name};
 use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
 use super::axes::Point;
 use super::files;
 use super::syntax::Table;
 use crate::error::Result;
-use crate::source::Source;
+use crate::source::{Source, in_users_words};
 
 const KIND: &str = "kind";
 
@@ -69,7 +71,8 @@ impl<'a> Workloads<'a> {
 
     /// The workload that a sweep means by `name`.
     pub fn find(&mut self, name: &Spanned<String>) -> Result<Label> {
-        let built_in = self.registry.kinds().iter().map(|kind| kind.name());
+        let built_in = self.registry.kinds().iter().filter(|kind| !kind.is_own());
+        let built_in = built_in.map(|kind| kind.name());
         let names = built_in.chain(self.built.keys().map(Label::as_str));
         let names = fgpu_analysis::distinct(names);
         let found = find_name(
@@ -99,7 +102,7 @@ impl<'a> Workloads<'a> {
         let table = self.tables.remove(base).unwrap_or_default();
         let variant = |point: &Point<'_>| {
             let label = point.name(self.source, base)?;
-            let tenant = self.build(name, &label, &point.applied_to(&table))?;
+            let tenant = self.build(name, &label, &point.applied_to(self.source, &table)?)?;
             self.built.insert(label.clone(), tenant);
             Ok(label)
         };
@@ -119,27 +122,60 @@ impl<'a> Workloads<'a> {
         )
     }
 
+    /// The kind that the table `name` gives, implies by a key, or has the name of.
+    fn kind_of(
+        &self,
+        name: &Spanned<String>,
+        table: &Table<Spanned<toml::Value>>,
+    ) -> Result<&'a str> {
+        if let Some((_, value)) = entry(table, KIND) {
+            let refuse = |cause: &dyn Display| self.source.error(value.span(), cause);
+            let kind = value.get_ref().as_str();
+            let kind = kind.ok_or_else(|| refuse(&"`kind` is a name in quotes"))?;
+            return self.kind(kind).map_err(|unknown| refuse(&unknown));
+        }
+        let named = self.registry.find(name.get_ref()).ok();
+        // A kind of the user's may have a parameter such as `kernel`.
+        let is_of_named = |key: &str| {
+            named.is_some_and(|kind| !kind.is_own() && kind.defaults().contains_key(key))
+        };
+        let own = self.registry.kinds().iter().filter(|kind| kind.is_own());
+        let mut keys = own.map(|kind| kind.name());
+        if let Some(kind) = keys.find(|key| entry(table, key).is_some() && !is_of_named(key)) {
+            return Ok(kind);
+        }
+        self.kind(name.get_ref()).map_err(|unknown| {
+            let keys = "`kind = \"va\"` or `kernel = \"mine.cu\"`";
+            let cause = format!("{unknown}; a new name needs a key such as {keys}");
+            self.source.error(name.span(), cause)
+        })
+    }
+
+    /// Where the value of `param` stands. It may lie within a table or a list: `launch[0].grid`.
+    fn span_of(&self, table: &Table<Spanned<toml::Value>>, param: &str) -> Option<Range<usize>> {
+        let mut path = param.split(['.', '[', ']']).filter(|key| !key.is_empty());
+        let (key, value) = entry(table, path.next()?)?;
+        // Only a parameter as a whole has kept its place, so its parts are looked up in the text.
+        let root = DeTable::parse(&self.source.text).ok()?;
+        let tables = root.get_ref().get("workload");
+        let tables = tables.and_then(|tables| tables.get_ref().as_table());
+        let written = (tables.into_iter().flat_map(|tables| tables.values()))
+            .filter_map(|table| table.get_ref().get(key.get_ref().as_str()))
+            .find(|written| written.span() == value.span());
+        let parts = std::iter::successors(written, |whole| match whole.get_ref() {
+            DeValue::Array(items) => items.get(path.next()?.parse::<usize>().ok()?),
+            other => other.get(path.next()?),
+        });
+        Some(parts.last().map_or(value.span(), Spanned::span))
+    }
+
     fn build(
         &self,
         name: &Spanned<String>,
         label: &Label,
         table: &Table<Spanned<toml::Value>>,
     ) -> Result<TenantSpec> {
-        let kind = match table.iter().find(|(key, _)| same(key.get_ref(), KIND)) {
-            Some((_, value)) => {
-                let refuse = |cause: &dyn Display| self.source.error(value.span(), cause);
-                let kind = value.get_ref().as_str();
-                let kind = kind.ok_or_else(|| refuse(&"`kind` is a name in quotes"))?;
-                self.kind(kind).map_err(|unknown| refuse(&unknown))?
-            }
-            None => self.kind(name.get_ref()).map_err(|unknown| {
-                self.source.error(
-                    name.span(),
-                    format!("{unknown}; a new name needs a key such as `kind = \"va\"`"),
-                )
-            })?,
-        };
-        let entry = |wanted: &str| table.iter().find(|(key, _)| same(key.get_ref(), wanted));
+        let kind = self.kind_of(name, table)?;
         let mut params = Params::new();
         for (key, value) in table {
             if !same(key.get_ref(), KIND) {
@@ -148,32 +184,42 @@ impl<'a> Workloads<'a> {
                 params.insert(key.get_ref().clone(), json);
             }
         }
-        let locate = |error: WorkloadError| {
-            let span = match &error {
+        let locate = |mut error: WorkloadError| {
+            let span = match &mut error {
                 WorkloadError::UnknownParam(unknown) => {
-                    entry(&unknown.given).map(|(key, _)| key.span())
+                    entry(table, &unknown.given).map(|(key, _)| key.span())
                 }
-                WorkloadError::BadValue(bad) => entry(&bad.param).map(|(_, value)| value.span()),
+                WorkloadError::BadValue(bad) => {
+                    bad.reason = in_users_words(&bad.reason);
+                    self.span_of(table, &bad.param)
+                }
                 WorkloadError::UnknownKind(_) => None,
             };
-            self.source
-                .toml_error(span.or(Some(name.span())), &error.to_string())
+            self.source.error(span.unwrap_or(name.span()), error)
         };
         let seed = self.seed.derive("workload").derive(label.base().as_str());
         let mut spec = self.registry.spec(kind, &params, seed).map_err(locate)?;
         files::resolve(&mut spec, self.folder, self.registry).map_err(locate)?;
-        let is_repeated =
-            |key: &&Spanned<String>| entry(key.get_ref()).is_some_and(|(first, _)| first != *key);
+        let is_repeated = |key: &&Spanned<String>| {
+            entry(table, key.get_ref()).is_some_and(|(first, _)| first != *key)
+        };
         if let Some(key) = table.keys().find(is_repeated) {
             let cause = format!("`{}` is given twice", key.get_ref());
             return Err(self.source.error(key.span(), cause));
         }
+        let workload = self.registry.build(&spec).map_err(locate)?;
+        files::note_further(&mut spec, &workload.further_files())
+            .map_err(|cause| self.source.error(name.span(), cause))?;
         Ok(TenantSpec {
-            workload: self.registry.build(&spec).map_err(locate)?,
+            workload,
             spec,
             arrivals: Arrivals::BackToBack,
         })
     }
+}
+
+fn entry<'t, T>(table: &'t Table<T>, wanted: &str) -> Option<(&'t Spanned<String>, &'t T)> {
+    table.iter().find(|(key, _)| same(key.get_ref(), wanted))
 }
 
 /// Whether a sweep means no interferer by `name`.

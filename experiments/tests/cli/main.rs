@@ -10,6 +10,7 @@ mod files;
 mod fit;
 mod folders;
 mod jobs;
+mod kernels;
 mod microbenchmarks;
 mod runs;
 mod scenarios;

@@ -10,6 +10,7 @@ mod fwt;
 mod gather;
 mod graph;
 mod mm;
+mod own;
 mod read;
 mod sn;
 mod sp;
@@ -22,6 +23,7 @@ mod va;
 mod write;
 
 use fgpu_core::WorkloadRegistry;
+pub use own::own_kinds;
 
 /// The paper's six workloads, tenants that people run, then the stressors.
 pub fn registry() -> WorkloadRegistry {

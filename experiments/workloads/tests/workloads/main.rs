@@ -3,6 +3,7 @@
 mod accesses;
 mod checks;
 mod graphs;
+mod kernels;
 mod networks;
 mod parameters;
 mod solutions;

@@ -1,0 +1,257 @@
+//! The buffers that a kernel's table declares.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use fgpu_core::{BufferId, Bytes, ParamError, Program, Role, Seed, Step, find_name};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::element::Type;
+use super::files::Files;
+use super::fill::Fill;
+use super::syntax::{self, FillTable, FillWord};
+use crate::own::parse;
+
+const MAX_BUFFERS: usize = 1000;
+const MAX_SIZE: Bytes = Bytes::gib(1024);
+
+pub struct Buffer {
+    pub id: BufferId,
+    /// The input that gets its fill: itself, or a hidden one from which each job resets it.
+    pub filled: BufferId,
+    pub name: String,
+    pub role: Role,
+    pub element: Type,
+    pub count: u64,
+    pub fill: Option<Fill>,
+    pub seed: Seed,
+    pub tolerance: Option<f64>,
+    /// The places that it points to, as they are written.
+    pointers: Vec<String>,
+}
+
+pub struct Buffers(pub Vec<Buffer>);
+
+impl Buffers {
+    /// Adds the buffers to `program`, with the steps that reset them.
+    pub fn declare(
+        tables: &BTreeMap<String, Value>,
+        seed: Seed,
+        files: &mut Files<'_>,
+        program: &mut Program,
+    ) -> Result<Self, ParamError> {
+        if tables.len() > MAX_BUFFERS {
+            return Err(ParamError::new(
+                "buffer",
+                format!("there can be at most {MAX_BUFFERS}"),
+            ));
+        }
+        let declare =
+            |(name, table): (&String, _)| Buffer::declare(name, table, seed, files, program);
+        let buffers = Self(tables.iter().map(declare).collect::<Result<_, _>>()?);
+        for buffer in &buffers.0 {
+            for (index, place) in buffer.pointers.iter().enumerate() {
+                let key = format!("buffer.{}.fill.pointers[{index}]", buffer.name);
+                let place = buffers
+                    .place(place)
+                    .map_err(|reason| ParamError::new(&key, reason))?;
+                program.buffers[buffer.filled.index()].pointers.push(place);
+            }
+        }
+        if buffers.outputs().next().is_none() {
+            let reason = "one must have `role = \"output\"`, or nothing would be checked";
+            return Err(ParamError::new("buffer", reason));
+        }
+        Ok(buffers)
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = &Buffer> {
+        self.0.iter().filter(|buffer| buffer.role == Role::Output)
+    }
+
+    /// The buffer and the offset in bytes that `"x"` or `"x + 16"` means. As in C, 16 counts
+    /// elements.
+    pub fn place(&self, text: &str) -> Result<(BufferId, u64), String> {
+        let (name, index) = text.split_once('+').unwrap_or((text, "0"));
+        let (name, index) = (name.trim(), index.trim().replace('_', ""));
+        // Kernels often have both `a` and `A`, so the exact name goes first.
+        let buffer = match self.0.iter().find(|buffer| buffer.name == name) {
+            Some(buffer) => buffer,
+            None => {
+                let names = self.0.iter().map(|buffer| (buffer.name.as_str(), buffer));
+                find_name("buffer", name, names).map_err(|unknown| unknown.to_string())?
+            }
+        };
+        let last = buffer.count - 1;
+        match index.parse::<u64>() {
+            Ok(index) if index <= last => Ok((buffer.id, index * buffer.element.size() as u64)),
+            _ => Err(format!(
+                "after `{name} +` comes the index of an element, from 0 to {last}"
+            )),
+        }
+    }
+}
+
+impl Buffer {
+    fn declare(
+        name: &str,
+        table: &Value,
+        seed: Seed,
+        files: &mut Files<'_>,
+        program: &mut Program,
+    ) -> Result<Self, ParamError> {
+        let key = format!("buffer.{name}");
+        let is_plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
+        if name.is_empty() || !name.chars().all(is_plain) {
+            return Err(ParamError::new(
+                &key,
+                "a name has only letters, digits, `_` and `-`",
+            ));
+        }
+        let written: syntax::Buffer = parse(&key, table)?;
+        let (count, fill, pointers) = contents(&key, &written, files)?;
+        let role = match written.role {
+            syntax::Role::Input if fill.is_none() => {
+                let reason = "needs a `fill`, or the `role` \"output\" or \"scratch\"";
+                return Err(ParamError::new(&key, reason));
+            }
+            syntax::Role::Input => Role::Input,
+            syntax::Role::Output => Role::Output,
+            syntax::Role::Scratch => Role::Scratch,
+        };
+        check_tolerance(&written)
+            .map_err(|reason| ParamError::new(&format!("{key}.tolerance"), reason))?;
+
+        let size = Bytes(count * written.element.size() as u64);
+        let id = program.buffer(name, role, size);
+        let mut filled = id;
+        if let Some(fill) = fill.as_ref().filter(|_| role != Role::Input) {
+            let reset = match fill.byte(written.element) {
+                Some(byte) => Step::Fill { buffer: id, byte },
+                None => {
+                    filled = program.buffer(&format!("the fill of {name}"), Role::Input, size);
+                    Step::Copy {
+                        from: filled,
+                        to: id,
+                    }
+                }
+            };
+            program.steps.push(reset);
+        }
+        Ok(Self {
+            id,
+            filled,
+            name: name.to_owned(),
+            role,
+            element: written.element,
+            count,
+            fill,
+            seed: seed.derive(name),
+            tolerance: written.tolerance,
+            pointers,
+        })
+    }
+}
+
+fn check_tolerance(written: &syntax::Buffer) -> Result<(), &'static str> {
+    match written.tolerance {
+        Some(_) if written.role != syntax::Role::Output || written.element.integers().is_some() => {
+            Err("is only for outputs of floats")
+        }
+        Some(tolerance) if !(0.0..1.0).contains(&tolerance) => {
+            Err("must be a fraction from 0 to below 1, such as 1e-5")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A header, or numbers as text, would pass for elements. Text is fine as bytes.
+fn check_is_raw(path: &str, element: Type) -> Result<(), String> {
+    let extension = Path::new(path).extension().unwrap_or_default();
+    let is_any = |all: &[&str]| all.iter().any(|it| extension.eq_ignore_ascii_case(it));
+    if is_any(&["npy", "npz", "pt", "safetensors"])
+        || element.size() > 1 && is_any(&["csv", "tsv", "txt"])
+    {
+        return Err(format!(
+            "{path} must hold nothing but raw elements, as NumPy's `tofile` writes them, and \
+             have a name such as x.bin"
+        ));
+    }
+    Ok(())
+}
+
+/// The number of elements, the fill, and the places that it points to.
+fn contents(
+    key: &str,
+    written: &syntax::Buffer,
+    files: &mut Files<'_>,
+) -> Result<(u64, Option<Fill>, Vec<String>), ParamError> {
+    let (element, size) = (written.element, written.element.size());
+    let (fill_key, count_key) = (format!("{key}.fill"), format!("{key}.count"));
+    let refuse = |reason: String| ParamError::new(&fill_key, reason);
+    let most = MAX_SIZE.0 / size as u64;
+    let count = || match written.count {
+        None => Err(ParamError::new(key, "needs a `count`")),
+        Some(count) if (1..=most).contains(&count) => Ok(count),
+        Some(count) => Err(ParamError::new(
+            &count_key,
+            format!("must be from 1 to {most}, not {count}"),
+        )),
+    };
+    let counted = |found: usize| match (found as u64, written.count) {
+        (0, _) => Err(refuse("has no elements".into())),
+        (found, Some(count)) if found != count => Err(ParamError::new(
+            &count_key,
+            format!("is {count}, but the fill has {found} elements"),
+        )),
+        (found, _) => Ok(found),
+    };
+    let fill = match &written.fill {
+        None => return Ok((count()?, None, Vec::new())),
+        Some(Value::Number(value)) => Fill::constant(element, value),
+        Some(word @ Value::String(_)) => {
+            match FillWord::deserialize(word).map_err(|cause| refuse(cause.to_string()))? {
+                FillWord::Random => Ok(Fill::any_random(element)),
+                FillWord::Ramp => Fill::ramp(element, count()?, &0.into(), &1.into()),
+                FillWord::Permutation => Fill::permutation(element, count()?),
+                FillWord::Inf => Fill::infinity(element, f64::INFINITY),
+                FillWord::MinusInf => Fill::infinity(element, f64::NEG_INFINITY),
+            }
+        }
+        Some(table @ Value::Object(keys)) if keys.len() == 1 => match parse(&fill_key, table)? {
+            FillTable::Random { min, max } => Fill::random(element, &min, &max),
+            FillTable::Ramp { start, step } => Fill::ramp(element, count()?, &start, &step),
+            FillTable::File(path) => {
+                let bytes = files.data(&path).map_err(refuse)?;
+                check_is_raw(&path, element).map_err(refuse)?;
+                if !bytes.len().is_multiple_of(size) {
+                    let length = bytes.len();
+                    return Err(refuse(format!(
+                        "{path} has {length} bytes, which is no multiple of {size}"
+                    )));
+                }
+                return Ok((
+                    counted(bytes.len() / size)?,
+                    Some(Fill::Bytes(bytes)),
+                    Vec::new(),
+                ));
+            }
+            FillTable::Pointers(_) if element != Type::U64 => {
+                Err("pointers need the type `u64`".into())
+            }
+            FillTable::Pointers(_) if written.role == syntax::Role::Output => {
+                Err("an output cannot hold pointers, which differ in the native run".into())
+            }
+            FillTable::Pointers(places) => {
+                return Ok((counted(places.len())?, Some(Fill::Pointers), places));
+            }
+        },
+        Some(_) => Err(
+            "must be a finite number, a word such as \"random\" or \"-inf\", or a table \
+                        with one of `random`, `ramp`, `file` and `pointers`"
+                .into(),
+        ),
+    };
+    Ok((count()?, Some(fill.map_err(refuse)?), Vec::new()))
+}

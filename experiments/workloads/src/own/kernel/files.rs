@@ -1,0 +1,82 @@
+//! Reading the files of a kernel: its source, its headers and its data.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use fgpu_core::Bytes;
+use sha2::{Digest, Sha256};
+
+const MAX_SOURCES: Bytes = Bytes::mib(64);
+const MAX_DATA: Bytes = Bytes::gib(4);
+
+/// Keeps count of what was read.
+pub struct Files<'a> {
+    pub folder: &'a Path,
+    /// The headers and the data.
+    pub further: Vec<PathBuf>,
+    /// Of those, and of whatever else a change to which makes a recording stale.
+    digest: Sha256,
+    sources: Bytes,
+    data: Bytes,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(folder: &'a Path) -> Self {
+        Self {
+            folder,
+            further: Vec::new(),
+            digest: Sha256::new(),
+            sources: Bytes(0),
+            data: Bytes(0),
+        }
+    }
+
+    /// The text of a source, the same however it was saved. NVRTC ends its PTX with a NUL.
+    pub fn source(&mut self, path: &Path) -> Result<String, String> {
+        let bytes = read(path, &mut self.sources, MAX_SOURCES)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        Ok(text.trim_end_matches('\0').replace("\r\n", "\n"))
+    }
+
+    pub fn header(&mut self, path: &Path) -> Result<String, String> {
+        let text = self.source(path)?;
+        self.note(&text);
+        self.further.push(path.to_owned());
+        Ok(text)
+    }
+
+    pub fn data(&mut self, name: &str) -> Result<Vec<u8>, String> {
+        let path = self.folder.join(name);
+        let bytes = read(&path, &mut self.data, MAX_DATA)?;
+        self.note(&bytes);
+        self.further.push(path);
+        Ok(bytes)
+    }
+
+    /// Takes `contents` into the digest.
+    pub fn note(&mut self, contents: impl AsRef<[u8]>) {
+        self.digest.update(Sha256::digest(contents));
+    }
+
+    pub fn digest(&self) -> String {
+        let bytes = self.digest.clone().finalize();
+        bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+/// Adds the file's size to `total`, which must stay within `limit`.
+fn read(path: &Path, total: &mut Bytes, limit: Bytes) -> Result<Vec<u8>, String> {
+    let refuse =
+        |cause: &dyn ToString| format!("cannot read {}: {}", path.display(), cause.to_string());
+    let metadata = path.metadata().map_err(|cause| refuse(&cause))?;
+    if !metadata.is_file() {
+        return Err(refuse(&"it is not a regular file"));
+    }
+    *total += Bytes(metadata.len());
+    if *total > limit {
+        return Err(refuse(&format!(
+            "such files of a workload have at most {limit} together"
+        )));
+    }
+    fs::read(path).map_err(|cause| refuse(&cause))
+}

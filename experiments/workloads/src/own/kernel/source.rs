@@ -1,0 +1,135 @@
+//! A kernel's source, with the options and the headers that it is compiled with.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use fgpu_core::{Language, ParamError, Program};
+
+use super::KERNEL;
+use super::files::Files;
+
+/// NVRTC's two names for each option, with what joins them to the value.
+const INCLUDE_PATH: [&str; 4] = ["--include-path=", "--include-path ", "-I=", "-I"];
+const PRE_INCLUDE: [&str; 4] = ["--pre-include=", "--pre-include ", "-include=", "-include "];
+
+/// A program of the file `name` that does nothing yet.
+pub fn load(name: &str, options: &[String], files: &mut Files<'_>) -> Result<Program, ParamError> {
+    let refuse = |reason: &str| ParamError::new(KERNEL, reason);
+    let path = files.folder.join(name);
+    let has_extension = |wanted| {
+        path.extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case(wanted))
+    };
+    if !has_extension("cu") && !has_extension("ptx") {
+        return Err(refuse("must be a .cu or a .ptx file"));
+    }
+    let mut text = files.source(&path).map_err(|reason| refuse(&reason))?;
+    if text.contains('\0') {
+        return Err(refuse(
+            "is not text; a cubin or a fatbin cannot be rewritten",
+        ));
+    }
+    let language = if has_extension("cu") {
+        let search = Search::new(&path, options, files.folder)?;
+        search
+            .read_headers(&text, files)
+            .map_err(|reason| refuse(&reason))?;
+        text.insert_str(0, &naming_line(&path));
+        Language::Cuda(search.options)
+    } else if options.is_empty() {
+        Language::Ptx
+    } else {
+        return Err(ParamError::new(
+            "options",
+            "are NVRTC's, which a .ptx file never meets",
+        ));
+    };
+    let mut program = Program::new(text);
+    program.language = language;
+    Ok(program)
+}
+
+/// Has messages and line information name the file, of which NVRTC gets only the text.
+fn naming_line(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let needs_escape = |c: char| c.is_control() || "\"\\".contains(c);
+    format!("#line 1 \"{}\"\n", name.replace(needs_escape, "_"))
+}
+
+/// Where NVRTC looks for headers.
+struct Search {
+    /// With folders that hold in any working directory.
+    options: Vec<String>,
+    folders: Vec<PathBuf>,
+    pre_included: Vec<String>,
+}
+
+impl Search {
+    fn new(source: &Path, given: &[String], start: &Path) -> Result<Self, ParamError> {
+        let mut folders = Vec::from_iter(source.parent().map(Path::to_owned));
+        let (mut others, mut pre_included) = (Vec::new(), Vec::new());
+        for (index, option) in given.iter().enumerate() {
+            let value = |names: [&str; 4]| {
+                names
+                    .iter()
+                    .find_map(|name| option.strip_prefix(name))
+                    .map(str::trim)
+            };
+            if !option.starts_with('-') || option.contains('\0') || value(INCLUDE_PATH) == Some("")
+            {
+                let reason = "must be one whole option, such as \"-DTILE=32\" or \"-Iinclude\"";
+                return Err(ParamError::new(&format!("options[{index}]"), reason));
+            }
+            pre_included.extend(value(PRE_INCLUDE).map(str::to_owned));
+            match value(INCLUDE_PATH) {
+                Some(folder) => folders.push(start.join(folder)),
+                None => others.push(option.clone()),
+            }
+        }
+        let paths = folders
+            .iter()
+            .map(|folder| format!("-I{}", folder.display()));
+        Ok(Self {
+            options: paths.chain(others).collect(),
+            folders,
+            pre_included,
+        })
+    }
+
+    /// Reads every header that `source` might get, whatever its conditions say. One that is in
+    /// none of the folders is the toolkit's, or NVRTC's to complain of.
+    fn read_headers(&self, source: &str, files: &mut Files<'_>) -> Result<(), String> {
+        let names = self.pre_included.iter().map(String::as_str);
+        let mut pending = self.candidates(None, names.chain(included(source)));
+        let mut seen = HashSet::new();
+        while let Some(path) = pending.pop() {
+            if path.is_file() && path.canonicalize().is_ok_and(|real| seen.insert(real)) {
+                let text = files.header(&path)?;
+                pending.extend(self.candidates(path.parent(), included(&text)));
+            }
+        }
+        Ok(())
+    }
+
+    fn candidates<'a>(
+        &self,
+        beside: Option<&Path>,
+        names: impl Iterator<Item = &'a str>,
+    ) -> Vec<PathBuf> {
+        let folders = beside
+            .into_iter()
+            .chain(self.folders.iter().map(PathBuf::as_path));
+        names
+            .flat_map(|name| folders.clone().map(move |folder| folder.join(name)))
+            .collect()
+    }
+}
+
+/// The names in the `#include` lines of `text`.
+fn included(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(|line| {
+        let directive = line.trim_start().strip_prefix('#')?.trim_start();
+        let operand = directive.strip_prefix("include")?.trim_start();
+        operand.strip_prefix(['"', '<'])?.split(['"', '>']).next()
+    })
+}

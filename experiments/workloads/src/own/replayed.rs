@@ -1,0 +1,27 @@
+//! Accesses with no kernel behind them, for the simulator.
+
+use std::path::Path;
+
+use fgpu_core::{ParamError, Seed, WorkloadKind};
+use fgpu_replay::Replay;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{required, schema};
+
+pub const RECORDING: &str = "recording";
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+struct Recording {
+    /// A file that `fgpu record` wrote.
+    recording: String,
+}
+
+pub fn recording() -> WorkloadKind {
+    let about = "accesses that were recorded on a card, on the simulator";
+    let build = |params: Recording, _: Seed, folder: &Path| {
+        Replay::open(&folder.join(required(RECORDING, &params.recording)?))
+            .map_err(|cause| ParamError::new(RECORDING, cause))
+    };
+    WorkloadKind::own(RECORDING, about, schema::<Recording>(), build).with_file(RECORDING)
+}
