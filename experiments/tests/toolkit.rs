@@ -1,6 +1,9 @@
 //! Every kernel compiles, and assembles both as it is and rewritten. This needs no GPU.
 #![cfg(target_os = "linux")]
 
+#[path = "toolkit/examples.rs"]
+mod examples;
+
 use std::collections::BTreeMap;
 use std::process::Command;
 
@@ -15,10 +18,14 @@ const ONE_OF_EIGHT_COLORS: &[u32] = &[0x13_9000, 0x18_A000, 0xC4000];
 fn assemble(name: &str, ptx: &str, architecture: u32) -> String {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("module.ptx"), ptx).unwrap();
+    // Triton's code is for this architecture and no later one.
+    let target = format!("sm_{architecture}");
+    let is_specific = ptx.contains(&format!(".target {target}a"));
+    let suffix = if is_specific { "a" } else { "" };
     let output = Command::new("ptxas")
         .args([
             "--verbose",
-            &format!("-arch=sm_{architecture}"),
+            &format!("-arch={target}{suffix}"),
             "module.ptx",
         ])
         .current_dir(&directory)

@@ -1,0 +1,103 @@
+//! The kernels in `examples/kernels/`, as their manifests launch them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use fgpu_core::{Params, Seed, Workload};
+use fgpu_ptx::{Module, PageSelect};
+use serde_json::{Value, json};
+
+use super::{ONE_OF_EIGHT_COLORS, ONE_OF_TWO_COLORS, assemble, rewritten};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/kernels");
+const HOPPER: u32 = 90;
+
+fn build(folder: &Path, params: &Params) -> Arc<dyn Workload> {
+    let registry = fgpu::Registry::default().workloads;
+    let mut spec = registry.spec("kernel", params, Seed(1)).unwrap();
+    spec.folder = Some(folder.to_owned());
+    registry.build(&spec).unwrap()
+}
+
+/// The PTX of each kernel in a manifest, and of Triton's only once they have been exported.
+/// Compiling also matches arguments with parameters.
+fn compiled(manifest: &str) -> Vec<(String, String)> {
+    let text = std::fs::read_to_string(Path::new(FOLDER).join(manifest)).unwrap();
+    let manifest: Value = toml::from_str(&text).unwrap();
+    let tables = manifest["workload"].as_object().unwrap().iter();
+    let is_here = |file: &str| file.ends_with(".cu") || Path::new(FOLDER).join("ptx").exists();
+    tables
+        .filter(|(_, table)| table["kernel"].as_str().is_some_and(is_here))
+        .map(|(name, table)| {
+            let workload = build(Path::new(FOLDER), table.as_object().unwrap());
+            let ptx = fgpu_cuda::compile_program(workload.program(), HOPPER);
+            (name.clone(), ptx.unwrap())
+        })
+        .collect()
+}
+
+#[test]
+#[ignore = "needs NVRTC 12 and ptxas; .ci/run installs them"]
+fn every_example_suits_its_launches_and_assembles_with_no_local_memory() {
+    let mut all = String::new();
+    for (manifest, passes) in [
+        ("kernels.toml", &["c"][..]),
+        ("mechanisms.toml", &["c", "p", "cp"]),
+        ("gemv.toml", &["c"]),
+    ] {
+        for (name, ptx) in compiled(manifest) {
+            for masks in [ONE_OF_TWO_COLORS, &ONE_OF_EIGHT_COLORS[..2]] {
+                for passes in passes {
+                    let report = assemble(&name, &rewritten(&ptx, masks, passes), HOPPER);
+                    let frames = report.matches("bytes stack frame").count();
+                    let empty = report.matches(" 0 bytes stack frame").count();
+                    assert!(frames > 0 && empty == frames, "{name}, {passes}: {report}");
+                }
+            }
+            all += &ptx;
+        }
+    }
+    // The compiler must not have optimized away what the examples are there to show.
+    for form in [
+        "atom.global.cas",
+        "atom.global.add.f64",
+        "ld.global.nc.v4.f32",
+        "ld.global.cs",
+        "\tld.f32",
+        "call.uni",
+        "cp.async.cg",
+        ".extern .shared",
+    ] {
+        assert!(all.contains(form), "no example has {form}");
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC 12 and ptxas; .ci/run installs them"]
+fn what_cannot_be_colored_is_traced_to_the_line_of_the_users_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "__device__ int total;\n\n\
+                  extern \"C\" __global__ void count(int* y) {\n\
+                      *y = atomicAdd(&total, 1);\n\
+                  }\n";
+    std::fs::write(folder.path().join("my \"count\".cu"), source).unwrap();
+    let table = json!({
+        "kernel": "my \"count\".cu",
+        "buffer": { "y": { "type": "i32", "count": 1, "role": "output" } },
+        "launch": [{ "kernel": "count", "grid": 1, "block": 1, "args": ["y"] }],
+    });
+    let workload = build(folder.path(), table.as_object().unwrap());
+    let ptx = fgpu_cuda::compile_program(workload.program(), HOPPER).unwrap();
+
+    let select = PageSelect::new(1 << 46, 1 << 32, ONE_OF_TWO_COLORS).unwrap();
+    let error = Module::parse(&ptx).unwrap().color(&select).unwrap_err();
+    let message = error.to_string();
+    for part in ["in `count`", "pass a buffer instead", "`sm` runs it"] {
+        assert!(message.contains(part), "{message}");
+    }
+    let (file, line) = fgpu_ptx::origin(&ptx, error.line().unwrap()).unwrap();
+    assert!(
+        file.ends_with("my _count_.cu") && line == 4,
+        "{file}:{line}"
+    );
+}
