@@ -180,6 +180,7 @@ fn errors_point_into_the_manifest() {
         "command = \"python3 bench.py\"",
         "command = [\"python3\", 1.10]",
         "command = [\"python3\"]",
+        "trace = \"absent.g\"",
         "kind = \"kernel\"",
     ];
     let manifests = edits.map(|(from, to)| SAXPY.replacen(from, to, 1));
@@ -200,7 +201,11 @@ fn the_schema_knows_the_nested_tables() {
     let is_valid = |text: &str| schema.is_valid(&toml::from_str(text).unwrap());
     let ramp = SAXPY.replace("\"random\"", "{ ramp = { start = 1, step = 0.5 } }");
     assert!(is_valid(SAXPY) && is_valid(&ramp) && is_valid(&SAXPY.replace("mine", "copy")));
-    for keys in ["command = [\"a\", 1]\njoins = true", "recording = \"a\""] {
+    for keys in [
+        "command = [\"a\", 1]\njoins = true",
+        "trace = \"a\"",
+        "recording = \"a\"",
+    ] {
         assert!(is_valid(&with_table(keys)), "{keys}");
         assert!(
             !is_valid(&with_table(&format!("{keys}\nblock = 1"))),

@@ -13,8 +13,13 @@ use serde_json::Value;
 /// The kinds for users' own work. None builds with its defaults.
 ///
 /// A table with the keys of several is of the first, since a kernel may name a recording.
-pub fn own_kinds() -> [WorkloadKind; 3] {
-    [kernel::kind(), command::kind(), replayed::recording()]
+pub fn own_kinds() -> [WorkloadKind; 4] {
+    [
+        kernel::kind(),
+        command::kind(),
+        replayed::trace(),
+        replayed::recording(),
+    ]
 }
 
 /// It refers to no definitions, so that it can stand anywhere in a manifest's schema.

@@ -9,12 +9,28 @@ use serde::{Deserialize, Serialize};
 
 use super::{required, schema};
 
+const TRACE: &str = "trace";
 pub const RECORDING: &str = "recording";
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+struct Trace {
+    /// A kernelslist.g, or one kernel's trace.
+    trace: String,
+}
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 struct Recording {
     /// A file that `fgpu record` wrote.
     recording: String,
+}
+
+pub fn trace() -> WorkloadKind {
+    let about = "an Accel-Sim trace, on the simulator";
+    let build = |params: Trace, _: Seed, folder: &Path| {
+        Replay::from_trace(&folder.join(required(TRACE, &params.trace)?))
+            .map_err(|cause| ParamError::new(TRACE, cause))
+    };
+    WorkloadKind::own(TRACE, about, schema::<Trace>(), build).with_file(TRACE)
 }
 
 pub fn recording() -> WorkloadKind {
