@@ -35,6 +35,20 @@ pub enum Error {
         opcode: String,
         cause: &'static str,
     },
+    #[error("`{opcode}` in `{function}` (PTX line {line}) cannot be recorded: {cause}")]
+    Unrecordable {
+        function: String,
+        line: usize,
+        opcode: String,
+        cause: &'static str,
+    },
+    #[error(
+        "an access in `{function}` (PTX line {line}) is outside of the workload's buffers, as one \
+         past an end or to a `__device__` variable is; a recording holds only accesses to buffers"
+    )]
+    OutsideBuffers { function: String, line: usize },
+    #[error("the log of a launch is damaged; its kernel may write outside of its buffers")]
+    DamagedLog,
     #[error("this launch needs {0}")]
     BadLaunch(&'static str),
     #[error("page select needs {0}")]

@@ -24,6 +24,7 @@ mod origin;
 mod pace;
 mod parser;
 mod persist;
+mod record;
 
 pub use color::PageSelect;
 pub use error::Error;
@@ -31,3 +32,4 @@ pub use module::{Module, ParameterKind, ParameterType};
 pub use origin::origin;
 pub use pace::Pace;
 pub use persist::{PersistentLaunch, Proof};
+pub use record::{Legend, Log, Warps};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::{Error, PageSelect, color, pace, parser, persist};
+use crate::{Error, Legend, Log, PageSelect, color, pace, parser, persist, record};
 
 /// A PTX module: its functions' instructions, with all other text kept between them.
 #[derive(Clone, Debug)]
@@ -189,6 +189,15 @@ impl Module {
     /// Refuses the module if any kernel might then compute something else, or hang.
     pub fn persist(&mut self) -> Result<(), Error> {
         persist::run(self)
+    }
+
+    /// Makes each warp append what it does to `log`, in blocks of at most `block_threads`. The
+    /// kernels keep their parameters.
+    ///
+    /// Refuses the module if any instruction might reach memory unseen, or waits in a way that the
+    /// simulator lacks.
+    pub fn record(&mut self, log: Log, block_threads: u32) -> Result<Legend, Error> {
+        record::run(self, log, block_threads)
     }
 
     /// Each kernel's name, and the sizes of its parameters in bytes.

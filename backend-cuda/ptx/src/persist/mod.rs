@@ -6,6 +6,7 @@ mod flow;
 mod hazards;
 mod launch;
 
+pub(crate) use flow::results;
 pub use launch::{PersistentLaunch, Proof};
 
 use self::hazards::refuse;

@@ -1,0 +1,100 @@
+//! The record pass: each warp logs where it goes and which sectors it requests.
+//!
+//! A warp appends an entry at each *site*: an access to global memory, a barrier, or the start of a
+//! stretch of straight code. What lies between two sites is the same every time, so it stays on the
+//! host, in the [`Legend`], which turns a log back into the simulator's operations.
+
+mod code;
+mod effect;
+mod log;
+mod schedule;
+
+pub use log::{Legend, Log, Warps};
+
+use self::effect::{Action, Effects};
+use self::log::Site;
+use crate::Error;
+use crate::module::{Function, Instruction, Module};
+
+pub(crate) fn run(module: &mut Module, log: Log, block_threads: u32) -> Result<Legend, Error> {
+    let mut legend = Legend::default();
+    for function in &mut module.functions {
+        mark_sites(function, log, &mut legend)?;
+        function.setup += code::SETUP;
+        if function.is_kernel {
+            bound(function, block_threads);
+        }
+    }
+    Ok(legend)
+}
+
+fn mark_sites(function: &mut Function, log: Log, legend: &mut Legend) -> Result<(), Error> {
+    let mut effects = Effects::new(function, legend.registers);
+    let mut entries = Vec::new();
+    let mut starts_stretch = true;
+    for instruction in &function.instructions {
+        let refuse = |cause| Error::Unrecordable {
+            function: function.name.clone(),
+            line: instruction.line,
+            opcode: instruction.opcode.clone(),
+            cause,
+        };
+        let effect = effects.of(instruction).map_err(refuse)?;
+        starts_stretch |= !instruction.labels.is_empty();
+        let site = legend.sites.len();
+        let entry = match effect.action {
+            Action::Barrier => Some(code::barrier(log, site, instruction)),
+            Action::Access(access) => Some(code::access(log, site, function, instruction, access)),
+            // Nothing may stand between a call and the load of its result.
+            _ if starts_stretch && !is_parameter_load(instruction) => {
+                Some(code::stretch(log, site))
+            }
+            _ => None,
+        };
+        let is_barrier = matches!(effect.action, Action::Barrier);
+        if entry.is_some() {
+            if site == log::MAX_SITES {
+                return Err(refuse("the module has too many instructions"));
+            }
+            legend.sites.push(Site {
+                function: function.name.clone(),
+                line: instruction.line,
+                starts_stretch: std::mem::take(&mut starts_stretch),
+                effects: Vec::new(),
+            });
+        }
+        if let Some(site) = legend.sites.last_mut().filter(|_| !starts_stretch) {
+            site.effects.push(effect);
+        }
+        starts_stretch |= ends_stretch(instruction);
+        entries.push((entry.unwrap_or_default(), is_barrier));
+    }
+    legend.registers = effects.registers();
+    for (instruction, (entry, is_barrier)) in function.instructions.iter_mut().zip(entries) {
+        // A barrier's entry follows it, where the warp is most likely to be whole.
+        if is_barrier {
+            instruction.after += &entry;
+        } else {
+            instruction.before += &entry;
+        }
+    }
+    Ok(())
+}
+
+fn is_parameter_load(instruction: &Instruction) -> bool {
+    instruction.operation() == "ld" && instruction.has_modifier("param")
+}
+
+fn ends_stretch(instruction: &Instruction) -> bool {
+    instruction.returns() || matches!(instruction.operation(), "bra" | "brx" | "call" | "trap")
+}
+
+/// Logging takes registers. Told the size of a block, ptxas spills rather than take too many.
+fn bound(kernel: &mut Function, block_threads: u32) {
+    let is_bounded = [".maxntid", ".reqntid"].map(|word| kernel.attributes.contains(word));
+    if is_bounded == [false; 2] {
+        let brace = kernel.attributes.len() - 1;
+        let directive = format!("\n.maxntid {block_threads}, 1, 1\n");
+        kernel.attributes.insert_str(brace, &directive);
+    }
+}
