@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use fgpu_core::{
-    Backend, BackendError, BackendKind, Layout, Mechanism, Partition, Run, Seed, TenantSpec,
-    WorkloadRegistry,
+    Backend, BackendError, BackendKind, Layout, Mechanism, Partition, Program, Run, Seed,
+    TenantSpec, Workload, WorkloadRegistry,
 };
+use fgpu_replay::Replay;
 
 use crate::{CudaOptions, Finding, Problem};
 
@@ -59,6 +61,24 @@ impl Backend for CudaBackend {
     }
 
     fn open(&self, _: Mechanism, _: Seed) -> Result<Box<dyn Run + '_>, BackendError> {
+        match *self {}
+    }
+}
+
+/// A card that makes recordings, which this system has none of.
+pub enum CudaRecorder {}
+
+#[allow(missing_docs)]
+impl CudaRecorder {
+    pub fn new(_gpu: Option<&str>, _: CudaOptions) -> Result<Self, BackendError> {
+        Err(BackendError::Failed("recording needs Linux".into()))
+    }
+
+    pub fn supports(&mut self, _: &Program) -> Result<(), BackendError> {
+        match *self {}
+    }
+
+    pub fn record(&mut self, _: &str, _: &Arc<dyn Workload>) -> Result<Replay, BackendError> {
         match *self {}
     }
 }

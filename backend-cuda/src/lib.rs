@@ -10,12 +10,15 @@ mod elsewhere;
 mod linux;
 
 #[cfg(not(target_os = "linux"))]
+#[doc(hidden)]
+pub use elsewhere::CudaRecorder;
+#[cfg(not(target_os = "linux"))]
 pub use elsewhere::{CudaBackend, diagnose, identify, serve_if_child};
 #[cfg(target_os = "linux")]
 pub use linux::{CudaBackend, diagnose, identify, serve_if_child};
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
-pub use linux::{OWN_KERNELS, PROBE_KERNELS, compile, compile_program};
+pub use linux::{CudaRecorder, OWN_KERNELS, PROBE_KERNELS, compile, compile_program};
 
 /// What only a card has a choice of.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]

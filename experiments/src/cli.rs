@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::Registry;
-use crate::commands::{compare, doctor, figures, fit, list, plan, print, probe, run, submit};
+use crate::commands::{
+    compare, doctor, figures, fit, list, plan, print, probe, record, run, submit,
+};
 use crate::manifest::schema;
 
 /// Splits one NVIDIA GPU into partitions that do not slow each other down.
@@ -37,6 +39,8 @@ enum Command {
     Fit(fit::Args),
     /// Find a GPU's sides, GPCs and colors by timing, and write its profile
     Probe(probe::Args),
+    /// Record the accesses of kernels on a GPU, for the simulator to replay
+    Record(record::Args),
     /// List the built-in manifests, devices, mechanisms, policies and workloads
     List,
     /// Print the JSON Schema of manifests, for an editor
@@ -68,6 +72,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Fit(args) => fit::fit(&args, registry),
         Command::Compare(args) => compare::compare(&args, workloads),
         Command::Probe(args) => probe::probe(&args, workloads),
+        Command::Record(args) => record::record(&args, registry),
         Command::List => list::list(registry),
         Command::Schema => print(format_args!("{:#}\n", schema(registry))),
         Command::Doctor { gpu, self_test } => {

@@ -486,3 +486,67 @@ fn tenants_follow_a_schedule_and_move_when_one_leaves() {
     let early = &TenantRow::from_csv(&read("out/tenants.csv")).unwrap()[0];
     assert_eq!((early.jobs, early.missed), (5, Some(0)));
 }
+
+/// `fgpu record` of two sizes of `va`, of which the stand-in logs only the stores.
+fn record(machine: &Machine, args: &str, fault: &str) -> (Option<i32>, String) {
+    let manifest = r#"
+        name = "two"
+        axes.workload.va.elements = [1000, 4096]
+        [[sweep]]
+        device = "v100"
+        partitions = [1]
+        mechanisms = ["sm"]
+        workloads = ["va"]
+        interferers = []
+        "#;
+    fs::write(machine.0.path().join("two.toml"), manifest).unwrap();
+    let mut command = machine.command(fault);
+    command
+        .args(["record", "two.toml"])
+        .args(args.split_whitespace());
+    let output = command.output().unwrap();
+    (
+        output.status.code(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn recordings_are_kept_and_set_against_the_access_models() {
+    let machine = Machine::new();
+    let (status, messages) = record(&machine, "", "");
+    assert_eq!(status, Some(0), "{messages}");
+    let folder = machine.0.path().join("results/two-recordings");
+    let replay = fgpu_replay::Replay::open(&folder.join("va elements=1000.fgrec")).unwrap();
+    assert_eq!(fgpu_replay::Traffic::of(&replay).stored.0, 16_000);
+    let table = fs::read_to_string(folder.join("models.csv")).unwrap();
+    assert_eq!(
+        Vec::from_iter(table.lines().skip(1)),
+        [
+            "t8,compute_90,va elements=1000,0,32000,inf,16000,16000,0.0,16000,48000,200.0",
+            "t8,compute_90,va elements=4096,0,131072,inf,65536,65536,0.0,65536,196608,200.0",
+        ]
+    );
+
+    let (status, messages) = record(&machine, "--workload VA --max-error 199", "");
+    assert_eq!(status, Some(1), "{messages}");
+    assert!(
+        messages.contains("va elements=4096, footprint: +200.00%"),
+        "{messages}"
+    );
+    assert!(!messages.contains("stores"), "{messages}");
+}
+
+#[test]
+fn a_job_that_fails_or_computes_wrongly_leaves_no_recording() {
+    for (fault, cause) in [
+        ("SkipsWork", "the output of `va elements=1000` is wrong"),
+        ("BadAddress", "kernel `add_vectors` failed"),
+    ] {
+        let machine = Machine::new();
+        let (status, messages) = record(&machine, "--out out", fault);
+        assert_eq!(status, Some(1), "{messages}");
+        assert!(messages.contains(cause), "{messages}");
+        assert!(!machine.0.path().join("out").exists());
+    }
+}

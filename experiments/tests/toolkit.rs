@@ -7,8 +7,8 @@ mod examples;
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use fgpu_core::{Params, Seed};
-use fgpu_ptx::{Module, PageSelect};
+use fgpu_core::{Bytes, Params, Seed};
+use fgpu_ptx::{Log, Module, PageSelect};
 
 const ARCHITECTURES: [u32; 3] = [61, 70, 90];
 const ONE_OF_TWO_COLORS: &[u32] = &[0xB3000];
@@ -55,6 +55,20 @@ fn rewritten(ptx: &str, masks: &[u32], passes: &str) -> String {
     module.to_string()
 }
 
+/// The instrumented kernels assemble, and blocks of 1024 threads can still hold their registers.
+fn check_recording(name: &str, ptx: &str, architecture: u32) {
+    let mut module = Module::parse(ptx).unwrap();
+    module
+        .record(Log::new(1 << 46, Bytes::gib(1)), 1024)
+        .unwrap();
+    let report = assemble(name, &module.to_string(), architecture);
+    let is_bounded = ptx.contains(".maxntid") || ptx.contains(".reqntid");
+    for usage in report.split("Used ").skip(1).filter(|_| !is_bounded) {
+        let registers: u32 = usage.split(' ').next().unwrap().parse().unwrap();
+        assert!(registers <= 64, "{name}: {report}");
+    }
+}
+
 fn check(name: &str, source: &str, kernels: &[&str]) {
     for architecture in ARCHITECTURES {
         let ptx = fgpu_cuda::compile(source, architecture).unwrap();
@@ -65,6 +79,7 @@ fn check(name: &str, source: &str, kernels: &[&str]) {
                 "{name} lacks {kernel}: {report}"
             );
         }
+        check_recording(name, &ptx, architecture);
         let combinations =
             ["c", "b", "p", "cb", "cp", "bp", "cbp"].map(|passes| (ONE_OF_EIGHT_COLORS, passes));
         for (masks, passes) in combinations.into_iter().chain([(ONE_OF_TWO_COLORS, "c")]) {
@@ -125,6 +140,16 @@ fn every_form_of_access_assembles_after_rewriting() {
     );
     let forms = std::fs::read_to_string(path).unwrap();
     assemble("forms", &rewritten(&forms, ONE_OF_EIGHT_COLORS, "cbp"), 90);
+    check_recording("forms", &forms, 90);
+}
+
+#[test]
+#[ignore = "needs NVRTC 12 and ptxas; .ci/run installs them"]
+fn the_kernels_that_test_recording_assemble_with_a_log() {
+    for architecture in ARCHITECTURES {
+        let ptx = fgpu_cuda::compile(include_str!("gpu_recording/forms.cu"), architecture);
+        check_recording("forms.cu", &ptx.unwrap(), architecture);
+    }
 }
 
 #[test]

@@ -62,8 +62,10 @@ impl Error {
             Self::Syntax { line, .. }
             | Self::Uncolorable { line, .. }
             | Self::Unpaceable { line, .. }
-            | Self::Unconfinable { line, .. } => Some(line),
-            Self::BadLaunch(_) | Self::BadMapping(_) => None,
+            | Self::Unconfinable { line, .. }
+            | Self::Unrecordable { line, .. }
+            | Self::OutsideBuffers { line, .. } => Some(line),
+            Self::DamagedLog | Self::BadLaunch(_) | Self::BadMapping(_) => None,
         }
     }
 }

@@ -16,6 +16,7 @@ mod movers;
 mod mps;
 mod probe;
 mod protocol;
+mod record;
 mod run;
 mod seat;
 mod tenant;
@@ -25,6 +26,7 @@ pub use child::serve_if_child;
 pub use compiler::{OWN_KERNELS, compile, compile_program};
 pub use doctor::diagnose;
 pub use probe::PROBE_KERNELS;
+pub use record::CudaRecorder;
 
 use fgpu_core::BackendError;
 

@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use cudarc::driver::sys::CUresult;
 
-use crate::{Fault, device, log, memory, probe, stream};
+use crate::{Fault, device, log, memory, probe, record, stream};
 
 const CHUNK: u64 = 4096;
 const OCCUPANCY: u32 = 4;
@@ -20,6 +20,8 @@ struct Module {
     masks: [u64; 2],
     is_paced: bool,
     is_persistent: bool,
+    /// The address and the capacity of the record pass's log, or zeros.
+    log: [u64; 2],
 }
 
 impl Module {
@@ -36,6 +38,8 @@ impl Module {
             masks: [0, 1].map(|bit| after("and.b32 %fgpu_bit, %fgpu_low, ", bit)),
             is_paced: ptx.contains(".param .u64 fgpu_price"),
             is_persistent: ptx.contains(".param .u64 fgpu_state"),
+            log: ["mov.u64 %fgpu_head, ", "min.u64 %fgpu_place, %fgpu_place, "]
+                .map(|it| after(it, 0)),
         }
     }
 
@@ -87,6 +91,9 @@ fn add_vectors(module: Module, _: u32, args: &[u64]) {
     let [sum, left, right] = [0, 1, 2].map(|arg| module.chunks::<f64>(args[arg], bytes).flatten());
     sum.zip(left.zip(right))
         .for_each(|(sum, (left, right))| *sum = *left + *right);
+    if let [log @ (1..), capacity] = module.log {
+        record::log_stores(log, capacity, args[0], bytes);
+    }
     stream::queue_job(start.elapsed());
 }
 

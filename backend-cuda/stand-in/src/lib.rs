@@ -27,6 +27,7 @@ mod memory;
 mod nvml;
 mod nvrtc;
 mod probe;
+mod record;
 mod stream;
 
 use std::io::Write;

@@ -32,7 +32,7 @@ pub struct Args {
     threshold: f64,
 }
 
-fn percentage(text: &str) -> std::result::Result<f64, &'static str> {
+pub(super) fn percentage(text: &str) -> std::result::Result<f64, &'static str> {
     let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
     let number = number.filter(|number| (0.0..f64::INFINITY).contains(number));
     number.ok_or("expected a percentage of 0 or more, such as 15")

@@ -9,6 +9,7 @@ pub mod fit;
 pub mod list;
 pub mod plan;
 pub mod probe;
+pub mod record;
 pub mod run;
 mod self_test;
 pub mod submit;

@@ -71,6 +71,7 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "schedulability",
     "h100-deadlines",
     "calibration",
+    "access-models",
     "row-conflicts",
     "shared-resources",
     "color-matrix",

@@ -29,7 +29,7 @@ pub(crate) fn run(module: &mut Module, log: Log, block_threads: u32) -> Result<L
 }
 
 fn mark_sites(function: &mut Function, log: Log, legend: &mut Legend) -> Result<(), Error> {
-    let mut effects = Effects::new(function, legend.registers);
+    let effects = Effects::new(function, legend.registers);
     let mut entries = Vec::new();
     let mut starts_stretch = true;
     for instruction in &function.instructions {

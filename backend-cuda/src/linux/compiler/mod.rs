@@ -4,7 +4,7 @@ pub mod arguments;
 mod passes;
 pub mod symbols;
 
-pub use passes::Passes;
+pub use passes::{Passes, locate};
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;

@@ -163,6 +163,18 @@ impl Function {
             .map(Bytes)
     }
 
+    /// Those of each thread.
+    pub fn registers(&self) -> Result<u32> {
+        Ok(self
+            .attribute(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?
+            .try_into()?)
+    }
+
+    pub fn static_shared_memory(&self) -> Result<Bytes> {
+        self.attribute(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+            .map(Bytes)
+    }
+
     fn attribute(&self, attribute: Attribute) -> Result<u64> {
         let mut value = 0;
         // SAFETY: the function's module is live, and the pointer is to a live local.

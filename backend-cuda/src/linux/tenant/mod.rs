@@ -21,7 +21,7 @@ use anyhow::{Context as _, Result, bail};
 use fgpu_core::{Arrivals, Bytes, Nanos, WorkloadRegistry, WorkloadSpec};
 
 use self::contexts::Contexts;
-use self::native::Native;
+pub use self::native::Native;
 use self::resident::Resident;
 use self::restraints::Restraints;
 use self::stage::Stage;

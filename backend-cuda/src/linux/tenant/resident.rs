@@ -150,7 +150,7 @@ impl Resident {
         Ok(ids.into_iter().zip(transfer.download(stream, &regions)?))
     }
 
-    fn with_role(&self, role: Role) -> impl Iterator<Item = (BufferId, Region)> {
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = (BufferId, Region)> {
         let buffers = self.workload.program().buffers_with(role);
         buffers.map(|(id, _)| (id, self.buffers[id.index()]))
     }

@@ -1,0 +1,114 @@
+//! Records what a workload's warps do, on the whole card and in this process.
+
+mod take;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use fgpu_core::{BackendError, Bytes, Program, Workload};
+use fgpu_ptx::Log;
+use fgpu_replay::{Recorder, Replay};
+
+use self::take::{Take, instrument};
+use super::card::short_name;
+use super::compiler::{Compiler, OWN_KERNELS, Passes};
+use super::driver::{Context, Device, driver_version};
+use super::failed;
+use super::tenant::Native;
+use crate::CudaOptions;
+
+/// A card that makes recordings. It times nothing, so it needs no probe, no MPS and no quiet.
+pub struct CudaRecorder {
+    context: Arc<Context>,
+    compiler: Compiler,
+    provenance: BTreeMap<String, String>,
+}
+
+impl CudaRecorder {
+    /// Opens the GPU with this index or UUID, or the first.
+    pub fn new(gpu: Option<&str>, options: CudaOptions) -> Result<Self, BackendError> {
+        let open = |device: Device| {
+            let compiler = Compiler::for_card(device, options.architecture)?;
+            let provenance = [
+                ("device", short_name(&device.product_name()?)),
+                ("cuda", driver_version()?.to_string()),
+                ("nvrtc", compiler.version().to_string()),
+                ("ptx", format!("compute_{}", compiler.architecture())),
+            ];
+            Ok(Self {
+                context: Context::whole(device)?,
+                compiler,
+                provenance: provenance.map(|(key, value)| (key.into(), value)).into(),
+            })
+        };
+        Device::find(gpu).and_then(open).map_err(failed)
+    }
+
+    /// Refuses kernels that do not compile or that cannot be recorded, without running any.
+    pub fn supports(&mut self, program: &Program) -> Result<(), BackendError> {
+        let compiled = self.compiler.check(program, Passes::default());
+        let instrumented =
+            compiled.and_then(|it| instrument(&it.ptx, program, Log::new(0, Bytes(0))));
+        let refuse = |error| BackendError::Unsupported(format!("{error:#}"));
+        instrumented.map(drop).map_err(refuse)
+    }
+
+    /// Records one job, and checks that job's outputs. `name` is the workload's in messages.
+    pub fn record(
+        &mut self,
+        name: &str,
+        workload: &Arc<dyn Workload>,
+    ) -> Result<Replay, BackendError> {
+        self.try_record(name, workload).map_err(failed)
+    }
+
+    fn try_record(&mut self, name: &str, workload: &Arc<dyn Workload>) -> Result<Replay> {
+        let program = workload.program();
+        let (compiled, own_ptx) = (
+            self.compiler.compile(program)?,
+            self.compiler.ptx(OWN_KERNELS)?,
+        );
+        self.context.make_current()?;
+        let mut native = Native::new(&self.context, workload.clone(), compiled.clone(), &own_ptx)?;
+        if program.is_own_reference {
+            native.resident.native = Some(native.run(&own_ptx)?);
+        }
+        // The first take has no room, and only counts.
+        let mut words = 0;
+        loop {
+            let mut recorder = Recorder::new(program, self.provenance.clone());
+            let take = Take::new(&mut native, &compiled.ptx, &own_ptx, Log::size_for(words))?;
+            let needed = take.run(&mut recorder)?;
+            if needed <= words {
+                (native.resident).check(name, &native.stream, &mut native.transfer)?;
+                return Ok(recorder.finish()?);
+            }
+            words = room_for(needed)?;
+        }
+    }
+}
+
+/// The words of the next log. Races may make a launch log more the next time.
+fn room_for(needed: u64) -> Result<u64> {
+    let (size, most) = (Log::size_for(needed), Log::MAX_SIZE);
+    let too_long =
+        || anyhow!("a launch would log {size}, and the limit is {most}; make it smaller");
+    let spare = (Log::new(0, most).capacity().checked_sub(needed)).ok_or_else(too_long)?;
+    Ok(needed + spare.min(needed / 4))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_gets_room_to_spare_up_to_its_limit() {
+        let most = (1 << 30) - 1;
+        assert_eq!(room_for(1000).unwrap(), 1250);
+        assert_eq!(room_for(most - 1).unwrap(), most);
+        assert_eq!(room_for(most).unwrap(), most);
+        let message = room_for(2 * most).unwrap_err().to_string();
+        assert!(message.contains("log 16.0 GiB, and the limit is 8.0 GiB"));
+    }
+}

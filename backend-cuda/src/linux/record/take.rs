@@ -1,0 +1,122 @@
+//! One job with instrumented kernels, a launch at a time.
+
+use std::ops::Range;
+
+use anyhow::{Context as _, Result};
+use fgpu_core::{BufferId, Bytes, Launch, Program, Role, Step, Warp};
+use fgpu_ptx::{Legend, Log, Module};
+use fgpu_replay::Recorder;
+
+use crate::linux::compiler::locate;
+use crate::linux::job::Command;
+use crate::linux::memory::Region;
+use crate::linux::movers::Movers;
+use crate::linux::tenant::Native;
+
+pub struct Take<'a> {
+    native: &'a mut Native,
+    ptx: &'a str,
+    region: Region,
+    legend: Legend,
+    /// For each step: as compiled, and instrumented.
+    commands: Vec<(Command, Command)>,
+}
+
+/// The PTX that logs to `log`, and what its entries mean.
+pub fn instrument(ptx: &str, program: &Program, log: Log) -> Result<(String, Legend)> {
+    let threads = program.steps.iter().map(|step| match step {
+        Step::Launch(launch) => launch.block.count(),
+        Step::Copy { .. } | Step::Fill { .. } => 1,
+    });
+    let mut module = Module::parse(ptx)?;
+    let legend = module.record(log, threads.fold(1, u64::max).try_into()?);
+    let legend = legend.map_err(|error| locate(ptx, &error))?;
+    Ok((module.to_string(), legend))
+}
+
+impl<'a> Take<'a> {
+    /// Loads kernels that share a log of `size`.
+    pub fn new(native: &'a mut Native, ptx: &'a str, own_ptx: &str, size: Bytes) -> Result<Self> {
+        let Native {
+            resident, memory, ..
+        } = native;
+        let region = memory
+            .allocate(size)
+            .context("there is no room for the log")?;
+        let (logging, legend) =
+            instrument(ptx, resident.program(), Log::new(region.address, size))?;
+        let movers = Movers::new(memory, &memory.load(own_ptx)?)?;
+        let logging = resident.commands_from(&memory.load(&logging)?, &movers, memory)?;
+        let plain = resident.commands(false, memory, own_ptx)?;
+        Ok(Self {
+            native,
+            ptx,
+            region,
+            legend,
+            commands: plain.into_iter().zip(logging).collect(),
+        })
+    }
+
+    /// Returns the most words that a launch logged. Only if they fit does `recorder` have the job.
+    pub fn run(self, recorder: &mut Recorder) -> Result<u64> {
+        let Native {
+            stream,
+            resident,
+            transfer,
+            ..
+        } = &*self.native;
+        let (log, mut most) = (Log::new(self.region.address, self.region.size), 0);
+        resident.spoil_outputs(stream, transfer)?;
+        let steps = resident.program().steps.iter().zip(&self.commands);
+        for (step, (what, (plain, logging))) in steps.enumerate() {
+            let Step::Launch(launch) = what else {
+                logging.queue(stream)?;
+                continue;
+            };
+            let kernel = &plain.function;
+            stream.wipe(log.counter(), Log::size_for(0))?;
+            logging.queue(stream)?;
+            let words: u64 = (stream.read(log.counter(), 1))
+                .with_context(|| format!("kernel `{}` failed", kernel.name()))?[0];
+            most = most.max(words);
+            if most <= log.capacity() {
+                let registers = kernel.registers()?;
+                recorder.kernel(launch.kernel, registers, kernel.static_shared_memory()?);
+                let entries = stream.read(log.entries(), words.try_into()?)?;
+                self.decode(step, launch, registers, &entries, recorder)?;
+            }
+        }
+        stream.synchronize()?;
+        self.native.memory.free(self.region);
+        Ok(most)
+    }
+
+    fn decode(
+        &self,
+        step: usize,
+        launch: &Launch,
+        registers: u32,
+        entries: &[u64],
+        recorder: &mut Recorder,
+    ) -> Result<()> {
+        let located = |error| locate(self.ptx, &error);
+        let in_block = launch.warps_per_block();
+        let count = launch.grid.count().saturating_mul(in_block.into());
+        let count = u32::try_from(count).context("a launch has too many warps")?;
+        let warps = self.legend.read(entries, count, registers, &self.buffers());
+        let mut warps = warps.map_err(located)?;
+        for number in 0..count {
+            let (block, index) = ((number / in_block).into(), number % in_block);
+            let ops = warps.ops(number).map_err(located)?;
+            recorder.push(Warp { step, block, index }, ops)?;
+        }
+        Ok(())
+    }
+
+    fn buffers(&self) -> Vec<(BufferId, Range<u64>)> {
+        let roles = [Role::Input, Role::Output, Role::Scratch].into_iter();
+        let regions = roles.flat_map(|role| self.native.resident.with_role(role));
+        let addresses = |(id, Region { address, size })| (id, address..address + size.0);
+        regions.map(addresses).collect()
+    }
+}
