@@ -69,6 +69,23 @@ fn check_recording(name: &str, ptx: &str, architecture: u32) {
     }
 }
 
+fn check_rewritten(name: &str, ptx: &str, architecture: u32, masks: &[u32], passes: &str) {
+    let ptx = rewritten(ptx, masks, passes);
+    let report = assemble(name, &ptx, architecture);
+    // Local memory cannot be colored.
+    let frames = report.matches("bytes stack frame").count();
+    assert!(
+        frames > 0 && report.matches(" 0 bytes stack frame").count() == frames,
+        "{name}, {passes}: {report}"
+    );
+    let is_global = |line: &&str| line.contains(".global.") && line.contains('[');
+    for access in ptx.lines().filter(is_global) {
+        let access = access.replace("[ ", "[").replace(" ]", "]");
+        let is_colored = access.contains("[%fgpu_address]") || access.contains("[%fgpu_state");
+        assert!(is_colored || !passes.contains('c'), "{name}: {access}");
+    }
+}
+
 fn check(name: &str, source: &str, kernels: &[&str]) {
     for architecture in ARCHITECTURES {
         let ptx = fgpu_cuda::compile(source, architecture).unwrap();
@@ -83,20 +100,7 @@ fn check(name: &str, source: &str, kernels: &[&str]) {
         let combinations =
             ["c", "b", "p", "cb", "cp", "bp", "cbp"].map(|passes| (ONE_OF_EIGHT_COLORS, passes));
         for (masks, passes) in combinations.into_iter().chain([(ONE_OF_TWO_COLORS, "c")]) {
-            let ptx = rewritten(&ptx, masks, passes);
-            let report = assemble(name, &ptx, architecture);
-            // Local memory cannot be colored.
-            let frames = report.matches("bytes stack frame").count();
-            assert!(
-                frames > 0 && report.matches(" 0 bytes stack frame").count() == frames,
-                "{name}, {passes}: {report}"
-            );
-            let is_global = |line: &&str| line.contains(".global.") && line.contains('[');
-            for access in ptx.lines().filter(is_global) {
-                let is_colored =
-                    access.contains("[%fgpu_address]") || access.contains("[%fgpu_state");
-                assert!(is_colored || !passes.contains('c'), "{name}: {access}");
-            }
+            check_rewritten(name, &ptx, architecture, masks, passes);
         }
     }
 }

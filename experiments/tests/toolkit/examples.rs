@@ -7,7 +7,7 @@ use fgpu_core::{Params, Seed, Workload};
 use fgpu_ptx::{Module, PageSelect};
 use serde_json::{Value, json};
 
-use super::{ONE_OF_EIGHT_COLORS, ONE_OF_TWO_COLORS, assemble, rewritten};
+use super::{ONE_OF_EIGHT_COLORS, ONE_OF_TWO_COLORS, check_recording, check_rewritten};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/kernels");
 const HOPPER: u32 = 90;
@@ -48,12 +48,10 @@ fn every_example_suits_its_launches_and_assembles_with_no_local_memory() {
         for (name, ptx) in compiled(manifest) {
             for masks in [ONE_OF_TWO_COLORS, &ONE_OF_EIGHT_COLORS[..2]] {
                 for passes in passes {
-                    let report = assemble(&name, &rewritten(&ptx, masks, passes), HOPPER);
-                    let frames = report.matches("bytes stack frame").count();
-                    let empty = report.matches(" 0 bytes stack frame").count();
-                    assert!(frames > 0 && empty == frames, "{name}, {passes}: {report}");
+                    check_rewritten(&name, &ptx, HOPPER, masks, passes);
                 }
             }
+            check_recording(&name, &ptx, HOPPER);
             all += &ptx;
         }
     }
@@ -72,22 +70,38 @@ fn every_example_suits_its_launches_and_assembles_with_no_local_memory() {
     }
 }
 
-#[test]
-#[ignore = "needs NVRTC 12 and ptxas; .ci/run installs them"]
-fn what_cannot_be_colored_is_traced_to_the_line_of_the_users_file() {
+/// The first of `files` has a kernel `count` of one pointer.
+fn ptx_of(files: &[(&str, &str)]) -> String {
     let folder = tempfile::tempdir().unwrap();
-    let source = "__device__ int total;\n\n\
-                  extern \"C\" __global__ void count(int* y) {\n\
-                      *y = atomicAdd(&total, 1);\n\
-                  }\n";
-    std::fs::write(folder.path().join("my \"count\".cu"), source).unwrap();
+    for (name, text) in files {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
     let table = json!({
-        "kernel": "my \"count\".cu",
+        "kernel": files[0].0,
         "buffer": { "y": { "type": "i32", "count": 1, "role": "output" } },
         "launch": [{ "kernel": "count", "grid": 1, "block": 1, "args": ["y"] }],
     });
     let workload = build(folder.path(), table.as_object().unwrap());
-    let ptx = fgpu_cuda::compile_program(workload.program(), HOPPER).unwrap();
+    fgpu_cuda::compile_program(workload.program(), HOPPER).unwrap()
+}
+
+#[test]
+#[ignore = "needs NVRTC 12 and ptxas; .ci/run installs them"]
+fn a_file_in_the_working_directory_does_not_hide_a_header() {
+    assert!(Path::new("Cargo.toml").exists());
+    let source = "#include \"Cargo.toml\"\n__global__ void count(int* y) { *y = N; }";
+    let ptx = ptx_of(&[("count.cu", source), ("Cargo.toml", "#define N 424242")]);
+    assert!(ptx.contains("424242"), "{ptx}");
+}
+
+#[test]
+#[ignore = "needs NVRTC 12 and ptxas; .ci/run installs them"]
+fn what_cannot_be_colored_is_traced_to_the_line_of_the_users_file() {
+    let source = "__device__ int total;\n\n\
+                  extern \"C\" __global__ void count(int* y) {\n\
+                      *y = atomicAdd(&total, 1);\n\
+                  }\n";
+    let ptx = ptx_of(&[("my \"count\".cu", source)]);
 
     let select = PageSelect::new(1 << 46, 1 << 32, ONE_OF_TWO_COLORS).unwrap();
     let error = Module::parse(&ptx).unwrap().color(&select).unwrap_err();

@@ -10,8 +10,9 @@ use anyhow::{Context as _, Result, bail, ensure};
 use libloading::Library;
 
 const LIBRARIES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
-/// What messages and line information call the source.
-const SOURCE_NAME: &CStr = c"source.cu";
+/// What messages and line information call the source. NVRTC seeks headers first in its folder,
+/// which must not be the working directory, so it is one that holds nothing.
+const SOURCE_NAME: &CStr = c"/dev/null/source.cu";
 const HOST_CODE: &str =
     "\nNVRTC compiles no host code; give the PTX that `nvcc --ptx` makes of the file";
 

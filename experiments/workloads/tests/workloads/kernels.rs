@@ -314,7 +314,7 @@ fn headers_are_followed_through_folders_and_cycles() {
         "k.cu",
         "#include <cuda_fp16.h>\n # include \"sub/a.h\" // near\n",
     );
-    folder.write("sub/a.h", "#include \"b.h\"\n#include <c.h>\n");
+    folder.write("sub/a.h", "#include \"b.h\"\r#include <c.h>\r");
     folder.write("sub/b.h", "#include \"../sub/a.h\"\n");
     for name in ["far/c.h", "far/first.h", "far/unused.h"] {
         folder.write(name, "");
@@ -329,11 +329,8 @@ fn headers_are_followed_through_folders_and_cycles() {
         ["far/c.h", "far/first.h", "sub/a.h", "sub/b.h"].map(|name| root.join(name))
     );
     let paths = [root, &root.join("far")].map(|path| format!("-I{}", path.display()));
-    let options = [
-        &paths[..],
-        &["-DA=1".into(), "--pre-include=first.h".into()],
-    ]
-    .concat();
+    let first = format!("--pre-include={}", root.join("far/first.h").display());
+    let options = [&paths[..], &["-DA=1".into(), first]].concat();
     assert_eq!(workload.program().language, Language::Cuda(options));
 }
 

@@ -35,7 +35,8 @@ impl<'a> Files<'a> {
     pub fn source(&mut self, path: &Path) -> Result<String, String> {
         let bytes = read(path, &mut self.sources, MAX_SOURCES)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(text.trim_end_matches('\0').replace("\r\n", "\n"))
+        let text = text.trim_end_matches('\0');
+        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
     }
 
     pub fn header(&mut self, path: &Path) -> Result<String, String> {

@@ -61,7 +61,7 @@ struct Search {
     /// With folders that hold in any working directory.
     options: Vec<String>,
     folders: Vec<PathBuf>,
-    pre_included: Vec<String>,
+    pre_included: Vec<PathBuf>,
 }
 
 impl Search {
@@ -80,12 +80,20 @@ impl Search {
                 let reason = "must be one whole option, such as \"-DTILE=32\" or \"-Iinclude\"";
                 return Err(ParamError::new(&format!("options[{index}]"), reason));
             }
-            pre_included.extend(value(PRE_INCLUDE).map(str::to_owned));
-            match value(INCLUDE_PATH) {
-                Some(folder) => folders.push(start.join(folder)),
-                None => others.push(option.clone()),
+            match (value(INCLUDE_PATH), value(PRE_INCLUDE)) {
+                (Some(folder), _) => folders.push(start.join(folder)),
+                (_, Some(header)) => pre_included.push(header),
+                _ => others.push(option.clone()),
             }
         }
+        // Given a bare name, NVRTC would look in the working directory first.
+        let found = |name: &str| {
+            let mut paths = folders.iter().map(|folder| folder.join(name));
+            paths.find(|path| path.is_file()).unwrap_or(name.into())
+        };
+        let pre_included = Vec::from_iter(pre_included.into_iter().map(found));
+        let option = |path: &PathBuf| format!("--pre-include={}", path.display());
+        others.extend(pre_included.iter().map(option));
         let paths = folders
             .iter()
             .map(|folder| format!("-I{}", folder.display()));
@@ -99,8 +107,8 @@ impl Search {
     /// Reads every header that `source` might get, whatever its conditions say. One that is in
     /// none of the folders is the toolkit's, or NVRTC's to complain of.
     fn read_headers(&self, source: &str, files: &mut Files<'_>) -> Result<(), String> {
-        let names = self.pre_included.iter().map(String::as_str);
-        let mut pending = self.candidates(None, names.chain(included(source)));
+        let mut pending = self.pre_included.clone();
+        pending.extend(self.candidates(None, included(source)));
         let mut seen = HashSet::new();
         while let Some(path) = pending.pop() {
             if path.is_file() && path.canonicalize().is_ok_and(|real| seen.insert(real)) {
