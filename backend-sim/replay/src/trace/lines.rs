@@ -1,6 +1,5 @@
 //! The lines of a trace's file, and the words in them.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -39,6 +38,9 @@ impl Lines {
             self.number += 1;
             let mut input = (&mut self.input).take(limits::LINE.0 + 1);
             let length = input.read_line(&mut self.line);
+            if self.text().contains('\r') {
+                refuse!("lines end in CR alone; save the file with LF or CRLF");
+            }
             match length.map_err(|cause| Error::new(format!("it cannot be read: {cause}")))? {
                 0 => {
                     self.number -= 1;
@@ -68,7 +70,8 @@ impl Lines {
 
 fn open(path: &Path) -> Result<Box<dyn Read>> {
     let file = File::open(path).map_err(Error::new)?;
-    Ok(match path.extension().and_then(OsStr::to_str) {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    Ok(match extension.to_str() {
         Some("xz") => {
             let file = BufReader::new(file);
             Box::new(XzReader::new_mem_limit(file, true, XZ_MEMORY_KIB))

@@ -123,7 +123,7 @@ fn how_a_file_is_saved_changes_nothing() {
     // Parallel packers write several streams.
     let (first, second) = text.split_at(text.len() / 2);
     let streams = [packed(first), packed(second)].concat();
-    assert_is_the_sample(read_files(&[("k.traceg.xz", &streams)]));
+    assert_is_the_sample(read_files(&[("K.TRACEG.XZ", &streams)]));
     let parts: Vec<&str> = text.split("#BEGIN_TB").collect();
     assert_is_the_sample(read([parts[0], parts[2], parts[1]].join("#BEGIN_TB")));
 }
@@ -267,5 +267,6 @@ fn lists_and_other_files_are_refused_by_name() {
     assert_refused(list("kernel-1.traceg"), "kernel-1.traceg: ");
     assert_refused(list("kernel-2.tracez"), "`traceDsm` converts it");
     assert_refused(read(packed(&sample(5))), ":1: it cannot be read");
+    assert_refused(read(sample(5).replace('\n', "\r")), "end in CR alone");
     assert_refused(read("-".repeat(2 << 20)), "over 1048576 bytes in a line");
 }
