@@ -10,7 +10,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fgpu_analysis::{CellId, Label, Listed, Setting, distinct};
-use fgpu_core::{Arrivals, BackendError, Mechanism, Plan, Seed, TenantSpec, WorkloadRegistry};
+use fgpu_core::{
+    Arrivals, BackendError, BackendKind, Mechanism, Plan, Seed, TenantSpec, WorkloadRegistry,
+};
 
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -89,6 +91,20 @@ struct Request {
     span: Range<usize>,
 }
 
+impl Request {
+    /// Nobody should install a driver, or wait in a queue, for a workload that no card runs.
+    fn check_for_a_card(&self, manifest: &Manifest) -> Result<()> {
+        for name in [&self.id.workload, &self.id.interferer] {
+            let tenant = manifest.workloads.get(name);
+            if let Some(cause) = tenant.and_then(|it| it.workload.refusal(BackendKind::Cuda)) {
+                let cause = format!("cannot run `{name}`: {cause}");
+                return Err(manifest.source.error(self.span.clone(), cause));
+            }
+        }
+        Ok(())
+    }
+}
+
 /// All that a manifest's sweeps ask for.
 pub struct Agenda<'a> {
     manifest: &'a Manifest,
@@ -107,6 +123,9 @@ impl<'a> Agenda<'a> {
         if requests.len() > most {
             let cause = format!("the sweeps have over {MAX_CELLS} cells; split the manifest");
             return Err(manifest.source.error(None, cause));
+        }
+        if manifest.backend == BackendKind::Cuda {
+            (requests.iter()).try_for_each(|request| request.check_for_a_card(manifest))?;
         }
         let ids = || requests.iter().map(|request| &request.id);
         let devices = ranks(ids().map(|id| &id.setting.device));

@@ -16,6 +16,7 @@ mod runs;
 mod scenarios;
 #[cfg(target_os = "linux")]
 mod signals;
+mod traces;
 
 use std::fs;
 use std::path::PathBuf;
