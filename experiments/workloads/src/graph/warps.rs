@@ -35,7 +35,11 @@ impl Job {
         ops.compute(Unit::Alu, 19);
         ops.load(own.offsets, 4 * first, 4 * lanes);
         ops.load(own.offsets, 4 * (first + 1), 4 * lanes);
-        ops.load(own.values, word * first, word * lanes);
+        // Whether a vertex is active does not depend on its rank, so the compiler loads that later.
+        let has_ranks = matches!(self.algorithm, Algorithm::PageRank { .. });
+        if !has_ranks {
+            ops.load(own.values, word * first, word * lanes);
+        }
         ops.load(own.inboxes, word * first, word * lanes);
         ops.wait();
         let active = || {
@@ -43,8 +47,13 @@ impl Job {
                 .iter()
                 .map(|&vertex| word * u64::from(vertex))
         };
+        let takes_ranks = has_ranks && from < to;
+        if takes_ranks {
+            ops.gather(own.values, word, active());
+            ops.wait();
+        }
         ops.scatter(own.values, word, active());
-        if matches!(self.algorithm, Algorithm::PageRank { .. }) && from < to {
+        if takes_ranks {
             ops.scatter(own.inboxes, word, active());
             ops.compute(Unit::Alu, 38);
         }

@@ -113,7 +113,10 @@ impl Workload for Tensor {
     fn accesses(&self, warp: Warp, round: u32, ops: &mut WarpOps) -> Rounds {
         if round == 0 {
             ops.compute(Unit::Alu, 37);
-            ops.load(self.operands, 0, OPERAND_BYTES);
+            // From sm_80 on, a load takes half of each of its sectors, and another the rest.
+            for _half in 0..2 {
+                ops.load(self.operands, 0, OPERAND_BYTES);
+            }
             ops.wait();
         }
         let (iterations, rounds) = self.spin.round(round);
