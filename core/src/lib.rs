@@ -51,9 +51,9 @@ pub use seed::Seed;
 pub use sets::{ColorSet, SmSet};
 pub use units::{Bandwidth, Bytes, Cycles, Nanos};
 pub use workload::{
-    Arg, Buffer, BufferId, Dim3, Kernel, KernelId, LINE_BYTES, Launch, LineAccess, Mismatch, Op,
-    Outputs, Program, Role, Rounds, SECTOR_BYTES, Step, Unit, WARP_SIZE, Warp, WarpOps, Workload,
-    WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec,
+    Arg, BANK_BYTES, Buffer, BufferId, Dim3, Kernel, KernelId, LINE_BYTES, Launch, LineAccess,
+    Mismatch, Op, Outputs, Program, Role, Rounds, SECTOR_BYTES, Step, Unit, WARP_SIZE, Warp,
+    WarpOps, Workload, WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec, bank_turns,
 };
 #[doc(hidden)]
 pub use workload::{External, Language, UNWRITTEN};

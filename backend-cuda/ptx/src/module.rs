@@ -98,6 +98,8 @@ pub(crate) struct Instruction {
 pub(crate) struct Address {
     /// Where the text between the brackets lies in [`Instruction::text`], until it is replaced.
     pub span: Option<Range<usize>>,
+    /// The base, if it is a register.
+    pub register: Option<String>,
     /// The base, if it is a 64-bit register. Variables and narrower registers hold no pointer.
     pub pointer: Option<String>,
     /// The constant expression that is added to the base, if any.

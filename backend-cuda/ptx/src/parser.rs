@@ -250,6 +250,7 @@ impl<'a> Parser<'a> {
         let offset: String = inside[1..].iter().map(|token| token.text).collect();
         Ok(Address {
             span: Some(base.start - instruction_start..last.end() - instruction_start),
+            register: register.map(|_| base.text.to_owned()),
             pointer: register
                 .filter(|register| register.is_wide)
                 .map(|_| base.text.to_owned()),

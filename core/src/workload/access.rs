@@ -11,6 +11,23 @@ pub const LINE_BYTES: u64 = 128;
 /// Bytes in a sector, the least that moves between caches.
 pub const SECTOR_BYTES: u64 = 32;
 
+/// Bytes in a word of shared memory. Consecutive words lie in consecutive banks.
+pub const BANK_BYTES: u64 = 4;
+
+/// What one instruction takes of [`Unit::Shared`]: the most of its lanes' `words` that one bank has
+/// to serve. Lanes share a word, unless each changes it.
+pub fn bank_turns(words: &mut Vec<u64>, is_atomic: bool) -> u32 {
+    if !is_atomic {
+        words.sort_unstable();
+        words.dedup();
+    }
+    let mut turns = [0; (LINE_BYTES / BANK_BYTES) as usize];
+    for &word in words.iter() {
+        turns[word as usize % turns.len()] += 1;
+    }
+    turns.into_iter().fold(0, u32::max)
+}
+
 /// One warp of one launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Warp {

@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use crate::BackendKind;
 
 pub use access::{
-    LINE_BYTES, LineAccess, Op, Rounds, SECTOR_BYTES, Unit, WARP_SIZE, Warp, WarpOps,
+    BANK_BYTES, LINE_BYTES, LineAccess, Op, Rounds, SECTOR_BYTES, Unit, WARP_SIZE, Warp, WarpOps,
+    bank_turns,
 };
 pub use program::{
     Arg, Buffer, BufferId, Dim3, External, Kernel, KernelId, Language, Launch, Program, Role, Step,

@@ -93,6 +93,14 @@ KERNEL(asynchronous_copy) {
     out[own()] = four.x + four.y + four.z + four.w;
 }
 
+// A store with no conflict, a load of one bank by all lanes, and a load of one word.
+KERNEL(bank_conflicts) {
+    volatile __shared__ unsigned tile[THREADS];
+    tile[in_block()] = own();
+    __syncthreads();
+    out[own()] = tile[32 * lane()] + tile[in_block() / 32];
+}
+
 KERNEL(early_exit) {
     if (lane() >= 8) {
         return;

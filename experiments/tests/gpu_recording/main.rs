@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use fgpu_core::{
-    Arg, BufferId, Bytes, Mismatch, Op, Outputs, Program, Role, Rounds, SECTOR_BYTES, Warp,
+    Arg, BufferId, Bytes, Mismatch, Op, Outputs, Program, Role, Rounds, SECTOR_BYTES, Unit, Warp,
     WarpOps, Workload,
 };
 use fgpu_cuda::{CudaOptions, CudaRecorder};
@@ -59,16 +59,14 @@ impl Workload for Form {
     }
 }
 
-fn barriers_of_last_warp(workload: &dyn Workload) -> u64 {
+/// The sum of `count` over what the last warp does.
+fn of_last_warp(workload: &dyn Workload, count: fn(&Op) -> u32) -> u64 {
     let (step, block, index, mut ops) = (0, 3, 31, WarpOps::default());
     let is_last = |&round: &u32| {
         workload.accesses(Warp { step, block, index }, round, &mut ops) == Rounds::Done
     };
     (0..u32::MAX).find(is_last);
-    ops.as_slice()
-        .iter()
-        .filter(|&&op| op == Op::Barrier)
-        .count() as u64
+    ops.as_slice().iter().map(count).map(u64::from).sum()
 }
 
 #[test]
@@ -81,10 +79,24 @@ fn every_form_is_recorded_sector_for_sector_and_keeps_its_output() {
         assert!((1..=64).contains(&replay.program().kernels[0].registers));
         let Traffic { loaded, stored, .. } = Traffic::of(&replay);
         let [loaded, stored] = [loaded, stored].map(|bytes| bytes.0 / SECTOR_BYTES);
-        Ok::<_, String>([loaded, stored, WARPS * barriers_of_last_warp(&replay)])
+        let barriers = of_last_warp(&replay, |&op| (op == Op::Barrier).into());
+        Ok::<_, String>([loaded, stored, WARPS * barriers])
     };
     assert_eq!(
         KERNELS.map(|(kernel, _)| (kernel, totals(kernel))),
         KERNELS.map(|(kernel, counts)| (kernel, Ok(counts.map(|count| WARPS * count))))
     );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn conflicts_in_shared_memory_are_counted() {
+    let mut card = CudaRecorder::new(None, CudaOptions::default()).unwrap();
+    let form: Arc<dyn Workload> = Arc::new(Form::new("bank_conflicts"));
+    let turns = |op: &Op| match *op {
+        Op::Compute(Unit::Shared, turns) => turns,
+        _ => 0,
+    };
+    let replay = card.record("bank_conflicts", &form).unwrap();
+    assert_eq!(of_last_warp(&replay, turns), 1 + 32 + 1);
 }

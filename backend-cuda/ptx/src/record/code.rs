@@ -3,15 +3,20 @@
 //! It has no branch, so it parts no lanes, and each warp-wide instruction names only the lanes that
 //! are active right before it. The highest of them writes the entry's head.
 
+use super::banks::SAMPLES;
 use super::effect::{Access, is_predicate};
 use super::log::{COUNT_BITS, Log};
 use crate::module::{Function, Instruction};
 
-/// `%fgpu_warp` is the warp's place in the grid.
-pub const SETUP: &str = "
-    .reg .b32 %fgpu_warp;
-    {
+/// `%fgpu_warp` is the warp's place in the grid, and `%fgpu_samples` how many more accesses to
+/// shared memory the thread logs.
+pub fn setup() -> String {
+    format!(
+        "
+    .reg .b32 %fgpu_warp, %fgpu_samples;
+    {{
     .reg .b32 %fgpu_thread, %fgpu_threads, %fgpu_extent, %fgpu_index;
+    .reg .pred %fgpu_is_first;
     mov.u32 %fgpu_warp, %ctaid.z;
     mov.u32 %fgpu_extent, %nctaid.y;
     mov.u32 %fgpu_index, %ctaid.y;
@@ -19,6 +24,8 @@ pub const SETUP: &str = "
     mov.u32 %fgpu_extent, %nctaid.x;
     mov.u32 %fgpu_index, %ctaid.x;
     mad.lo.u32 %fgpu_warp, %fgpu_warp, %fgpu_extent, %fgpu_index;
+    setp.eq.u32 %fgpu_is_first, %fgpu_warp, 0;
+    selp.b32 %fgpu_samples, {SAMPLES}, 0, %fgpu_is_first;
     mov.u32 %fgpu_thread, %tid.z;
     mov.u32 %fgpu_threads, %ntid.z;
     mov.u32 %fgpu_extent, %ntid.y;
@@ -32,12 +39,14 @@ pub const SETUP: &str = "
     shr.u32 %fgpu_extent, %fgpu_threads, 5;
     shr.u32 %fgpu_index, %fgpu_thread, 5;
     mad.lo.u32 %fgpu_warp, %fgpu_warp, %fgpu_extent, %fgpu_index;
-    }
-";
+    }}
+"
+    )
+}
 
 /// An entry with no values.
 pub fn stretch(log: Log, site: usize) -> String {
-    entry(log, site, "mov.pred %fgpu_adds, 0;")
+    entry(log, site, "mov.pred %fgpu_adds, 0;", 0)
 }
 
 /// An entry whose value is the lanes that have passed the barrier, unless its guard was false.
@@ -47,7 +56,7 @@ pub fn barrier(log: Log, site: usize, instruction: &Instruction) -> String {
     setp.eq.u32 %fgpu_adds, %fgpu_lane, %fgpu_writer;{}",
         guard(instruction)
     );
-    entry(log, site, &choice)
+    entry(log, site, &choice, 0)
 }
 
 /// An entry with the address of each lane that takes part, unless the previous such lane's is in
@@ -88,7 +97,25 @@ pub fn access(
         guard = guard(instruction),
         reads = reads_source(function, instruction).unwrap_or_default()
     );
-    entry(log, site, &choice)
+    entry(log, site, &choice, 0)
+}
+
+/// An entry with the address in shared memory of each lane that takes part and has samples left, if
+/// there is such a lane.
+pub fn sample(log: Log, site: usize, instruction: &Instruction) -> String {
+    let address = &instruction.addresses[0];
+    // Without a register all lanes have one address, and it does not matter which.
+    let base = (address.register.as_ref()).map(|it| format!("cvt.u64.u32 %fgpu_value, {it};"));
+    let choice = format!(
+        "{base}
+    add.s64 %fgpu_value, %fgpu_value, {offset};
+    setp.ne.u32 %fgpu_adds, %fgpu_samples, 0;{guard}
+    @%fgpu_adds add.s32 %fgpu_samples, %fgpu_samples, -1;",
+        base = base.unwrap_or_default(),
+        offset = address.offset.as_deref().unwrap_or("0"),
+        guard = guard(instruction)
+    );
+    entry(log, site, &choice, 1)
 }
 
 fn guard(instruction: &Instruction) -> String {
@@ -111,9 +138,9 @@ fn reads_source(function: &Function, instruction: &Instruction) -> Option<String
     ))
 }
 
-/// `choice` sets `%fgpu_adds` in the lanes that add their `%fgpu_value`. The entry is counted in any
-/// case, and written only if all of it fits.
-fn entry(log: Log, site: usize, choice: &str) -> String {
+/// `choice` sets `%fgpu_adds` in the lanes that add their `%fgpu_value`. With fewer than
+/// `least_values` there is no entry. Any other is counted, and written if all of it fits.
+fn entry(log: Log, site: usize, choice: &str, least_values: u32) -> String {
     format!(
         "
     {{
@@ -131,6 +158,7 @@ fn entry(log: Log, site: usize, choice: &str) -> String {
     and.b32 %fgpu_adders, %fgpu_adders, %fgpu_lanes;
     popc.b32 %fgpu_count, %fgpu_adders;
     setp.eq.u32 %fgpu_writes, %fgpu_lane, %fgpu_writer;
+    setp.ge.and.u32 %fgpu_writes, %fgpu_count, {least_values}, %fgpu_writes;
     cvt.u64.u32 %fgpu_wide, %fgpu_count;
     add.u64 %fgpu_wide, %fgpu_wide, 1;
     mov.u64 %fgpu_head, {counter};

@@ -27,6 +27,8 @@ pub enum Action {
     /// A copy that ptxas removes. Its result arrives when its source does.
     Rename,
     Access(Access),
+    /// The access to shared memory with this number in the legend, whose cost the log tells.
+    Banked(usize),
     Barrier,
     /// No access moves across it.
     Fence,

@@ -2,18 +2,19 @@
 //!
 //! A log is 64-bit words: a counter of the words that warps have asked for, and then entries. An
 //! entry is a head and its values. From its lowest bit, a head has 6 bits for the number of values,
-//! 26 for the site and 32 for the warp.
+//! 26 for the site and 32 for the warp. Sites from [`MAX_SITES`] on are samples of shared memory.
 
 use std::ops::Range;
 
-use fgpu_core::{BufferId, Bytes, LINE_BYTES, LineAccess, Op, SECTOR_BYTES};
+use fgpu_core::{BufferId, Bytes, LINE_BYTES, LineAccess, Op, SECTOR_BYTES, Unit};
 
+use super::banks::Banked;
 use super::effect::{Action, Effect};
 use super::schedule::Schedule;
 use crate::Error;
 
 pub(super) const COUNT_BITS: u32 = 6;
-pub(super) const MAX_SITES: usize = 1 << (32 - COUNT_BITS);
+pub(super) const MAX_SITES: usize = 1 << (31 - COUNT_BITS);
 const WORD: u64 = size_of::<u64>() as u64;
 
 /// Where in global memory warps log.
@@ -59,6 +60,7 @@ impl Log {
 #[derive(Clone, Debug, Default)]
 pub struct Legend {
     pub(super) sites: Vec<Site>,
+    pub(super) banked: Vec<Banked>,
     /// How many the effects name.
     pub(super) registers: usize,
 }
@@ -82,14 +84,18 @@ impl Legend {
         registers: u32,
         buffers: &[(BufferId, Range<u64>)],
     ) -> Result<Warps<'a>, Error> {
-        let mut ends = vec![0_u32; warps as usize];
-        let mut at = 0;
-        while at < entries.len() {
-            let head = Head::of(entries[at]);
-            at += 1 + head.values;
-            let is_sound = head.site < self.sites.len() && at <= entries.len();
-            let count = ends.get_mut(head.warp).filter(|_| is_sound);
-            *count.ok_or(Error::DamagedLog)? += 1;
+        let (mut ends, mut banked) = (vec![0_u32; warps as usize], self.banked.clone());
+        let mut rest = entries;
+        while let Some(head) = rest.split_off_first().copied().map(Head::of) {
+            let values = rest.split_off(..head.values).ok_or(Error::DamagedLog)?;
+            if let Some(number) = head.site.checked_sub(MAX_SITES) {
+                let access = banked.get_mut(number).ok_or(Error::DamagedLog)?;
+                access.add_sample(values);
+            } else {
+                let is_known = head.site < self.sites.len();
+                let count = ends.get_mut(head.warp).filter(|_| is_known);
+                *count.ok_or(Error::DamagedLog)? += 1;
+            }
         }
         // Each warp's count becomes the start of its places, and moves to their end as they fill.
         let mut total = 0;
@@ -98,14 +104,17 @@ impl Legend {
         }
         let (mut places, mut at) = (vec![0; total as usize], 0);
         while let Some(head) = entries.get(at).copied().map(Head::of) {
-            places[ends[head.warp] as usize] = at as u32;
-            ends[head.warp] += 1;
+            if head.site < MAX_SITES {
+                places[ends[head.warp] as usize] = at as u32;
+                ends[head.warp] += 1;
+            }
             at += 1 + head.values;
         }
         let mut buffers = buffers.to_vec();
         buffers.sort_by_key(|(_, addresses)| addresses.start);
         Ok(Warps {
             sites: &self.sites,
+            turns: banked.into_iter().map(Banked::turns).collect(),
             entries,
             places,
             ends,
@@ -134,6 +143,8 @@ impl Head {
 /// The log of one launch, warp by warp.
 pub struct Warps<'a> {
     sites: &'a [Site],
+    /// Of each access to shared memory.
+    turns: Vec<u32>,
     entries: &'a [u64],
     /// Where each entry starts, by warp and then in the order of the log.
     places: Vec<u32>,
@@ -163,6 +174,9 @@ impl Warps<'_> {
                         let skips_l1 = access.skips_l1;
                         self.coalesce(site, values, skips_l1, &mut requests)?;
                         self.schedule.access(effect, access, &requests);
+                    }
+                    Action::Banked(number) => {
+                        (self.schedule).compute(effect, Unit::Shared, self.turns[number]);
                     }
                     Action::Barrier => self.schedule.barrier(effect, values.first().copied()),
                     _ => self.schedule.execute(effect),

@@ -4,6 +4,7 @@
 //! stretch of straight code. What lies between two sites is the same every time, so it stays on the
 //! host, in the [`Legend`], which turns a log back into the simulator's operations.
 
+mod banks;
 mod code;
 mod effect;
 mod log;
@@ -11,6 +12,7 @@ mod schedule;
 
 pub use log::{Legend, Log, Warps};
 
+use self::banks::Banked;
 use self::effect::{Action, Effects};
 use self::log::Site;
 use crate::Error;
@@ -20,7 +22,7 @@ pub(crate) fn run(module: &mut Module, log: Log, block_threads: u32) -> Result<L
     let mut legend = Legend::default();
     for function in &mut module.functions {
         mark_sites(function, log, &mut legend)?;
-        function.setup += code::SETUP;
+        function.setup += &code::setup();
         if function.is_kernel {
             bound(function, block_threads);
         }
@@ -39,7 +41,7 @@ fn mark_sites(function: &mut Function, log: Log, legend: &mut Legend) -> Result<
             opcode: instruction.opcode.clone(),
             cause,
         };
-        let effect = effects.of(instruction).map_err(refuse)?;
+        let mut effect = effects.of(instruction).map_err(refuse)?;
         starts_stretch |= !instruction.labels.is_empty();
         let site = legend.sites.len();
         let entry = match effect.action {
@@ -52,10 +54,16 @@ fn mark_sites(function: &mut Function, log: Log, legend: &mut Legend) -> Result<
             _ => None,
         };
         let is_barrier = matches!(effect.action, Action::Barrier);
+        let sample = Banked::of(instruction).map(|banked| {
+            let number = legend.banked.len();
+            legend.banked.push(banked);
+            effect.action = Action::Banked(number);
+            code::sample(log, log::MAX_SITES + number, instruction)
+        });
+        if site.max(legend.banked.len()) == log::MAX_SITES {
+            return Err(refuse("the module has too many instructions"));
+        }
         if entry.is_some() {
-            if site == log::MAX_SITES {
-                return Err(refuse("the module has too many instructions"));
-            }
             legend.sites.push(Site {
                 function: function.name.clone(),
                 line: instruction.line,
@@ -67,7 +75,10 @@ fn mark_sites(function: &mut Function, log: Log, legend: &mut Legend) -> Result<
             site.effects.push(effect);
         }
         starts_stretch |= ends_stretch(instruction);
-        entries.push((entry.unwrap_or_default(), is_barrier));
+        entries.push((
+            String::from_iter(entry.into_iter().chain(sample)),
+            is_barrier,
+        ));
     }
     legend.registers = effects.registers();
     for (instruction, (entry, is_barrier)) in function.instructions.iter_mut().zip(entries) {

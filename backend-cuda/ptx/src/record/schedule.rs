@@ -121,7 +121,10 @@ impl Schedule {
                     self.wait();
                 }
             }
-            Action::Fence | Action::Access(_) | Action::Barrier => self.end_stretch(),
+            Action::Fence => self.end_stretch(),
+            Action::Access(_) | Action::Banked(_) | Action::Barrier => {
+                unreachable!("the log has values for it")
+            }
         }
     }
 
@@ -187,7 +190,7 @@ impl Schedule {
         }
     }
 
-    fn compute(&mut self, effect: &Effect, unit: Unit, amount: u32) {
+    pub fn compute(&mut self, effect: &Effect, unit: Unit, amount: u32) {
         let at = self.earliest(effect);
         self.phase(at).after.0[unit as usize] += u64::from(amount);
         self.touch(effect, at);

@@ -159,6 +159,7 @@ fn arithmetic(opcode: &str, get: impl Fn(usize) -> u64) -> Option<u64> {
         "setp.eq" => (get(2) == get(3)).into(),
         "setp.ne" => (get(2) != get(3)).into(),
         "setp.lt" => (get(2) < get(3)).into(),
+        "setp.ge.and" => u64::from(get(2) >= get(3)) & get(4),
         "setp.ne.or" => u64::from(get(2) != get(3)) | get(4),
         "isspacep" => (get(2) >= FIRST_GLOBAL).into(),
         _ => return None,

@@ -18,7 +18,7 @@ const REGISTERS: u32 = 16;
 /// line of `body` is line 2.
 fn instrument(body: &str, log: Log) -> Result<(String, Legend), Error> {
     let mut module = Module::parse(&format!(
-        ".address_size 64 .entry k() {{ .reg .b64 %a, %b, %c; mov.u32 %t, %tid.x; \
+        ".address_size 64 .entry k() {{ .reg .b64 %a, %b, %c; .reg .b32 %s; mov.u32 %t, %tid.x; \
          mad.wide.u32 %a, %t, 4, {FIRST_GLOBAL}; add.s64 %b, %a, {FIRST_GLOBAL}; \
          setp.lt.u32 %low, %t, 8;\n{body}\n}}"
     ))?;
@@ -221,7 +221,7 @@ fn instructions_count_for_their_unit_unless_ptxas_removes_them() {
             [3, 0, 0, 0],
         ),
         (
-            "fma.rn.f64 %x, %x, %x, %x; ld.shared.v2.f64 {%x, %y}, [%t];",
+            "fma.rn.f64 %x, %x, %x, %x; ld.local.v2.f64 {%x, %y}, [%t];",
             [0, 1, 4, 0],
         ),
         (
@@ -237,6 +237,33 @@ fn instructions_count_for_their_unit_unless_ptxas_removes_them() {
     ] {
         assert_eq!(counts(body), expected, "{body}");
     }
+}
+
+#[test]
+fn shared_memory_takes_as_many_turns_as_its_busiest_bank() {
+    for (stride, access, turns) in [
+        (4, "ld.shared.f32 %x, [%s];", 1),
+        (8, "st.shared.f32 [%s+4], 0;", 2),
+        (128, "ld.shared.f32 %x, [%s];", 32),
+        (132, "ld.shared.f32 %x, [%s];", 1),
+        (128, "@%low ld.shared.f32 %x, [%s];", 8),
+        (16, "ld.shared.v2.f64 {%x, %y}, [%s];", 4),
+        (0, "ld.shared.f64 %x, [%s];", 1),
+        (128, "ld.shared.f64 %x, [tile+8];", 1),
+        (0, "red.shared.add.u32 [%s], 1;", 32),
+    ] {
+        let body = format!("mul.lo.u32 %s, %t, {stride}; {access}");
+        assert_eq!(counts(&body)[2], turns, "{body}");
+    }
+}
+
+#[test]
+fn the_first_blocks_conflicts_stand_for_all_and_what_it_skips_has_none() {
+    let body = "setp.eq.u32 %p, %ctaid.x, 0; selp.b32 %r, 8, 128, %p; mul.lo.u32 %s, %t, %r;
+        ld.shared.f32 %x, [%s]; @%p ret; ld.shared.v4.f32 {%x, _, _, _}, [%s];";
+    let warps = record(body, 2, 32).unwrap();
+    assert_eq!(warps[0].last(), Some(&Op::Compute(Unit::Shared, 2)));
+    assert_eq!(warps[1].last(), Some(&Op::Compute(Unit::Shared, 2 + 4)));
 }
 
 #[test]
@@ -297,11 +324,11 @@ fn the_source_keeps_its_instructions_and_parameters_and_gets_a_bound_if_it_has_n
 proptest! {
     #[test]
     fn a_damaged_log_gives_an_error_or_operations_and_never_a_panic(
-        damage in prop::collection::vec((0..3_u64, 0..8_u64, 0..4_u64), 0..12),
+        damage in prop::collection::vec((0..3_u64, 0..2_u64, 0..8_u64, 0..4_u64), 0..12),
     ) {
-        let body = "ld.global.f32 %x, [%a]; bar.sync 0; next: st.f32 [%b], %x;";
+        let body = "ld.global.f32 %x, [%a]; bar.sync 0; next: st.f32 [%b], %x; st.shared.f32 [%s], 0;";
         let (_, legend) = instrument(body, Log::new(LOG, BUFFER)).unwrap();
-        let word = |(warp, site, values)| warp << 32 | site << 6 | values;
+        let word = |(warp, is_sample, site, values)| warp << 32 | is_sample << 31 | site << 6 | values;
         let entries: Vec<u64> = damage.into_iter().map(word).collect();
         let outcome = read(&legend, &entries, 2);
         let is_expected = matches!(outcome, Ok(_) | Err(Error::DamagedLog | Error::OutsideBuffers { .. }));

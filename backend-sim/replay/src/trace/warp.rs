@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fgpu_core::{Bytes, LINE_BYTES, Op, SECTOR_BYTES, Unit};
+use fgpu_core::{BANK_BYTES, Bytes, LINE_BYTES, Op, SECTOR_BYTES, Unit, bank_turns};
 use foldhash::HashSet;
 
 use super::header::Header;
@@ -16,8 +16,6 @@ const UNITS: [Unit; 4] = [Unit::Alu, Unit::Double, Unit::Shared, Unit::Tensor];
 /// The multiply-adds in one instruction of [`Unit::Tensor`].
 const TENSOR_PRODUCT: u64 = 16 * 16 * 16;
 const ZERO_REGISTER: u8 = 255;
-const WORD_BYTES: u64 = 4;
-const BANKS: usize = 32;
 /// How far shared and local memory each reach among generic addresses.
 const WINDOW: Bytes = Bytes::mib(16);
 /// The most that an SM has of each, up to Hopper.
@@ -130,14 +128,14 @@ impl<'a> Translator<'a> {
         self.words.clear();
         let mut is_local = false;
         for &address in addresses.iter().take(access.lanes) {
-            let words = address / WORD_BYTES..address / WORD_BYTES + words(access);
+            let words = address / BANK_BYTES..address / BANK_BYTES + words(access);
             match self.space_of(address, access.space)? {
                 Space::Shared => self.words.extend(words),
                 Space::Local => {
                     // The lanes' words lie side by side, so that each offset is a line.
-                    let lines = words.map(|word| word % (WINDOW.0 / WORD_BYTES));
+                    let lines = words.map(|word| word % (WINDOW.0 / BANK_BYTES));
                     self.words
-                        .extend(lines.clone().map(|line| line * BANKS as u64));
+                        .extend(lines.clone().map(|line| line * (LINE_BYTES / BANK_BYTES)));
                     self.local_words.extend(lines);
                     is_local = true;
                 }
@@ -217,7 +215,7 @@ impl<'a> Translator<'a> {
             refuse!(
                 "each thread of {warps} warps uses over {} bytes of local memory, which no L1 \
                  holds, and the simulator keeps local memory there",
-                most * WORD_BYTES
+                most * BANK_BYTES
             );
         }
         Ok(())
@@ -255,23 +253,10 @@ impl<'a> Translator<'a> {
 }
 
 fn words(access: Access) -> u64 {
-    access.width.div_ceil(WORD_BYTES)
+    access.width.div_ceil(BANK_BYTES)
 }
 
 /// `count` registers from `first` on, without the zero register.
 fn registers(first: u8, count: u64) -> Range<usize> {
     first.into()..first.saturating_add(count as u8).into()
-}
-
-/// The most words that one bank has to serve. Lanes share a word, unless each changes it.
-fn bank_turns(words: &mut Vec<u64>, is_atomic: bool) -> u32 {
-    if !is_atomic {
-        words.sort_unstable();
-        words.dedup();
-    }
-    let mut turns = [0; BANKS];
-    for &word in words.iter() {
-        turns[word as usize % BANKS] += 1;
-    }
-    turns.into_iter().fold(0, u32::max)
 }
