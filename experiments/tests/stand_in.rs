@@ -538,6 +538,45 @@ fn recordings_are_kept_and_set_against_the_access_models() {
 }
 
 #[test]
+fn a_users_kernel_runs_on_the_simulator_once_recorded_and_until_it_changes() {
+    let machine = Machine::new();
+    let folder = machine.0.path().join("mine");
+    let manifest = r#"
+        name = "mine"
+        [[sweep]]
+        device = "v100"
+        partitions = [2]
+        mechanisms = ["sm-color"]
+        workloads = ["sum"]
+        interferers = []
+        [sampling.sim]
+        time = "1 us"
+        [workload.sum]
+        kernel = "sum.cu"
+        recording = "kept/sum.fgrec"
+        buffer.x = { type = "f64", count = 2048, fill = "random" }
+        buffer.y = { type = "f64", count = 2048, role = "output" }
+        launch = [{ kernel = "add_vectors", grid = 4, block = 256, args = ["y", "x", "x", 1024] }]
+        "#;
+    let source = include_str!("../workloads/src/va/kernel.cu");
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("mine.toml"), manifest).unwrap();
+    fs::write(folder.join("sum.cu"), source).unwrap();
+    let expect = |verb, status, text| {
+        let output = machine.command("").args([verb, "mine/mine.toml"]).output();
+        let output = output.unwrap();
+        let all = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(status), "{all}");
+        assert!(all.contains(text), "{all}");
+    };
+    expect("run", 2, "run `fgpu record MANIFEST` on a card");
+    expect("record", 0, "mine/kept/sum.fgrec");
+    expect("run", 0, "sm-color, sum alone");
+    fs::write(folder.join("sum.cu"), source.replace("a.x +", "a.x -")).unwrap();
+    expect("run", 2, "record it again");
+}
+
+#[test]
 fn a_job_that_fails_or_computes_wrongly_leaves_no_recording() {
     for (fault, cause) in [
         ("SkipsWork", "the output of `va elements=1000` is wrong"),
