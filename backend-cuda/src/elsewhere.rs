@@ -88,6 +88,33 @@ pub fn identify(_gpu: Option<&str>) -> Result<String, BackendError> {
     Err(BackendError::Failed(CAUSE.into()))
 }
 
+/// A server, which this system cannot have.
+pub enum Server {}
+
+impl Server {
+    /// Always fails on this system.
+    pub fn bind(_socket: Option<&std::path::Path>) -> Result<Self, BackendError> {
+        Err(BackendError::Failed(CAUSE.into()))
+    }
+
+    /// Cannot be called.
+    pub fn serve(
+        self,
+        _: CudaBackend,
+        _: (Mechanism, fgpu_core::Plan),
+        _colored: Option<fgpu_core::Bytes>,
+        _signaled: &std::sync::atomic::AtomicBool,
+        _report: impl FnMut(crate::ServerEvent<'_>),
+    ) -> Result<(), BackendError> {
+        match self {}
+    }
+}
+
+/// Always fails on this system.
+pub fn status(_socket: Option<&std::path::Path>) -> Result<crate::Status, BackendError> {
+    Err(BackendError::Failed(CAUSE.into()))
+}
+
 /// No process is a broker's child on this system.
 pub fn serve_if_child(_workloads: &WorkloadRegistry) -> Option<ExitCode> {
     None

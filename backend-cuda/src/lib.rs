@@ -8,17 +8,27 @@
 mod elsewhere;
 #[cfg(target_os = "linux")]
 mod linux;
+mod status;
 
 #[cfg(not(target_os = "linux"))]
 #[doc(hidden)]
 pub use elsewhere::CudaRecorder;
 #[cfg(not(target_os = "linux"))]
 pub use elsewhere::{CudaBackend, diagnose, identify, serve_if_child};
+#[cfg(not(target_os = "linux"))]
+#[doc(hidden)]
+pub use elsewhere::{Server, status};
+#[cfg(target_os = "linux")]
+pub use linux::client;
 #[cfg(target_os = "linux")]
 pub use linux::{CudaBackend, diagnose, identify, serve_if_child};
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
 pub use linux::{CudaRecorder, OWN_KERNELS, PROBE_KERNELS, compile, compile_program};
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub use linux::{Server, status};
+pub use status::{Holder, Lease, PartitionState, PartitionStatus, Status};
 
 /// What only a card has a choice of.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
@@ -50,6 +60,16 @@ pub struct CardFacts {
     pub clock_mhz: u32,
     pub memory: fgpu_core::Bytes,
     pub l2_size: fgpu_core::Bytes,
+}
+
+/// What a server has to say.
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub enum ServerEvent<'a> {
+    /// It serves on this socket.
+    Ready(&'a std::path::Path, &'a Status),
+    /// A line for its log.
+    Note(&'a str),
 }
 
 /// The state of one thing that the CUDA backend needs.

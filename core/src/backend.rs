@@ -236,6 +236,10 @@ impl ClockReading {
 pub enum OutputCheck {
     /// Every tenant's output matched its CPU reference.
     Correct,
+    /// Every output matched, and at least one was compared with its kernels' native run.
+    Native,
+    /// A tenant was a command, whose outputs fgpu does not see. Those of the others matched.
+    Unchecked,
     /// The backend computes no values.
     NotComputed,
 }

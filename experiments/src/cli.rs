@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 
 use crate::Registry;
 use crate::commands::{
-    compare, doctor, figures, fit, list, plan, print, probe, record, run, submit,
+    compare, doctor, figures, fit, list, plan, print, probe, record, run, serve, status, submit,
 };
 use crate::manifest::schema;
 
@@ -41,6 +41,10 @@ enum Command {
     Probe(probe::Args),
     /// Record the accesses of kernels on a GPU, for the simulator to replay
     Record(record::Args),
+    /// Lease a GPU's partitions to other programs
+    Serve(serve::Args),
+    /// Show who holds which of a server's partitions
+    Status(status::Args),
     /// List the built-in manifests, devices, mechanisms, policies and workloads
     List,
     /// Print the JSON Schema of manifests, for an editor
@@ -73,6 +77,8 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Compare(args) => compare::compare(&args, workloads),
         Command::Probe(args) => probe::probe(&args, workloads),
         Command::Record(args) => record::record(&args, registry),
+        Command::Serve(args) => serve::serve(&args),
+        Command::Status(args) => status::status(&args),
         Command::List => list::list(registry),
         Command::Schema => print(format_args!("{:#}\n", schema(registry))),
         Command::Doctor { gpu, self_test } => {

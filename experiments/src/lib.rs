@@ -31,4 +31,7 @@ mod validated;
 pub use cli::main;
 /// The traits and types that a workload or a policy is written with.
 pub use fgpu_core as core;
+/// Runs a program's own kernels in a partition of `fgpu serve`.
+#[cfg(target_os = "linux")]
+pub use fgpu_cuda::client;
 pub use registry::Registry;

@@ -10,7 +10,7 @@ use fgpu_core::{
     TenantSpec,
 };
 
-use super::broker::Broker;
+use super::broker::{Broker, check_arrivals};
 use super::cache::SurveyCache;
 use super::card::{Card, short_name};
 use super::compiler::Compiler;
@@ -130,6 +130,10 @@ impl CudaBackend {
         })
     }
 
+    pub(super) fn into_broker(self) -> Broker {
+        (self.broker.into_inner()).unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn broker(&self) -> Result<MutexGuard<'_, Broker>, BackendError> {
         // A run that panicked has dismissed its tenants, so the broker is still sound.
         let broker = self.broker.lock().unwrap_or_else(PoisonError::into_inner);
@@ -167,6 +171,7 @@ impl Backend for CudaBackend {
         if let Some(refusal) = tenant.workload.refusal(BackendKind::Cuda) {
             return Err(BackendError::Unsupported(refusal));
         }
+        check_arrivals(tenant).map_err(refuse)?;
         let program = tenant.workload.program();
         let checked = self.broker()?.check(mechanism, program, partition);
         checked.map_err(refuse)

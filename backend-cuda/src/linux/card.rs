@@ -12,6 +12,7 @@ use super::driver::{AddressRange, Context, Device, Page, SmGroups, has_green_str
 use super::probe::{CardProbe, Timer};
 use super::protocol::{Fence, Place};
 use super::seat::{Seat, seats};
+use crate::Lease;
 
 /// The share of memory, in percent, that is left to the driver for contexts and code.
 const RESERVED_MEMORY: u64 = 10;
@@ -83,11 +84,43 @@ impl Card {
         CardProbe::new(self.device, &self.context, &self.probe_ptx)
     }
 
+    /// Refuses to color memory on a card whose colors the probe could not find.
+    pub fn check_colors(&self, mechanism: Mechanism) -> Result<()> {
+        if let Some(caveat) = self.survey.caveat() {
+            let has_colors = self.layout.color_count() > 1;
+            ensure!(has_colors || !mechanism.colors_memory(), caveat);
+        }
+        Ok(())
+    }
+
     pub fn place(&self, mechanism: Mechanism, partition: &Partition) -> Result<Place> {
         Ok(Place {
             fence: self.fence(mechanism, partition)?,
             sm_count: partition.sms.len(),
             budget: partition.budget,
+        })
+    }
+
+    /// What a program in the partition is told of it, with no room for colored buffers yet.
+    pub fn lease(
+        &self,
+        mechanism: Mechanism,
+        index: usize,
+        partition: &Partition,
+    ) -> Result<Lease> {
+        let sms = partition.sms.iter().filter(|_| mechanism.confines_sms());
+        let colors = partition
+            .colors
+            .iter()
+            .filter(|_| mechanism.colors_memory());
+        Ok(Lease {
+            partition: index,
+            sm_count: partition.sms.len(),
+            sms: sms.collect(),
+            colors: colors.collect(),
+            colored_bytes: 0,
+            ordinary_bytes: partition.memory_limit.0,
+            architecture: self.device.architecture()?,
         })
     }
 

@@ -1,13 +1,14 @@
-//! Messages and file descriptors between the broker and one child.
+//! Messages and file descriptors between two processes.
 //!
-//! A message is its length and then JSON. Descriptors travel with the length.
+//! A message is its length, in eight bytes with the lowest first, and then JSON. Descriptors travel with the length.
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
@@ -19,25 +20,41 @@ use serde::de::DeserializeOwned;
 pub const MAX_DESCRIPTORS: usize = 128;
 const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
 
-pub struct Channel(UnixStream);
+pub struct Channel {
+    stream: UnixStream,
+    longest: u64,
+}
 
 impl Channel {
+    /// Nothing on it blocks for longer than `timeout`.
+    pub fn new(stream: UnixStream, timeout: Option<Duration>) -> io::Result<Self> {
+        stream.set_read_timeout(timeout)?;
+        stream.set_write_timeout(timeout)?;
+        let longest = u64::MAX;
+        Ok(Self { stream, longest })
+    }
+
+    /// Refuses to receive messages of more bytes.
+    pub fn limited_to(self, longest: u64) -> Self {
+        Self { longest, ..self }
+    }
+
     /// The broker's end, on which nothing blocks for longer than `timeout`, and the child's.
     pub fn pair(timeout: Duration) -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(timeout))?;
-        ours.set_write_timeout(Some(timeout))?;
-        Ok((Self(ours), theirs.into()))
+        Ok((Self::new(ours, Some(timeout))?, theirs.into()))
     }
 
     /// A child's end, which it gets as its standard input.
     pub fn to_broker() -> io::Result<Self> {
-        Ok(Self(io::stdin().as_fd().try_clone_to_owned()?.into()))
+        let stream = io::stdin().as_fd().try_clone_to_owned()?.into();
+        let longest = u64::MAX;
+        Ok(Self { stream, longest })
     }
 
     pub fn send(&self, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
         let body = serde_json::to_vec(message)?;
-        let length = body.len().to_le_bytes();
+        let length = (body.len() as u64).to_le_bytes();
         let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
         let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
         let mut ancillary = SendAncillaryBuffer::new(&mut space);
@@ -47,20 +64,20 @@ impl Channel {
         }
         let header = [IoSlice::new(&length)];
         let sent = rustix::io::retry_on_intr(|| {
-            sendmsg(&self.0, &header, &mut ancillary, SendFlags::NOSIGNAL)
+            sendmsg(&self.stream, &header, &mut ancillary, SendFlags::NOSIGNAL)
         })?;
-        (&self.0).write_all(&[&length[sent..], &body].concat())
+        (&self.stream).write_all(&[&length[sent..], &body].concat())
     }
 
     /// Fails with `UnexpectedEof` once the other side has hung up, and `WouldBlock` on a timeout.
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
-        let mut length = 0_usize.to_le_bytes();
+        let mut length = 0_u64.to_le_bytes();
         let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         let received = rustix::io::retry_on_intr(|| {
             let mut header = [IoSliceMut::new(&mut length)];
             recvmsg(
-                &self.0,
+                &self.stream,
                 &mut header,
                 &mut ancillary,
                 RecvFlags::CMSG_CLOEXEC,
@@ -74,15 +91,32 @@ impl Channel {
             _ => Vec::new(),
         });
         let descriptors = descriptors.collect();
-        (&self.0).read_exact(&mut length[received.bytes..])?;
-        let mut body = vec![0; usize::from_le_bytes(length)];
-        (&self.0).read_exact(&mut body)?;
+        (&self.stream).read_exact(&mut length[received.bytes..])?;
+        let (length, mut body) = (u64::from_le_bytes(length), Vec::new());
+        if length > self.longest {
+            return Err(io::Error::other("the message is too long"));
+        }
+        if ((&self.stream).take(length).read_to_end(&mut body)? as u64) < length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         Ok((serde_json::from_slice(&body)?, descriptors))
+    }
+
+    /// Whether a message or a hang-up is waiting.
+    pub fn has_news(&self) -> bool {
+        let mut source = [PollFd::new(&self.stream, PollFlags::IN)];
+        poll(&mut source, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
     /// Tells the other side to stop, exactly as this process's death would.
     pub fn hang_up(&self) {
-        _ = self.0.shutdown(std::net::Shutdown::Both);
+        _ = self.stream.shutdown(std::net::Shutdown::Both);
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.stream.as_fd()
     }
 }
 
@@ -94,7 +128,7 @@ mod tests {
 
     fn pair() -> (Channel, Channel) {
         let (ours, theirs) = Channel::pair(Duration::from_secs(60)).unwrap();
-        (ours, Channel(theirs.into()))
+        (ours, Channel::new(theirs.into(), None).unwrap())
     }
 
     #[test]

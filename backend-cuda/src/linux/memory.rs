@@ -55,7 +55,7 @@ impl Memory {
     }
 
     pub fn for_share(context: &Arc<Context>, share: &Share) -> Result<Self> {
-        let mut memory = match &share.arena_masks {
+        let mut memory = match &share.terms.arena_masks {
             // Persistent blocks keep their state in a page beyond the limit.
             Some(masks) => Self::colored(context, masks, share.memory_limit + PAGE)?,
             None => Self::native(context),

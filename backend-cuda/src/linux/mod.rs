@@ -6,19 +6,23 @@ mod cache;
 mod card;
 mod channel;
 mod child;
+pub mod client;
 mod compiler;
 mod doctor;
 mod driver;
 mod job;
+mod lease;
 mod memory;
 mod monitor;
 mod movers;
 mod mps;
 mod probe;
+mod process;
 mod protocol;
 mod record;
 mod run;
 mod seat;
+mod server;
 mod tenant;
 
 pub use backend::{CudaBackend, identify};
@@ -27,6 +31,7 @@ pub use compiler::{OWN_KERNELS, compile, compile_program};
 pub use doctor::diagnose;
 pub use probe::PROBE_KERNELS;
 pub use record::CudaRecorder;
+pub use server::{Server, status};
 
 use fgpu_core::BackendError;
 

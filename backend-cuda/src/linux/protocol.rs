@@ -1,9 +1,13 @@
 //! What a broker asks of a tenant. Both are one executable, so none of this is stable.
 
-use fgpu_core::{Arrivals, Bandwidth, Bytes, Confinement, Nanos, Sides, Submission, WorkloadSpec};
+use fgpu_core::{
+    Arrivals, Bandwidth, Bytes, Confinement, External, Mechanism, Nanos, Sides, Submission,
+    WorkloadSpec,
+};
 use serde::{Deserialize, Serialize};
 
 use super::compiler::Compiled;
+use super::lease::wire::Terms;
 use super::seat::Seat;
 
 /// Every request gets one reply. A tenant that has sent an error exits.
@@ -12,7 +16,7 @@ pub type Reply<T> = Result<T, String>;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Comes first, with the reference page's descriptor. The reply is a [`Census`].
-    Join(Share),
+    Join(Box<Share>),
     /// Appends the pages whose descriptors come with it to an arena of colored memory.
     Lease { arena: usize },
     /// Loads a workload unless it is resident, spoils its outputs, and makes it the next to start.
@@ -22,6 +26,8 @@ pub enum Request {
         compiled: Compiled,
         rehearse: bool,
     },
+    /// In place of [`Request::Prepare`]: starts a command, and waits for its first job.
+    Spawn(External),
     /// Runs jobs until [`Request::Stop`]. Times count from `origin` on the [`now`] clock.
     Start {
         arrivals: Arrivals,
@@ -39,26 +45,28 @@ pub enum Request {
     Stop,
     /// Between runs. The reply is the set of `%smid`s on which the blocks of a rewritten kernel ran.
     NoteSms,
+    /// Between runs. Zeroes so many logical pages of colored memory, from the first.
+    Wipe { pages: usize },
 }
 
 /// A partition, as its tenant must set it up.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Share {
-    pub gpu_uuid: String,
-    pub under_mps: bool,
+    pub terms: Terms,
     /// Where every run starts.
     pub home: Place,
-    /// The masks that choose an arena, if memory is to be colored.
-    pub arena_masks: Option<Vec<u32>>,
+    pub mechanism: Mechanism,
+    pub thread_percentage: Option<usize>,
     pub memory_limit: Bytes,
     pub submission: Submission,
     pub sides: Option<Sides>,
     /// The side of the reference page's first chunk.
     pub reference_side: usize,
-    pub own_ptx: String,
     pub probe_ptx: String,
     /// A running tenant that is not polled for this long stops by itself.
     pub deadline: Nanos,
+    /// How long the broker waits for a reply.
+    pub timeout: Nanos,
 }
 
 /// The part of a partition that can change between two jobs.

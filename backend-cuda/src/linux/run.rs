@@ -199,8 +199,15 @@ impl Run for CudaRun<'_> {
 
     fn finish(mut self: Box<Self>) -> Result<OutputCheck, BackendError> {
         self.broker.stop().map_err(failed)?;
-        self.running = None;
-        Ok(OutputCheck::Correct)
+        let tenants = self.running.take().map(|it| it.tenants).unwrap_or_default();
+        let mut programs = tenants.iter().map(|it| it.workload.program());
+        Ok(if programs.clone().any(|it| it.command.is_some()) {
+            OutputCheck::Unchecked
+        } else if programs.any(|it| it.is_own_reference) {
+            OutputCheck::Native
+        } else {
+            OutputCheck::Correct
+        })
     }
 }
 

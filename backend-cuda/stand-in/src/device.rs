@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cudarc::driver::sys::{CUdevResource, CUdevice_attribute as Attribute, CUresult};
 
@@ -11,6 +12,8 @@ use crate::{Fault, log};
 const GROUP_SIDES: [u64; 4] = [0, 1, 1, 0];
 const ALL_GROUPS: usize = 0b1111;
 const NAME: &CStr = c"NVIDIA T8 Stand-in";
+
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static CURRENT: Cell<usize> = const { Cell::new(0) };
@@ -50,12 +53,23 @@ fn is_under_mps() -> bool {
 }
 
 export! {
-    fn cuInit(_: u32) { log(if is_under_mps() { "joined MPS" } else { "started" }) }
+    fn cuInit(_: u32) {
+        HAS_STARTED.store(true, Ordering::Relaxed);
+        log(if is_under_mps() { "joined MPS" } else { "started" })
+    }
+
     fn cuDriverGetVersion(version: &mut i32) {
         *version = if Fault::IsOld.is_on() { 12_000 } else { 13_000 }
     }
     fn cuGetErrorString(_: CUresult, text: &mut *const c_char) { *text = c"a planted fault".as_ptr() }
-    fn cuDeviceGetCount(count: &mut i32) { *count = 1 }
+
+    fn cuDeviceGetCount(count: &mut i32) {
+        if !HAS_STARTED.load(Ordering::Relaxed) {
+            return CUresult::CUDA_ERROR_NOT_INITIALIZED;
+        }
+        *count = 1
+    }
+
     fn cuDeviceGet(device: &mut i32, index: i32) { *device = index }
     fn cuDeviceGetUuid_v2(uuid: &mut [u8; 16], _: i32) { *uuid = [0x5A; 16] }
     fn cuDeviceTotalMem_v2(bytes: &mut usize, _: i32) { *bytes = 1 << 30 }

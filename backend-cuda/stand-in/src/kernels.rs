@@ -151,7 +151,10 @@ export! {
             b"fgpu_fill" => (&[8, 4, 8], fill),
             b"fgpu_note_sms" => (&[8], note_sms),
             b"fgpu_read_counters" => (&[8], |_, blocks, args| probe::read_counters(blocks, args[0])),
-            b"fgpu_time" => (&[8, 8, 4], |_, _, args| probe::time(args[0])),
+            b"fgpu_time" => {
+                log("probing");
+                (&[8, 8, 4], |_, _, args| probe::time(args[0]))
+            }
             b"fgpu_flush" => (&[8], |_, _, _| ()),
             b"add_vectors" => (&[8, 8, 8, 4], add_vectors),
             _ => return CUresult::CUDA_ERROR_NOT_FOUND,

@@ -59,6 +59,8 @@ pub enum Fault {
     SharesSeats,
     /// `va` makes a bad access.
     BadAddress,
+    /// As under MPS, one client's bad access spoils the contexts that there are then.
+    SharesFaults,
     /// Jobs get very slow once an MPS client queues them ahead, so that cell lasts until disturbed.
     Crawls,
     /// Someone else's process has a context on the card.
@@ -77,6 +79,14 @@ fn log_path() -> std::ffi::OsString {
 
 fn is_logged(event: &str) -> bool {
     std::fs::read_to_string(log_path()).is_ok_and(|log| log.contains(event))
+}
+
+/// Whether any process logged `event` after this one logged `own`.
+fn has_followed(own: &str, event: &str) -> bool {
+    let log = std::fs::read_to_string(log_path()).unwrap_or_default();
+    let own = format!("{} {own}", std::process::id());
+    let mut since = log.lines().skip_while(|line| *line != own);
+    since.any(|line| line.ends_with(event))
 }
 
 fn log(event: &str) {

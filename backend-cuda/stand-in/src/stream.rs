@@ -1,11 +1,12 @@
 //! Kernels take effect at once, but each process's one queue then counts as busy for a while.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::CUresult;
 
-use crate::{Fault, is_logged, log};
+use crate::{Fault, has_followed, is_logged, log};
 
 const JOB_TIME: Duration = Duration::from_millis(4);
 const CRAWL_TIME: Duration = Duration::from_millis(300);
@@ -36,16 +37,35 @@ fn drained_at() -> Instant {
     BUSY_UNTIL.lock().unwrap().unwrap_or_else(Instant::now)
 }
 
+/// Waits for the queue, and says whether the context is sound.
+fn synchronize() -> bool {
+    static IS_SPOILED: AtomicBool = AtomicBool::new(false);
+    std::thread::sleep(drained_at().saturating_duration_since(Instant::now()));
+    if BUSY_UNTIL.lock().unwrap().is_some() && Fault::BadAddress.is_on() {
+        if !IS_SPOILED.swap(true, Ordering::Relaxed) {
+            log("faulted");
+        }
+        return false;
+    }
+    !(Fault::SharesFaults.is_on() && has_followed("joined MPS", "faulted"))
+}
+
 export! {
     fn cuStreamCreate() {}
     fn cuGreenCtxStreamCreate() {}
     fn cuStreamDestroy_v2() {}
 
     fn cuStreamSynchronize() {
-        std::thread::sleep(drained_at().saturating_duration_since(Instant::now()));
-        if BUSY_UNTIL.lock().unwrap().is_some() && Fault::BadAddress.is_on() {
+        if !synchronize() {
             return CUresult::CUDA_ERROR_ILLEGAL_ADDRESS;
         }
+    }
+
+    fn cuCtxSynchronize() {
+        if !synchronize() {
+            return CUresult::CUDA_ERROR_ILLEGAL_ADDRESS;
+        }
+        log("waited for all")
     }
 
     fn cuEventCreate(event: &mut *mut Instant) { *event = Box::into_raw(Box::new(Instant::now())) }

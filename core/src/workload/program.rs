@@ -43,7 +43,7 @@ pub enum Language {
 }
 
 /// A program that launches its own work, and prints the times of its jobs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[doc(hidden)]
 pub struct External {
     /// The executable and its arguments.

@@ -18,9 +18,7 @@ H100 = GPUTarget("cuda", 90, 32)
 
 
 @triton.jit
-def add(
-    x: tl.tensor, y: tl.tensor, out: tl.tensor, n: int, BLOCK: tl.constexpr
-) -> None:
+def add(x: tl.tensor, y: tl.tensor, out: tl.tensor, n: int, BLOCK: tl.constexpr) -> None:
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = at < n
     tl.store(out + at, tl.load(x + at, inside) + tl.load(y + at, inside), inside)
@@ -101,8 +99,7 @@ def check_launches(path: str, block: int, shared_memory: int) -> None:
         tables = tomllib.loads(manifest.read_text(encoding="utf-8-sig"))
         for name, workload in tables.get("workload", {}).items():
             if workload.get("kernel") == path and any(
-                launch["block"] != block
-                or launch.get("shared_memory", 0) != shared_memory
+                launch["block"] != block or launch.get("shared_memory", 0) != shared_memory
                 for launch in workload["launch"]
             ):
                 sys.exit(f"give these to the launches of `{name}` in {manifest}")

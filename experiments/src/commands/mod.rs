@@ -12,6 +12,8 @@ pub mod probe;
 pub mod record;
 pub mod run;
 mod self_test;
+pub mod serve;
+pub mod status;
 pub mod submit;
 
 use std::fmt::Display;

@@ -14,7 +14,8 @@ use crate::linux::OWN_KERNELS;
 use crate::linux::card::Card;
 use crate::linux::channel::MAX_DESCRIPTORS;
 use crate::linux::child::{ChildProcess, TENANT};
-use crate::linux::mps::{Control, configure_client};
+use crate::linux::lease::wire::Terms;
+use crate::linux::mps::{Access, Control};
 use crate::linux::protocol::{Census, Fence, Request, Share};
 use crate::linux::seat::Seat;
 
@@ -32,7 +33,9 @@ pub struct Member {
     logical_pages: usize,
     pub confinement: Option<Confinement>,
     pub numbering: Option<Vec<Seat>>,
-    pub pages: Vec<PageId>,
+    pub terms: Terms,
+    /// By arena and logical page.
+    pub pages: Vec<Vec<PageId>>,
 }
 
 impl Member {
@@ -48,46 +51,56 @@ impl Member {
         let arenas = Arenas::of(&card.layout, mechanism, partition);
         let home = card.place(mechanism, partition)?;
         let confinement = home.fence.as_ref().map(Fence::confinement);
-        let share = Share {
+        let terms = Terms {
+            lease: card.lease(mechanism, index, partition)?,
             gpu_uuid: site.gpu_uuid.clone(),
-            under_mps: mechanism.uses_mps(),
-            home,
+            mps_directory: mps.map(|mps| mps.directory().to_owned()),
+            groups: match &home.fence {
+                Some(Fence::Green(groups)) => Some(groups.clone()),
+                _ => None,
+            },
             arena_masks: arenas.as_ref().map(|arenas| arenas.masks.clone()),
+            own_ptx: site.compiler.ptx(OWN_KERNELS)?,
+        };
+        // MPS rounds down to whole groups of SMs, so the percentage rounds up.
+        let percentage = (100 * partition.sms.len()).div_ceil(card.layout.sm_count());
+        let share = Share {
+            terms: terms.clone(),
+            home,
+            mechanism,
+            thread_percentage: (mechanism == Mechanism::MpsQos).then_some(percentage),
             memory_limit: partition.memory_limit,
             submission: site.submission,
             sides: card.survey.sides,
             reference_side: card.palette.reference_side(),
             probe_ptx: card.probe_ptx.clone(),
-            own_ptx: site.compiler.ptx(OWN_KERNELS)?,
             deadline: DEADLINE.min(site.launcher.timeout.into()),
+            timeout: site.launcher.timeout.into(),
         };
         let reference = card.reference.export()?;
-        // MPS rounds down to whole groups of SMs, so the percentage rounds up.
-        let percentage = (100 * partition.sms.len()).div_ceil(card.layout.sm_count());
-        let child = site
-            .launcher
-            .spawn(TENANT, format!("tenant {index}"), |command| {
-                command.env("CUDA_VISIBLE_DEVICES", &site.gpu_uuid);
-                configure_client(
-                    command,
-                    mps,
-                    (mechanism == Mechanism::MpsQos).then_some(percentage),
-                );
-            })?;
+        let access = Access {
+            gpu_uuid: &terms.gpu_uuid,
+            daemon: terms.mps_directory.as_deref(),
+            thread_percentage: share.thread_percentage,
+            memory_limit: None,
+        };
+        let name = format!("tenant {index}");
+        let child = (site.launcher).spawn(TENANT, name, |command| access.configure(command))?;
         let mut member = Self {
             child,
             mps: mps.cloned(),
             stray: Arc::clone(&site.stray),
             partition: partition.clone(),
+            pages: vec![Vec::new(); arenas.as_ref().map_or(0, Arenas::count)],
             arenas,
             resident: Vec::new(),
             held: Bytes(0),
             logical_pages: 0,
             confinement,
             numbering: None,
-            pages: Vec::new(),
+            terms,
         };
-        member.send_with(&Request::Join(share), &[reference])?;
+        member.send_with(&Request::Join(share.into()), &[reference])?;
         Ok(member)
     }
 
@@ -95,6 +108,7 @@ impl Member {
     pub fn verify(&mut self, card: &Card, mechanism: Mechanism) -> Result<Grant> {
         let Census { places, numbering } = self.reply()?;
         self.numbering = numbering;
+        self.terms.lease.sm_count = places.len();
         let name = &self.child.name;
         super::census::check(&card.layout, mechanism, &self.partition, &places)
             .map_err(|error| error.context(format!("{name} did not get its share")))?;
@@ -131,20 +145,29 @@ impl Member {
         let program = tenant.workload.program();
         self.resident.push(tenant.spec.clone());
         self.held += held_by(program, self.arenas.as_ref());
+        // Persistent blocks keep their counters in a page of the tenant's colors.
+        let counters = self.logical_pages == 0 && self.confinement == Some(Confinement::Persistent);
+        self.extend(
+            card,
+            pool,
+            pages_of(program) as usize + usize::from(counters),
+        )
+    }
+
+    /// Leases `count` more logical pages, if memory is colored.
+    pub fn extend(&mut self, card: &Card, pool: &mut Pool, count: usize) -> Result<()> {
         let Some(arenas) = &self.arenas else {
             return Ok(());
         };
         let first = self.logical_pages;
-        // Persistent blocks keep their counters in a page of the tenant's colors.
-        let counters = first == 0 && self.confinement == Some(Confinement::Persistent);
-        self.logical_pages += pages_of(program) as usize + usize::from(counters);
+        self.logical_pages += count;
         let leased = pool.lease(card, arenas, first..self.logical_pages)?;
         for (arena, pages) in leased.into_iter().enumerate() {
             for batch in pages.chunks(MAX_DESCRIPTORS) {
                 self.send_with(&Request::Lease { arena }, &pool.export(batch)?)?;
                 self.reply::<()>()?;
             }
-            self.pages.extend(pages);
+            self.pages[arena].extend(pages);
         }
         Ok(())
     }

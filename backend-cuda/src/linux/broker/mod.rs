@@ -4,7 +4,10 @@ mod arenas;
 mod census;
 mod member;
 mod pool;
+mod premises;
 mod team;
+
+pub use premises::Premises;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -23,6 +26,7 @@ use super::compiler::{Compiler, Passes};
 use super::driver::Device;
 use super::mps::Mps;
 use super::protocol::Fence;
+use super::tenant::command;
 
 /// Fields drop in this order, which is the safe one: tenants, their pages, MPS, the context.
 pub struct Broker {
@@ -75,7 +79,7 @@ impl Broker {
     /// How many of our processes have a context on the card, clients of MPS aside. A server, once
     /// started, outlives its clients.
     pub fn processes_on_card(&self) -> usize {
-        let tenants = self.team.as_ref().map_or(0, Team::members_without_mps);
+        let tenants = self.team.as_ref().map_or(0, Team::processes_without_mps);
         1 + usize::from(self.mps.is_some()) + tenants
     }
 
@@ -92,15 +96,15 @@ impl Broker {
         partition: &Partition,
     ) -> Result<()> {
         let card = &self.site.card;
-        if let Some(caveat) = card.survey.caveat() {
-            let has_colors = card.layout.color_count() > 1;
-            ensure!(has_colors || !mechanism.colors_memory(), caveat);
-        }
+        card.check_colors(mechanism)?;
         let fence = card.fence(mechanism, partition)?;
         ensure!(
             partition.budget.is_none() || fence.is_some(),
             "a budget needs sm or sm-color, not {mechanism}"
         );
+        if let Some(external) = &program.command {
+            return command::check(external, mechanism, partition, fence.as_ref());
+        }
         check_fit(&card.layout, mechanism, program, partition)?;
         let passes = Passes {
             color: mechanism.colors_memory(),
@@ -135,6 +139,7 @@ impl Broker {
             Sharing::most_under(mechanism),
         )?;
         for (tenant, partition) in tenants.iter().zip(partitions) {
+            check_arrivals(tenant)?;
             self.check(mechanism, tenant.workload.program(), partition)?;
         }
         let reusable = self
@@ -225,6 +230,15 @@ impl Broker {
         let mps = self.mps.as_ref().filter(|_| mechanism.uses_mps());
         Team::recruit(&mut self.site, mps.map(|mps| &mps.control), mechanism, plan)
     }
+}
+
+/// Refuses a schedule for a workload that cannot follow one.
+pub fn check_arrivals(tenant: &TenantSpec) -> Result<()> {
+    ensure!(
+        tenant.workload.program().command.is_none() || !tenant.arrivals.is_scheduled(),
+        "a command starts its own jobs, so it cannot follow a scenario's schedule; use a sweep"
+    );
+    Ok(())
 }
 
 const NO_TENANTS: &str = "no tenant has been started";

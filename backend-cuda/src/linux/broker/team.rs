@@ -3,8 +3,10 @@
 //! Every partition has a process, so an idle neighbor differs from a busy one only in its work.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::os::fd::OwnedFd;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::{
     Arrivals, Coloring, Grant, Granted, Mechanism, Nanos, Partition, Plan, TenantActivity,
     TenantSpec,
@@ -15,6 +17,7 @@ use super::Site;
 use super::member::Member;
 use super::pool::Pool;
 use crate::linux::card::Card;
+use crate::linux::lease::wire::Terms;
 use crate::linux::mps::Control;
 use crate::linux::protocol::{Request, now};
 
@@ -29,6 +32,8 @@ pub struct Team {
     grants: Vec<Grant>,
     /// The first this many members have a workload in the current run.
     active: usize,
+    /// So many of those have started a command.
+    commands: usize,
     /// By tenant, the partitions that it has moved to in this run.
     visited: Vec<(usize, Partition)>,
 }
@@ -47,6 +52,7 @@ impl Team {
             plan: plan.clone(),
             grants: Vec::new(),
             active: 0,
+            commands: 0,
             visited: Vec::new(),
         };
         // One at a time, because each takes its census by timing.
@@ -63,11 +69,11 @@ impl Team {
         Ok(team)
     }
 
-    pub fn members_without_mps(&self) -> usize {
+    pub fn processes_without_mps(&self) -> usize {
         if self.mechanism.uses_mps() {
             0
         } else {
-            self.members.len()
+            self.members.len() + self.commands
         }
     }
 
@@ -89,15 +95,21 @@ impl Team {
 
     pub(super) fn prepare(&mut self, site: &mut Site, tenants: &[TenantSpec]) -> Result<()> {
         self.active = tenants.len();
+        let is_command = |tenant: &&TenantSpec| tenant.workload.program().command.is_some();
+        self.commands = tenants.iter().filter(is_command).count();
         // All pages are labeled before any tenant disturbs the GPU by loading.
         for (member, tenant) in self.members.iter_mut().zip(tenants) {
             member.admit(&site.card, &mut self.pool, tenant)?;
         }
         for (member, tenant) in self.members.iter_mut().zip(tenants) {
-            member.send(&Request::Prepare {
-                spec: tenant.spec.clone(),
-                rehearse: tenant.arrivals.is_scheduled(),
-                compiled: site.compiler.compile(tenant.workload.program())?,
+            let program = tenant.workload.program();
+            member.send(&match &program.command {
+                Some(external) => Request::Spawn(external.clone()),
+                None => Request::Prepare {
+                    spec: tenant.spec.clone(),
+                    rehearse: tenant.arrivals.is_scheduled(),
+                    compiled: site.compiler.compile(program)?,
+                },
             })?;
         }
         self.replies::<()>().map(drop)
@@ -178,7 +190,7 @@ impl Team {
 
     pub fn written_chunks(&self, card: &Card) -> Result<Vec<Vec<usize>>> {
         let count = |member: &Member| {
-            let written = self.pool.written_chunks(card, &member.pages)?;
+            let written = self.pool.written_chunks(card, &member.pages.concat())?;
             let mut by_color = vec![0; card.layout.color_count()];
             for color in card.palette.colors(&mut card.probe()?, &written)? {
                 by_color[color] += 1;
@@ -206,6 +218,23 @@ impl Team {
             }
         }
         Ok(())
+    }
+
+    /// Gives an idle member so many logical pages, and returns its terms for a client to share.
+    pub fn stock(&mut self, card: &Card, tenant: usize, pages: usize) -> Result<Terms> {
+        self.members[tenant].extend(card, &mut self.pool, pages)?;
+        Ok(self.members[tenant].terms.clone())
+    }
+
+    pub fn export(&self, tenant: usize, arena: usize, pages: Range<usize>) -> Result<Vec<OwnedFd>> {
+        let own = self.members[tenant].pages.get(arena);
+        let chosen = own.and_then(|own| own.get(pages));
+        (self.pool).export(chosen.context("the partition has no such pages")?)
+    }
+
+    pub fn wipe(&mut self, tenant: usize, pages: usize) -> Result<()> {
+        self.members[tenant].send(&Request::Wipe { pages })?;
+        self.members[tenant].reply()
     }
 
     fn replies<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {

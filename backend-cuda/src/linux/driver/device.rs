@@ -118,6 +118,15 @@ impl Device {
         Ok(self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED)? != 0)
     }
 
+    /// Fails unless this process is an MPS client exactly if it `should` be.
+    pub fn expect_mps(self, should: bool) -> Result<()> {
+        match (should, self.is_under_mps()?) {
+            (true, false) => bail!("it did not reach the MPS daemon, and would run without MPS"),
+            (false, true) => bail!("it became an MPS client, but must run without MPS"),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether several processes may hold contexts at once, as in the default compute mode.
     pub fn admits_several_processes(self) -> Result<bool> {
         Ok(self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)? == 0)

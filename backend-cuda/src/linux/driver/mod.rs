@@ -7,6 +7,7 @@
 
 mod context;
 mod device;
+mod environment;
 mod memory;
 mod module;
 mod nvrtc;
@@ -15,6 +16,7 @@ mod stream;
 
 pub use context::{Context, SmGroups};
 pub use device::{Device, driver_version, has_green_streams};
+pub use environment::{configure_driver, spare_from_sigpipe};
 pub use memory::{DeviceBuffer, PinnedBuffer};
 pub use module::{Function, Module, Param};
 pub use nvrtc::{Nvrtc, Version};

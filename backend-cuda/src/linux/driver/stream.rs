@@ -55,6 +55,11 @@ impl Stream {
         unsafe { cu!(cuStreamWaitEvent(self.handle, event.handle, 0)) }
     }
 
+    /// Its `CUstream`.
+    pub fn raw(&self) -> *mut std::ffi::c_void {
+        self.handle.cast()
+    }
+
     /// Another stream on the same SMs.
     pub fn sibling(&self) -> Result<Self> {
         Self::new(&self.context)
@@ -62,14 +67,22 @@ impl Stream {
 
     /// Records what `queue` launches on this stream, without running it.
     pub fn capture(&self, queue: impl FnOnce() -> Result<()>) -> Result<Graph> {
-        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
-        let (mut graph, mut handle) = (null_mut(), null_mut());
-        // SAFETY: the handle is live.
-        unsafe { cu!(cuStreamBeginCapture_v2(self.handle, mode)) }?;
+        self.begin_capture()?;
         let queued = queue();
+        queued.and(self.end_capture())
+    }
+
+    pub fn begin_capture(&self) -> Result<()> {
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        // SAFETY: the handle is live.
+        unsafe { cu!(cuStreamBeginCapture_v2(self.handle, mode)) }
+    }
+
+    pub fn end_capture(&self) -> Result<Graph> {
+        let (mut graph, mut handle) = (null_mut(), null_mut());
         // SAFETY: the pointers are to live locals; the executable graph is a copy of `graph`.
         unsafe {
-            queued.and(cu!(cuStreamEndCapture(self.handle, &mut graph)))?;
+            cu!(cuStreamEndCapture(self.handle, &mut graph))?;
             cu!(cuGraphInstantiateWithFlags(&mut handle, graph, 0)).and(cu!(cuGraphDestroy(graph)))
         }?;
         let _context = self.context.clone();

@@ -11,6 +11,7 @@ use crate::linux::child::wait;
 
 pub const PIPE_DIRECTORY: &str = "CUDA_MPS_PIPE_DIRECTORY";
 pub const THREAD_PERCENTAGE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
+pub const MEMORY_LIMIT: &str = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT";
 const LOG_DIRECTORY: &str = "CUDA_MPS_LOG_DIRECTORY";
 const PROGRAM: &str = "nvidia-cuda-mps-control";
 pub(super) const NOT_FOUND: &str =
@@ -33,14 +34,25 @@ pub fn lists_this_process() -> Result<bool> {
         return Ok(false);
     }
     let answer = |request: &str| ask(Command::new(PROGRAM), request).map(Option::unwrap_or_default);
-    let own = std::process::id().to_string();
-    for server in answer("get_server_list")?.split_whitespace() {
-        let clients = answer(&format!("get_client_list {server}"))?;
-        if clients.split_whitespace().any(|listed| listed == own) {
-            return Ok(true);
-        }
+    let own = std::process::id();
+    Ok(clients(answer)?.iter().any(|&(_, client)| client == own))
+}
+
+/// Each client's process, after that of its server.
+fn clients(answer: impl Fn(&str) -> Result<String>) -> Result<Vec<(u32, u32)>> {
+    let processes = |request: &str| {
+        let text = answer(request)?;
+        anyhow::Ok(Vec::from_iter(
+            text.split_whitespace()
+                .map_while(|it| it.parse::<u32>().ok()),
+        ))
+    };
+    let mut pairs = Vec::new();
+    for server in processes("get_server_list")? {
+        let clients = processes(&format!("get_client_list {server}"))?;
+        pairs.extend(clients.into_iter().map(|client| (server, client)));
     }
-    Ok(false)
+    Ok(pairs)
 }
 
 /// The control program's answer, or `None` if it refuses, as it does when no daemon runs.
@@ -67,11 +79,11 @@ pub struct Control {
 
 impl Control {
     /// Addresses the daemon whose pipes and logs are in `directory`.
-    pub(super) fn new(directory: PathBuf) -> Self {
+    pub fn new(directory: PathBuf) -> Self {
         Self { directory }
     }
 
-    pub(super) fn directory(&self) -> &Path {
+    pub fn directory(&self) -> &Path {
         &self.directory
     }
 
@@ -86,12 +98,16 @@ impl Control {
         ask(self.command(), request)?.with_context(|| format!("MPS refused `{request}`"))
     }
 
+    /// The processes that have a context.
+    pub fn clients(&self) -> Result<Vec<u32>> {
+        let pairs = clients(|request| self.ask(request))?;
+        Ok(pairs.into_iter().map(|(_, client)| client).collect())
+    }
+
     /// Ends a client's work on the GPU. Only after this succeeds may the client be killed.
     pub fn terminate_client(&self, client: u32) -> Result<()> {
-        let client = client.to_string();
-        for server in self.ask("get_server_list")?.split_whitespace() {
-            let clients = self.ask(&format!("get_client_list {server}"))?;
-            if clients.split_whitespace().any(|listed| listed == client) {
+        for (server, listed) in clients(|request| self.ask(request))? {
+            if listed == client {
                 let answer = self.ask(&format!("terminate_client {server} {client}"))?;
                 // The answer is a CUDA result code.
                 ensure!(answer == "0", "MPS answered `{answer}` to terminate_client");

@@ -3,14 +3,19 @@
 mod control;
 mod keeper;
 
-pub use control::{Control, lists_this_process, version};
+pub use control::{Control, THREAD_PERCENTAGE, lists_this_process, version};
 pub use keeper::keep;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
+use fgpu_core::Bytes;
 
 use super::child::{ChildProcess, Launcher, MPS_KEEPER};
+
+const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
 /// Drop it after its clients have gone.
 pub struct Mps {
@@ -21,8 +26,9 @@ pub struct Mps {
 impl Mps {
     pub fn start(launcher: &Launcher, gpu_uuid: &str) -> Result<Self> {
         let mut keeper = launcher.spawn(MPS_KEEPER, "MPS".into(), |command| {
-            command.env("CUDA_VISIBLE_DEVICES", gpu_uuid);
-            command.env_remove(control::THREAD_PERCENTAGE);
+            command.env(VISIBLE_DEVICES, gpu_uuid);
+            command.env_remove(THREAD_PERCENTAGE);
+            command.env_remove(control::MEMORY_LIMIT);
         })?;
         match keeper.reply::<PathBuf>() {
             Ok(directory) => Ok(Self {
@@ -54,16 +60,35 @@ fn stop(keeper: &mut ChildProcess) {
     }
 }
 
-/// Sets up a tenant's environment. With no daemon, it is kept from finding anybody else's.
-pub fn configure_client(
-    command: &mut std::process::Command,
-    daemon: Option<&Control>,
-    thread_percentage: Option<usize>,
-) {
-    let pipes = daemon.map_or("/dev/null".as_ref(), Control::directory);
-    command.env(control::PIPE_DIRECTORY, pipes);
-    match thread_percentage {
-        Some(percentage) => command.env(control::THREAD_PERCENTAGE, percentage.to_string()),
-        None => command.env_remove(control::THREAD_PERCENTAGE),
-    };
+/// How a process is to meet the GPU. The driver reads this from the environment, once.
+pub struct Access<'a> {
+    pub gpu_uuid: &'a str,
+    /// With no daemon, the process is kept from finding anybody else's.
+    pub daemon: Option<&'a Path>,
+    pub thread_percentage: Option<usize>,
+    pub memory_limit: Option<Bytes>,
+}
+
+impl Access<'_> {
+    /// Those without a value must be unset.
+    pub fn variables(&self) -> [(&'static str, Option<OsString>); 4] {
+        let pipes = self.daemon.unwrap_or("/dev/null".as_ref());
+        let percentage = self.thread_percentage.map(|it| it.to_string().into());
+        let limit = (self.memory_limit).map(|it| format!("0={}M", it.0 >> 20).into());
+        [
+            (VISIBLE_DEVICES, Some(self.gpu_uuid.into())),
+            (control::PIPE_DIRECTORY, Some(pipes.into())),
+            (THREAD_PERCENTAGE, percentage),
+            (control::MEMORY_LIMIT, limit),
+        ]
+    }
+
+    pub fn configure(&self, command: &mut Command) {
+        for (name, value) in self.variables() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+    }
 }

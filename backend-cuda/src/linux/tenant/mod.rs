@@ -1,6 +1,7 @@
 //! A tenant process: it joins a partition, then loads and runs workloads as the broker asks.
 
 mod census;
+pub mod command;
 mod contexts;
 mod jobs;
 mod native;
@@ -20,6 +21,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Context as _, Result, bail};
 use fgpu_core::{Arrivals, Bytes, Nanos, WorkloadRegistry, WorkloadSpec};
 
+use self::command::Supervised;
 use self::contexts::Contexts;
 pub use self::native::Native;
 use self::resident::Resident;
@@ -41,8 +43,10 @@ pub fn serve(channel: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicB
     let (Request::Join(share), reference) = channel.receive()? else {
         bail!("the first request must be to join");
     };
-    let (mut tenant, census) = Tenant::join(share, reference)?;
+    let (mut tenant, census) = Tenant::join(*share, reference)?;
     channel.send(&Reply::Ok(census), &[])?;
+    // Unlike other workloads, a command lasts for one run.
+    let mut program = None;
     loop {
         match channel.receive() {
             Ok((Request::Lease { arena }, pages)) => tenant.memory.lease(arena, &pages)?,
@@ -53,8 +57,14 @@ pub fn serve(channel: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicB
                     rehearse,
                 },
                 _,
-            )) => {
-                tenant.prepare(workloads, spec, compiled, rehearse)?;
+            )) => tenant.prepare(workloads, spec, compiled, rehearse)?,
+            Ok((Request::Spawn(external), _)) => {
+                program = Some(Supervised::start(
+                    &external,
+                    &tenant.share,
+                    channel,
+                    signaled,
+                )?);
             }
             Ok((
                 Request::Start {
@@ -63,9 +73,15 @@ pub fn serve(channel: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicB
                     paused,
                 },
                 _,
-            )) => {
-                tenant.run(channel, signaled, &arrivals, origin, paused)?;
-            }
+            )) => match program.take() {
+                None => tenant.run(channel, signaled, &arrivals, origin, paused)?,
+                Some(mut program) => {
+                    let deadline = tenant.share.deadline;
+                    session::run(channel, signaled, origin, deadline, |it| program.run(it))?;
+                    program.stop()?;
+                }
+            },
+            Ok((Request::Wipe { pages }, _)) => tenant.wipe(pages)?,
             Ok((Request::Survey(place), _)) => {
                 channel.send(&Reply::Ok(tenant.survey(&place)?), &[])?;
                 continue;
@@ -103,13 +119,9 @@ struct Tenant {
 
 impl Tenant {
     fn join(share: Share, mut reference: Vec<OwnedFd>) -> Result<(Self, Census)> {
-        let device = Device::find(Some(&share.gpu_uuid))?;
+        let device = Device::find(Some(&share.terms.gpu_uuid))?;
         let mut contexts = Contexts::new(device)?;
-        match (share.under_mps, device.is_under_mps()?) {
-            (true, false) => bail!("it did not reach the MPS daemon, and would run without MPS"),
-            (false, true) => bail!("it became an MPS client, but must run without MPS"),
-            _ => {}
-        }
+        device.expect_mps(share.mechanism.uses_mps())?;
         let context = contexts.enter(&share.home)?;
         let reference = reference
             .pop()
@@ -137,6 +149,25 @@ impl Tenant {
         Ok((tenant, census))
     }
 
+    fn make_tools(&mut self) -> Result<()> {
+        if self.tools.is_none() {
+            let (memory, Share { home, terms, .. }) = (&mut self.memory, &self.share);
+            let restraints =
+                Restraints::new(self.device, home, &self.by_seat, memory, &self.stream)?;
+            let transfer =
+                Transfer::new(&self.context, memory, restraints.clone(), &terms.own_ptx)?;
+            self.tools = Some((restraints, transfer));
+        }
+        Ok(())
+    }
+
+    fn wipe(&mut self, pages: usize) -> Result<()> {
+        self.make_tools()?;
+        let (_, transfer) = self.tools.as_ref().context(UNPREPARED)?;
+        transfer.overwrite(&self.stream, self.memory.first_pages(pages), 0)?;
+        self.stream.synchronize()
+    }
+
     fn prepare(
         &mut self,
         workloads: &WorkloadRegistry,
@@ -144,25 +175,13 @@ impl Tenant {
         compiled: Compiled,
         rehearse: bool,
     ) -> Result<()> {
+        self.make_tools()?;
         let (stream, memory, home) = (&self.stream, &mut self.memory, self.share.home.clone());
-        let (_, transfer) = match &mut self.tools {
-            Some(tools) => tools,
-            none => {
-                let restraints =
-                    Restraints::new(self.device, &home, &self.by_seat, memory, stream)?;
-                let transfer = Transfer::new(
-                    &self.context,
-                    memory,
-                    restraints.clone(),
-                    &self.share.own_ptx,
-                )?;
-                none.insert((restraints, transfer))
-            }
-        };
+        let (_, transfer) = self.tools.as_mut().context(UNPREPARED)?;
         let resident = match self.residents.iter().position(|(known, _)| *known == spec) {
             Some(index) => self.residents.remove(index),
             None => {
-                let (workload, own_ptx) = (workloads.build(&spec)?, &self.share.own_ptx);
+                let (workload, own_ptx) = (workloads.build(&spec)?, &self.share.terms.own_ptx);
                 let native = workload.program().is_own_reference.then(|| {
                     Native::new(
                         &self.context,
@@ -200,8 +219,11 @@ impl Tenant {
         if let Some((.., stage)) = known.find(|it| it.0 == *spec && it.1 == *place) {
             return Ok(Rc::clone(stage));
         }
-        let commands =
-            resident.commands(place.budget.is_some(), &self.memory, &self.share.own_ptx)?;
+        let commands = resident.commands(
+            place.budget.is_some(),
+            &self.memory,
+            &self.share.terms.own_ptx,
+        )?;
         let restraints = restraints.at(place);
         let stage = Rc::new(Stage::new(
             &context,
@@ -265,7 +287,7 @@ impl Tenant {
         const BLOCKS: u32 = 8192;
         const THREADS: u32 = 256;
         let (restraints, _) = self.tools.as_ref().context(UNPREPARED)?;
-        let module = self.memory.load(&self.share.own_ptx)?;
+        let module = self.memory.load(&self.share.terms.own_ptx)?;
         let mut notes = PinnedBuffer::new(&self.context, Bytes(4 * u64::from(BLOCKS)))?;
         let command = restraints.for_setup(Command {
             function: self.memory.kernel(&module, "fgpu_note_sms")?,

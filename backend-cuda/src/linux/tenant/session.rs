@@ -62,7 +62,12 @@ pub fn run(
 impl Session<'_> {
     /// The run's clock.
     pub fn now(&self) -> Nanos {
-        now() - self.origin
+        self.time_of(now())
+    }
+
+    /// A time of the clock that all processes share, on the run's.
+    pub fn time_of(&self, shared: Nanos) -> Nanos {
+        shared - self.origin
     }
 
     /// Whether to queue another job.

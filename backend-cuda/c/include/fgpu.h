@@ -1,0 +1,141 @@
+/* Runs a program's own kernels in a partition of `fgpu serve`. Link with -lfgpu_client.
+ *
+ * A function that returns int gives 0 when it succeeds. Otherwise fgpu_error() names the cause.
+ * The partition and all handles belong to the thread that joined, as its green context must.
+ * A handle that is stale, of another kind or of another thread is an error, never a crash. */
+#ifndef FGPU_H
+#define FGPU_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct { uint64_t id; } fgpu_buffer;
+typedef struct { uint64_t id; } fgpu_module;
+typedef struct { uint64_t id; } fgpu_kernel;
+typedef struct { uint64_t id; } fgpu_stream;
+typedef struct { uint64_t id; } fgpu_graph;
+
+/* Why this thread's last failed call failed. The text lasts until another fails. */
+const char *fgpu_error(void);
+
+/* The partition */
+
+enum { FGPU_ANY_PARTITION = -1 };
+enum { FGPU_WAIT = 1 }; /* Wait for another client to leave, rather than fail. */
+
+/* With a NULL socket: $FGPU_SOCKET, or the default of `fgpu serve`.
+ * Call it before any other use of CUDA and before starting threads: it sets the environment
+ * variables through which the driver finds the server's MPS daemon. */
+int fgpu_join(const char *socket, int partition, unsigned flags);
+
+/* Waits for all work, frees every handle and gives the partition back, even if the work failed.
+ * Without this call, the work is waited for at exit and the partition ends with the process. */
+int fgpu_leave(void);
+
+enum {
+    FGPU_PARTITION = 0,      /* Its number. */
+    FGPU_SM_COUNT = 1,       /* The device itself still reports all its SMs. */
+    FGPU_COLOR_COUNT = 2,    /* 0 if buffers are ordinary memory. */
+    FGPU_COLORED_BYTES = 3,  /* The room for colored buffers. */
+    FGPU_ORDINARY_BYTES = 4, /* The limit of all other memory, the driver's own included. */
+    FGPU_ARCHITECTURE = 5    /* 90 for sm_90. */
+};
+int fgpu_describe(int property, uint64_t *value);
+
+/* Buffers */
+
+/* Aligned to 256 bytes. It holds zeros, or what this client left in a buffer that it freed. */
+int fgpu_allocate(size_t bytes, fgpu_buffer *buffer);
+/* A further handle, on a part. */
+int fgpu_slice(fgpu_buffer whole, size_t offset, size_t bytes, fgpu_buffer *part);
+/* The memory stays until its slices, its graphs and the queued work are gone too. */
+int fgpu_free(fgpu_buffer buffer);
+/* The pointer that kernels of fgpu_load see, to be stored in a buffer or a struct. If the buffer
+ * is colored, any other kernel or copy faults on it, and a fault reaches every client. */
+int fgpu_address(fgpu_buffer buffer, uint64_t *address);
+
+/* Kernels, which stay loaded until the client leaves */
+
+/* The PTX is rewritten if the partition has colors, or refused with the line that cannot be. */
+int fgpu_load(const char *ptx, fgpu_module *module);
+/* By its name in the PTX, or in its C++ source. */
+int fgpu_find_kernel(fgpu_module module, const char *name, fgpu_kernel *kernel);
+
+typedef struct {
+    uint32_t grid[3], block[3];
+    size_t shared_memory; /* Dynamic bytes for each block. */
+} fgpu_shape;
+
+/* A number takes the type of its parameter, and one that does not fit is refused. */
+enum { FGPU_BUFFER = 1, FGPU_INTEGER = 2, FGPU_REAL = 3, FGPU_BYTES = 4 };
+typedef struct {
+    int kind;
+    fgpu_buffer buffer;
+    int64_t integer;
+    double real;
+    const void *bytes;
+    size_t size;
+} fgpu_arg;
+
+static inline fgpu_arg fgpu_buffer_arg(fgpu_buffer buffer) {
+    fgpu_arg arg = {FGPU_BUFFER, {buffer.id}, 0, 0, NULL, 0};
+    return arg;
+}
+static inline fgpu_arg fgpu_integer_arg(int64_t integer) {
+    fgpu_arg arg = {FGPU_INTEGER, {0}, integer, 0, NULL, 0};
+    return arg;
+}
+static inline fgpu_arg fgpu_real_arg(double real) {
+    fgpu_arg arg = {FGPU_REAL, {0}, 0, real, NULL, 0};
+    return arg;
+}
+static inline fgpu_arg fgpu_bytes_arg(const void *bytes, size_t size) {
+    fgpu_arg arg = {FGPU_BYTES, {0}, 0, 0, bytes, size};
+    return arg;
+}
+
+/* Streams */
+
+int fgpu_create_stream(fgpu_stream *stream);
+/* Waits for its work. */
+int fgpu_destroy_stream(fgpu_stream stream);
+
+/* These queue work and return. */
+int fgpu_launch(fgpu_stream stream, fgpu_kernel kernel, const fgpu_shape *shape,
+                const fgpu_arg *args, size_t arg_count);
+/* All of `from` to the start of `to`. They must not overlap. */
+int fgpu_copy(fgpu_stream stream, fgpu_buffer to, fgpu_buffer from);
+int fgpu_fill(fgpu_stream stream, fgpu_buffer to, uint8_t byte);
+/* Later work waits for all that is queued on `other` now. */
+int fgpu_wait_for(fgpu_stream stream, fgpu_stream other);
+
+/* These follow the work queued so far, and wait. */
+int fgpu_write(fgpu_stream stream, fgpu_buffer to, const void *from, size_t bytes);
+int fgpu_read(fgpu_stream stream, void *to, fgpu_buffer from, size_t bytes);
+int fgpu_synchronize(fgpu_stream stream);
+
+/* Graphs, which are better isolated than separate launches */
+
+/* Work is recorded in place of running, also on streams that wait for this one. Those must be
+ * waited for before the end. Meanwhile only launches, copies, fills and waits are allowed. */
+int fgpu_begin_graph(fgpu_stream stream);
+int fgpu_end_graph(fgpu_stream stream, fgpu_graph *graph);
+int fgpu_launch_graph(fgpu_stream stream, fgpu_graph graph);
+int fgpu_destroy_graph(fgpu_graph graph);
+
+/* Other CUDA code: it runs on the partition's SMs, but its memory has all colors */
+
+/* Makes the partition's context current. cudaSetDevice undoes that. */
+int fgpu_make_current(void);
+/* The same, and gives the CUstream or cudaStream_t. */
+int fgpu_driver_stream(fgpu_stream stream, void **driver_stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

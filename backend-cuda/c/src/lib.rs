@@ -1,0 +1,197 @@
+//! The functions of `include/fgpu.h`, which documents them, over [`fgpu_cuda::client`].
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+mod pointers;
+mod state;
+
+use std::ffi::{OsStr, c_char, c_int, c_uint, c_void};
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use fgpu_cuda::client::{Arg, Buffer, Graph, JoinOptions, Kernel, Module, Shape, Stream};
+
+use self::pointers::{Out, give};
+use self::state::{Handle, Joined, status_of, with_client};
+
+const ANY_PARTITION: c_int = -1;
+const WAIT: c_uint = 1;
+
+#[repr(C)]
+struct CShape {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_memory: usize,
+}
+
+#[repr(C)]
+struct CArg {
+    kind: c_int,
+    buffer: Handle,
+    integer: i64,
+    real: f64,
+    bytes: *const u8,
+    size: usize,
+}
+
+impl CArg {
+    fn read<'a>(&self, joined: &'a Joined) -> Result<Arg<'a>> {
+        Ok(match self.kind {
+            1 => joined.get::<Buffer>(self.buffer)?.into(),
+            2 => self.integer.into(),
+            3 => self.real.into(),
+            // SAFETY: the header asks for `size` bytes.
+            4 => unsafe { pointers::values(self.bytes, self.size) }?.into(),
+            kind => bail!("there is no argument of kind {kind}"),
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fgpu_error() -> *const c_char {
+    state::last_error()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn fgpu_join(socket: *const c_char, partition: c_int, flags: c_uint) -> c_int {
+    status_of(|| {
+        ensure!(
+            flags & !WAIT == 0,
+            "{flags} has flags that this library lacks"
+        );
+        let mut options = JoinOptions::default().wait(flags == WAIT);
+        // SAFETY: the header asks for text or NULL.
+        if let Ok(path) = unsafe { pointers::text(socket) } {
+            options = options.socket(OsStr::from_bytes(path.to_bytes()));
+        }
+        if partition != ANY_PARTITION {
+            let number = usize::try_from(partition).ok();
+            options = options.partition(number.context("partitions are numbered from 0")?);
+        }
+        state::join(&options)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fgpu_leave() -> c_int {
+    status_of(state::leave)
+}
+
+/// Exports functions of a thread that has joined, whose client the first name stands for.
+macro_rules! export {
+    ($(fn $name:ident($joined:ident $(, $arg:ident: $type:ty)* $(,)?) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($arg: $type),*) -> c_int {
+            with_client(|$joined| $body.map_err(Into::into))
+        }
+    )*};
+}
+
+export! {
+    fn fgpu_describe(it, property: c_int, value: Out<'_, u64>) {
+        let lease = it.client.lease();
+        give(value, || Ok(match property {
+            0 => lease.partition as u64,
+            1 => lease.sm_count as u64,
+            2 => lease.colors.len() as u64,
+            3 => lease.colored_bytes,
+            4 => lease.ordinary_bytes,
+            5 => lease.architecture.into(),
+            _ => bail!("there is no property {property}"),
+        }))
+    }
+
+    fn fgpu_allocate(it, bytes: usize, buffer: Out<'_, Handle>) {
+        give(buffer, || Ok(it.add(it.client.allocate(bytes)?)))
+    }
+
+    fn fgpu_slice(it, whole: Handle, offset: usize, bytes: usize, part: Out<'_, Handle>) {
+        let range = offset..offset.saturating_add(bytes);
+        give(part, || Ok(it.add(it.get::<Buffer>(whole)?.slice(range)?)))
+    }
+
+    fn fgpu_free(it, buffer: Handle) { it.remove::<Buffer>(buffer) }
+
+    fn fgpu_address(it, buffer: Handle, address: Out<'_, u64>) {
+        give(address, || Ok(it.get::<Buffer>(buffer)?.address()))
+    }
+
+    fn fgpu_load(it, ptx: *const c_char, module: Out<'_, Handle>) {
+        // SAFETY: the header asks for text.
+        let ptx = unsafe { pointers::text(ptx) }?.to_string_lossy();
+        give(module, || Ok(it.add(it.client.load(&ptx)?)))
+    }
+
+    fn fgpu_find_kernel(it, module: Handle, name: *const c_char, kernel: Out<'_, Handle>) {
+        // SAFETY: the header asks for text.
+        let name = unsafe { pointers::text(name) }?.to_string_lossy();
+        give(kernel, || Ok(it.add(it.get::<Module>(module)?.kernel(&name)?)))
+    }
+
+    fn fgpu_create_stream(it, stream: Out<'_, Handle>) {
+        give(stream, || Ok(it.add(it.client.stream()?)))
+    }
+
+    fn fgpu_destroy_stream(it, stream: Handle) { it.remove::<Stream>(stream) }
+
+    fn fgpu_launch(
+        it,
+        stream: Handle,
+        kernel: Handle,
+        shape: Option<&CShape>,
+        args: *const CArg,
+        count: usize,
+    ) {
+        let CShape { grid, block, shared_memory } = *shape.context("the shape is NULL")?;
+        let shape = Shape::new(<(_, _, _)>::from(grid), <(_, _, _)>::from(block));
+        // SAFETY: the header asks for `count` arguments.
+        let args = unsafe { pointers::values(args, count) }?.iter();
+        let args: Vec<_> = args.map(|arg| arg.read(it)).collect::<Result<_>>()?;
+        let (stream, kernel) = (it.get::<Stream>(stream)?, it.get::<Kernel>(kernel)?);
+        stream.launch(kernel, shape.shared_memory(shared_memory), &args)
+    }
+
+    fn fgpu_copy(it, stream: Handle, to: Handle, from: Handle) {
+        it.get::<Stream>(stream)?.copy(it.get(to)?, it.get(from)?)
+    }
+
+    fn fgpu_fill(it, stream: Handle, to: Handle, byte: u8) {
+        it.get::<Stream>(stream)?.fill(it.get(to)?, byte)
+    }
+
+    fn fgpu_wait_for(it, stream: Handle, other: Handle) {
+        it.get::<Stream>(stream)?.wait_for(it.get(other)?)
+    }
+
+    fn fgpu_write(it, stream: Handle, to: Handle, from: *const u8, bytes: usize) {
+        // SAFETY: the header asks for so many bytes.
+        let from = unsafe { pointers::values(from, bytes) }?;
+        it.get::<Stream>(stream)?.write(it.get(to)?, from)
+    }
+
+    fn fgpu_read(it, stream: Handle, to: *mut u8, from: Handle, bytes: usize) {
+        // SAFETY: the header asks for room for so many bytes.
+        let to = unsafe { pointers::room(to, bytes) }?;
+        it.get::<Stream>(stream)?.read(it.get(from)?, to)
+    }
+
+    fn fgpu_synchronize(it, stream: Handle) { it.get::<Stream>(stream)?.synchronize() }
+
+    fn fgpu_begin_graph(it, stream: Handle) { it.get::<Stream>(stream)?.begin_graph() }
+
+    fn fgpu_end_graph(it, stream: Handle, graph: Out<'_, Handle>) {
+        give(graph, || Ok(it.add(it.get::<Stream>(stream)?.end_graph()?)))
+    }
+
+    fn fgpu_launch_graph(it, stream: Handle, graph: Handle) {
+        it.get::<Stream>(stream)?.launch_graph(it.get(graph)?)
+    }
+
+    fn fgpu_destroy_graph(it, graph: Handle) { it.remove::<Graph>(graph) }
+
+    fn fgpu_make_current(it) { it.client.make_current() }
+
+    fn fgpu_driver_stream(it, stream: Handle, raw: Out<'_, *mut c_void>) {
+        give(raw, || Ok(it.get::<Stream>(stream)?.driver_stream()?))
+    }
+}

@@ -1,0 +1,114 @@
+//! A broker's partitions, kept ready for other programs.
+//!
+//! Each partition's tenant is its janitor. It takes the census before any client comes, and wipes
+//! the pages after each with the partition's own SMs, which disturbs no neighbor.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use fgpu_core::{Bytes, Mechanism, PAGE, Partition, Plan};
+
+use super::arenas::Arenas;
+use super::{Broker, NO_TENANTS};
+use crate::linux::lease::Facility;
+use crate::linux::lease::wire::Terms;
+use crate::linux::protocol::Fence;
+
+/// A client's context, code and stacks need ordinary memory too.
+const LEAST_ORDINARY: Bytes = Bytes::gib(1);
+/// By default, colored pages take one part in so many of a partition's memory.
+const DEFAULT_PARTS: u64 = 4;
+
+pub struct Premises {
+    broker: Broker,
+    mechanism: Mechanism,
+    plan: Plan,
+    colored: Option<Bytes>,
+}
+
+impl Premises {
+    /// Each partition gets room for `colored` buffers. Nothing is made before [`Self::build`].
+    pub fn new(broker: Broker, mechanism: Mechanism, plan: Plan, colored: Option<Bytes>) -> Self {
+        Self {
+            broker,
+            mechanism,
+            plan,
+            colored,
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.broker.site.launcher.timeout
+    }
+
+    pub fn build(&mut self) -> Result<Vec<Terms>> {
+        let partitions = self.plan.partitions().iter();
+        let stocks: Vec<_> = partitions.map(|it| self.stock(it)).collect::<Result<_>>()?;
+        self.broker.dismiss();
+        let mut team = self.broker.recruit(self.mechanism, &self.plan)?;
+        let mut all = Vec::new();
+        for (index, (pages, taken)) in stocks.into_iter().enumerate() {
+            let mut terms = team.stock(self.broker.card(), index, pages)?;
+            terms.lease.colored_bytes = pages as u64 * PAGE.0;
+            terms.lease.ordinary_bytes -= taken.0;
+            // Loading the kernel that wipes is better done before there are neighbors.
+            team.wipe(index, 0)?;
+            all.push(terms);
+        }
+        self.broker.team = Some(team);
+        Ok(all)
+    }
+
+    /// A partition's logical pages, and the memory that they take.
+    fn stock(&self, partition: &Partition) -> Result<(usize, Bytes)> {
+        let card = self.broker.card();
+        card.check_colors(self.mechanism)?;
+        ensure!(
+            matches!(
+                card.fence(self.mechanism, partition)?,
+                Some(Fence::Green(_))
+            ),
+            "serving needs green contexts, which need a driver for CUDA 12.5"
+        );
+        let Some(arenas) = Arenas::of(&card.layout, self.mechanism, partition) else {
+            return Ok((0, Bytes(0)));
+        };
+        let (limit, per_page) = (partition.memory_limit, arenas.count() as u64 * PAGE.0);
+        let most = (limit.0 - LEAST_ORDINARY.0.min(limit.0 / DEFAULT_PARTS)) / per_page;
+        let pages = match self.colored {
+            Some(size) => size.0.div_ceil(PAGE.0),
+            None => limit.0 / DEFAULT_PARTS / per_page,
+        };
+        ensure!(
+            pages <= most,
+            "a partition of {limit} has room for at most {} of colored buffers, since they take \
+             {} times their size",
+            Bytes(most * PAGE.0),
+            arenas.count()
+        );
+        Ok((pages as usize, Bytes(pages * per_page)))
+    }
+}
+
+impl Facility for Premises {
+    fn export(&self, partition: usize, arena: usize, pages: Range<usize>) -> Result<Vec<OwnedFd>> {
+        let team = self.broker.team.as_ref().context(NO_TENANTS)?;
+        team.export(partition, arena, pages)
+    }
+
+    fn is_on_card(&self, process: u32) -> Result<bool> {
+        let mps = self.broker.mps.as_ref().context(NO_TENANTS)?;
+        Ok(mps.control.clients()?.contains(&process))
+    }
+
+    fn wipe(&mut self, partition: usize, pages: usize) -> Result<()> {
+        let team = self.broker.team.as_mut().context(NO_TENANTS)?;
+        team.wipe(partition, pages)
+    }
+
+    fn rebuild(&mut self) -> Result<()> {
+        self.build().map(drop)
+    }
+}

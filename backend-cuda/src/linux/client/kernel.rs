@@ -1,0 +1,159 @@
+//! Kernels, and what a launch gives them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::rc::Rc;
+
+use anyhow::{Context as _, Result};
+use fgpu_core::{Bytes, Dim3};
+use fgpu_ptx::ParameterType;
+
+use super::tenancy::Tenancy;
+use super::{Buffer, Error, attempt};
+use crate::linux::compiler::arguments::{Value, bind};
+use crate::linux::compiler::symbols;
+use crate::linux::driver::{self, Function};
+use crate::linux::job::Command;
+
+/// Loaded PTX.
+#[derive(Clone)]
+pub struct Module {
+    loaded: Rc<driver::Module>,
+    signatures: BTreeMap<String, Vec<ParameterType>>,
+    tenancy: Rc<Tenancy>,
+}
+
+impl Module {
+    pub(super) fn load(tenancy: &Rc<Tenancy>, ptx: &str) -> Result<Self> {
+        tenancy.enter_outside_graph()?;
+        let parsed = fgpu_ptx::Module::parse(ptx)?;
+        let signature = |(symbol, _): (&str, _)| Some((symbol.into(), parsed.signature(symbol)?));
+        let loaded = tenancy.memory.borrow().load(ptx)?;
+        tenancy.modules.borrow_mut().push(Rc::clone(&loaded));
+        Ok(Self {
+            loaded,
+            signatures: parsed.kernels().filter_map(signature).collect(),
+            tenancy: Rc::clone(tenancy),
+        })
+    }
+
+    /// The kernel with this name in the PTX, or in its C++ source.
+    pub fn kernel(&self, name: &str) -> Result<Kernel, Error> {
+        attempt(|| {
+            self.tenancy.enter_outside_graph()?;
+            let known = Vec::from_iter(self.signatures.keys().map(String::as_str));
+            let symbol = symbols::find(name, &known)?;
+            Ok(Kernel {
+                name: name.to_owned(),
+                function: self.tenancy.memory.borrow().kernel(&self.loaded, symbol)?,
+                signature: self.signatures[symbol].clone(),
+                tenancy: Rc::clone(&self.tenancy),
+            })
+        })
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Module({:?})", self.signatures.keys())
+    }
+}
+
+/// A kernel of a [`Module`].
+#[derive(Clone)]
+pub struct Kernel {
+    name: String,
+    function: Function,
+    signature: Vec<ParameterType>,
+    tenancy: Rc<Tenancy>,
+}
+
+impl Kernel {
+    pub(super) fn command(
+        &self,
+        user: &Rc<Tenancy>,
+        shape: Shape,
+        args: &[Arg<'_>],
+    ) -> Result<Command> {
+        (user.check_own(&self.tenancy)).context("the kernel cannot be used")?;
+        let values = args.iter().map(|arg| match arg.0 {
+            Given::Buffer(buffer) => Ok(Value::Address(buffer.lend(user)?.address)),
+            Given::Value(value) => Ok(value),
+        });
+        let values: Vec<_> = values.collect::<Result<_>>()?;
+        Ok(Command {
+            function: self.function.with_shared_memory(shape.shared_memory)?,
+            grid: shape.grid,
+            block: shape.block,
+            params: bind(&self.name, &self.signature, &values)?,
+            stream: None,
+        })
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({:?})", self.name)
+    }
+}
+
+/// A launch's blocks, threads and dynamic shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    grid: Dim3,
+    block: Dim3,
+    shared_memory: Bytes,
+}
+
+impl Shape {
+    /// Each is a number, a pair or a triple.
+    pub fn new(grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
+        Self {
+            grid: grid.into(),
+            block: block.into(),
+            shared_memory: Bytes(0),
+        }
+    }
+
+    /// With so many bytes of dynamic shared memory for each block.
+    pub fn shared_memory(mut self, bytes: usize) -> Self {
+        self.shared_memory = Bytes(bytes as u64);
+        self
+    }
+}
+
+/// An argument: a buffer, a number, or the bytes of a struct.
+///
+/// A number takes the type of its parameter. One that does not fit it is refused.
+#[derive(Clone, Copy, Debug)]
+pub struct Arg<'a>(Given<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Given<'a> {
+    Buffer(&'a Buffer),
+    Value(Value<'a>),
+}
+
+impl<'a> From<&'a Buffer> for Arg<'a> {
+    fn from(buffer: &'a Buffer) -> Self {
+        Self(Given::Buffer(buffer))
+    }
+}
+
+impl<'a> From<&'a [u8]> for Arg<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self(Given::Value(Value::Bytes(bytes)))
+    }
+}
+
+macro_rules! from_numbers {
+    ($variant:ident: $($number:ty),*) => {$(
+        impl From<$number> for Arg<'_> {
+            fn from(number: $number) -> Self {
+                Self(Given::Value(Value::$variant(number as _)))
+            }
+        }
+    )*};
+}
+from_numbers!(Integer: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+from_numbers!(Real: f32, f64);

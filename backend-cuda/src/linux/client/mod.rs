@@ -1,0 +1,155 @@
+//! Runs a program's own kernels in a partition of `fgpu serve`.
+//!
+//! ```no_run
+//! use fgpu_cuda::client::{Client, Shape};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = Client::join()?;
+//! let scale = client.load(&std::fs::read_to_string("scale.ptx")?)?.kernel("scale")?;
+//! let (stream, values) = (client.stream()?, client.allocate(4 * 1024)?);
+//! stream.write(&values, &[1_f32; 1024])?;
+//! stream.launch(&scale, Shape::new(4, 256), &[(&values).into(), 2.5.into()])?;
+//! let mut scaled = [0_f32; 1024];
+//! stream.read(&values, &mut scaled)?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! All that a [`Client`] makes stays on its thread, as its green context must, and keeps the
+//! partition: that goes back when the last of them is dropped, after its work has finished.
+
+mod buffer;
+mod connection;
+mod kernel;
+mod stream;
+mod tenancy;
+
+pub use buffer::Buffer;
+pub(super) use connection::Connection;
+pub use kernel::{Arg, Kernel, Module, Shape};
+pub use stream::{Graph, Stream};
+
+use std::fmt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use self::tenancy::Tenancy;
+use super::lease::wire::Wish;
+pub use crate::Lease;
+
+/// Why a call failed, in words that name the cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Keeps `anyhow` out of the public signatures.
+fn attempt<T>(call: impl FnOnce() -> anyhow::Result<T>) -> Result<T, Error> {
+    call().map_err(|error| Error(format!("{error:#}")))
+}
+
+/// Which partition to join. The default is any that is free, on the default socket.
+#[derive(Clone, Debug, Default)]
+pub struct JoinOptions {
+    socket: Option<PathBuf>,
+    wish: Wish,
+}
+
+impl JoinOptions {
+    /// In place of `FGPU_SOCKET`, or of the default of `fgpu serve`.
+    pub fn socket(mut self, path: impl Into<PathBuf>) -> Self {
+        self.socket = Some(path.into());
+        self
+    }
+
+    /// Only the partition with this number.
+    pub fn partition(mut self, number: usize) -> Self {
+        self.wish.partition = Some(number);
+        self
+    }
+
+    /// Whether to wait for another client to leave, rather than fail.
+    pub fn wait(mut self, wait: bool) -> Self {
+        self.wish.wait = wait;
+        self
+    }
+
+    /// Like [`Client::join`].
+    pub fn join(&self) -> Result<Client, Error> {
+        attempt(|| Tenancy::begin(self.socket.as_deref(), self.wish)).map(Client)
+    }
+}
+
+/// The holder of a partition.
+pub struct Client(Rc<Tenancy>);
+
+impl Client {
+    /// Joins a free partition.
+    ///
+    /// Call it before any other use of CUDA, and before starting threads that call C's `getenv`:
+    /// it sets the variables through which the driver finds the server's MPS daemon.
+    pub fn join() -> Result<Self, Error> {
+        JoinOptions::default().join()
+    }
+
+    /// What it was granted.
+    pub fn lease(&self) -> &Lease {
+        &self.0.lease
+    }
+
+    /// A buffer in the partition's colors, aligned to 256 bytes.
+    ///
+    /// It holds zeros, or what this client has left in a buffer that it dropped. If one was dropped
+    /// since the last call, this first waits for all streams.
+    pub fn allocate(&self, bytes: usize) -> Result<Buffer, Error> {
+        attempt(|| Buffer::new(&self.0, bytes))
+    }
+
+    /// Loads PTX, rewritten if the partition has colors. It stays loaded until the client leaves.
+    pub fn load(&self, ptx: &str) -> Result<Module, Error> {
+        attempt(|| Module::load(&self.0, ptx))
+    }
+
+    /// A new queue of work on the partition's SMs.
+    pub fn stream(&self) -> Result<Stream, Error> {
+        attempt(|| Stream::new(&self.0))
+    }
+
+    /// Waits for all work in the partition.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        attempt(|| self.0.drain())
+    }
+
+    /// Makes the partition's context current on this thread, for other CUDA code.
+    ///
+    /// That code runs on the partition's SMs, but its memory has all colors, and it must never be
+    /// given the address of a colored buffer.
+    pub fn make_current(&self) -> Result<(), Error> {
+        attempt(|| self.0.admit_other_code())
+    }
+
+    /// Like dropping it, but says whether the last work succeeded and the partition went back.
+    pub fn leave(self) -> Result<(), Error> {
+        attempt(|| {
+            self.0.drain()?;
+            anyhow::ensure!(
+                Rc::strong_count(&self.0) == 1,
+                "the partition goes back only when its buffers, kernels, streams and graphs are \
+                 dropped too"
+            );
+            Ok(())
+        })
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(self.lease()).finish()
+    }
+}

@@ -1,0 +1,140 @@
+//! Who holds which partition, and who may have one next.
+
+use std::time::Instant;
+
+use fgpu_core::PAGE;
+
+use super::wire::Wish;
+use crate::linux::process::Process;
+use crate::{Holder, Lease, PartitionState, PartitionStatus};
+
+pub struct Ledger {
+    pub slots: Vec<Slot>,
+    /// No more leases are granted.
+    pub is_closed: bool,
+}
+
+#[derive(Default)]
+pub struct Slot {
+    pub state: State,
+    pub leases: u64,
+}
+
+#[derive(Default)]
+pub enum State {
+    #[default]
+    Free,
+    Held(Holding),
+    /// If its holder died instead of leaving, since when that is known.
+    Returning(Holding, Option<Instant>),
+    Broken(String),
+}
+
+pub struct Holding {
+    pub process: Process,
+    since: Instant,
+    /// How many logical pages it may have written, from the first.
+    pub pages: usize,
+    pub is_uncolored: bool,
+}
+
+impl Ledger {
+    pub fn new(partitions: usize) -> Self {
+        Self {
+            slots: (0..partitions).map(|_| Slot::default()).collect(),
+            is_closed: false,
+        }
+    }
+
+    /// The partition to grant now, none if the client is to wait, or why it gets none.
+    pub fn choose(&self, wish: Wish) -> Result<Option<usize>, String> {
+        let count = self.slots.len();
+        let candidates = match wish.partition {
+            _ if self.is_closed => return Err("the server is stopping".into()),
+            None => 0..count,
+            Some(index) if index < count => index..index + 1,
+            Some(index) => {
+                return Err(format!(
+                    "there is no partition {index}, only 0 to {}",
+                    count - 1
+                ));
+            }
+        };
+        let (mut obstacles, mut is_worth_waiting) = (Vec::new(), wish.wait);
+        for index in candidates {
+            match &self.slots[index].state {
+                State::Free => return Ok(Some(index)),
+                // Or a program could not count on the partition of one that it has seen exit.
+                State::Returning(..) => is_worth_waiting = true,
+                State::Held(it) => obstacles.push(format!("{index} is held by {}", it.process)),
+                State::Broken(cause) => obstacles.push(format!("{index} is broken: {cause}")),
+            }
+        }
+        if is_worth_waiting {
+            return Ok(None);
+        }
+        Err(format!("partition {}", obstacles.join("; partition ")))
+    }
+
+    pub fn grant(&mut self, partition: usize, process: Process) {
+        let slot = &mut self.slots[partition];
+        slot.leases += 1;
+        slot.state = State::Held(Holding {
+            process,
+            since: Instant::now(),
+            pages: 0,
+            is_uncolored: false,
+        });
+    }
+
+    pub fn holding(&mut self, partition: usize) -> Option<&mut Holding> {
+        match &mut self.slots[partition].state {
+            State::Held(holding) => Some(holding),
+            _ => None,
+        }
+    }
+
+    /// Ends a lease. `death` is when its holder was found dead, if it did not leave.
+    pub fn end(&mut self, partition: usize, death: Option<Instant>) {
+        let state = &mut self.slots[partition].state;
+        *state = match std::mem::take(state) {
+            State::Held(holding) => State::Returning(holding, death),
+            other => other,
+        };
+    }
+
+    /// Whether no client can have work on the card.
+    pub fn is_quiet(&self) -> bool {
+        let is_unused = |slot: &Slot| matches!(slot.state, State::Free | State::Broken(_));
+        self.slots.iter().all(is_unused)
+    }
+
+    pub fn has_broken(&self) -> bool {
+        (self.slots.iter()).any(|slot| matches!(slot.state, State::Broken(_)))
+    }
+}
+
+impl Slot {
+    pub fn status(&self, lease: Lease) -> PartitionStatus {
+        let (state, holding, fault) = match &self.state {
+            State::Free => (PartitionState::Free, None, None),
+            State::Held(it) => (PartitionState::Held, Some(it), None),
+            State::Returning(it, _) => (PartitionState::Returning, Some(it), None),
+            State::Broken(cause) => (PartitionState::Broken, None, Some(cause.clone())),
+        };
+        let holder = holding.map(|it| Holder {
+            pid: it.process.id,
+            name: it.process.name.clone(),
+            seconds: it.since.elapsed().as_secs(),
+            mapped_bytes: it.pages as u64 * PAGE.0,
+            uncolored: it.is_uncolored,
+        });
+        PartitionStatus {
+            lease,
+            state,
+            holder,
+            leases: self.leases,
+            fault,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Other programs as the tenants of a sweep.
+
+use std::fs;
+use std::process::Command;
+
+use fgpu_analysis::{CellRow, Row};
+use fgpu_core::OutputCheck;
+
+use crate::host::{FGPU, Host, assert_fails, succeeded};
+
+const JOINS: &str =
+    "command = ['./client', 'pairs', 1000, 'join', 'jobs', 600, 'leave']\njoins = true";
+
+fn sweep(host: &Host, keys: &str, workload: &str) -> Command {
+    let manifest = format!(
+        "name = 'commands'\nbackend = 'cuda'\n\
+         sampling.cuda = {{ samples = 5, time = '10ms', precision_time = '0ms' }}\n\
+         workload.va.elements = 1000\n\
+         [[sweep]]\ndevice = 't8'\npartitions = [2]\nworkloads = ['own']\n{keys}\n\
+         [workload.own]\n{workload}"
+    );
+    fs::write(host.path("manifest.toml"), manifest).unwrap();
+    _ = fs::remove_dir_all(host.path("out"));
+    host.command(FGPU, "run manifest.toml --out out")
+}
+
+#[test]
+fn a_command_is_measured_under_four_mechanisms_and_leaves_nothing() {
+    let host = Host::new(Some(""));
+    let keys = "mechanisms = ['time-slice', 'mps', 'mps-qos', 'sm']\ninterferers = ['va', 'own']";
+    succeeded(sweep(&host, keys, JOINS).output().unwrap());
+    let cells =
+        CellRow::from_csv(&fs::read_to_string(host.path("out/cells.csv")).unwrap()).unwrap();
+    let own = Vec::from_iter(cells.iter().filter(|it| it.workload.as_str() == "own"));
+    assert_eq!(own.len(), 4 * 3);
+    for cell in own {
+        assert_eq!(cell.outputs, OutputCheck::Unchecked);
+        // A job keeps the stand-in busy for 4 ms.
+        assert!(cell.samples >= 5 && cell.mean_us >= 4000.0, "{cell:?}");
+    }
+    assert_eq!(host.machine.is_clean(&[]), Ok(()));
+}
+
+#[test]
+fn a_mechanism_that_cannot_hold_is_refused_before_anything_runs() {
+    let host = Host::new(Some(""));
+    let silent = "command = ['./client']";
+    let sets_variable = "command = ['./client']\nenvironment.CUDA_MPS_PIPE_DIRECTORY = '/'";
+    for (keys, workload, cause) in [
+        ("['sm-color']", JOINS, "sm-color rewrites kernels"),
+        (
+            "['sm']\nconfinement = 'persistent'",
+            JOINS,
+            "`persistent` rewrites kernels",
+        ),
+        (
+            "['sm']\nbudgets = ['1 GB/s']",
+            JOINS,
+            "a budget rewrites kernels",
+        ),
+        ("['sm']", silent, "say `joins = true`"),
+        (
+            "['mps']",
+            sets_variable,
+            "cannot set CUDA_MPS_PIPE_DIRECTORY",
+        ),
+    ] {
+        let keys = format!("interferers = ['own']\nmechanisms = {keys}");
+        assert_fails(&mut sweep(&host, &keys, workload), 2, cause);
+    }
+    assert!(host.machine.log().iter().all(|it| it.1 != "working"));
+}
+
+fn script(text: &str) -> String {
+    format!("joins = true\ncommand = ['sh', '-c', '{text}']")
+}
+
+#[test]
+fn a_command_that_breaks_its_word_fails_its_cell() {
+    const GO_ON: &str = "while echo; do sleep 0.02; done";
+    let host = Host::new(Some(""));
+    let missing = "joins = true\ncommand = ['./missing']".to_owned();
+    let short = script("echo no model >&2; exit 3");
+    let wrong_clock = script(&format!("echo fgpu-job 1 2; {GO_ON}"));
+    // Its one line comes from a client that has gone.
+    let secondhand = script(&format!(
+        "./client pairs 9 join jobs 600 leave | head -1 >line; cat line; {GO_ON}"
+    ));
+    for (mechanism, workload, cause) in [
+        ("sm", &missing, "`./missing`: it cannot be started"),
+        ("sm", &short, "(exit status: 3), but a command must go on"),
+        ("sm", &short, "its standard error ends with:\nno model"),
+        ("sm", &wrong_clock, "not nanoseconds of CLOCK_MONOTONIC"),
+        ("sm", &secondhand, "without holding its partition"),
+        ("mps", &secondhand, "none of its processes is a client"),
+    ] {
+        let keys = format!("mechanisms = ['{mechanism}']\ninterferers = []");
+        assert_fails(&mut sweep(&host, &keys, workload), 1, cause);
+    }
+    assert_eq!(host.machine.is_clean(&[]), Ok(()));
+}
+
+#[test]
+fn a_silent_command_is_killed_once_mps_has_ended_its_work() {
+    let host = Host::new(Some(""));
+    let keys = "mechanisms = ['sm']\ninterferers = []";
+    let mut run = sweep(&host, keys, &script("./client join sleep; true"));
+    let cause = "it printed no line `fgpu-job START END` within 3";
+    assert_fails(run.env("FGPU_TIMEOUT", "6s"), 1, cause);
+    let log = host.machine.log();
+    assert_eq!(log.iter().filter(|it| it.1 == "terminated").count(), 1);
+    assert_eq!(host.machine.is_clean(&[]), Ok(()));
+}

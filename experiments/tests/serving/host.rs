@@ -1,0 +1,157 @@
+//! A server and its clients, on the stand-in or on a card.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+
+use fgpu_cuda::{PartitionState, Status};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::machine::{Machine, eventually};
+
+pub const FGPU: &str = env!("CARGO_BIN_EXE_fgpu");
+
+pub struct Host {
+    pub machine: Machine,
+    /// The stand-in's faults, or none on a card.
+    faults: Option<&'static str>,
+}
+
+impl Host {
+    pub fn new(faults: Option<&'static str>) -> Self {
+        let host = Self {
+            machine: Machine::new(),
+            faults,
+        };
+        let ptx = in_repository("experiments/examples/clients/add_vectors.ptx");
+        fs::copy(ptx, host.path("add_vectors.ptx")).unwrap();
+        let mut build = Command::new("cc");
+        build.args(["-std=c99", "-Wall", "-Wextra", "-Werror", "-O1", "-o"]);
+        build.arg(host.path("client"));
+        build.arg(in_repository("experiments/tests/serving/client.c"));
+        build.arg("-I").arg(in_repository("backend-cuda/c/include"));
+        succeeded(build.arg(library()).output().unwrap());
+        host
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.machine.0.path().join(name)
+    }
+
+    /// `words` are split at spaces.
+    pub fn command(&self, program: impl AsRef<OsStr>, words: &str) -> Command {
+        let mut command = match self.faults {
+            Some(faults) => self.machine.program(program, faults),
+            None => Command::new(program),
+        };
+        command.args(words.split_whitespace()).process_group(0);
+        command.current_dir(self.path("")).stdout(Stdio::piped());
+        command.env("FGPU_SOCKET", self.path("socket"));
+        command.env("TMPDIR", self.path("tmp"));
+        command
+    }
+
+    pub fn client(&self, words: &str) -> Command {
+        self.command(self.path("client"), words)
+    }
+
+    pub fn run(&self, words: &str) {
+        succeeded(self.client(words).output().unwrap());
+    }
+
+    /// A client that has come to `pause`, and goes on when it is waited for.
+    pub fn paused(&self, words: &str) -> Child {
+        let mut child = self.client(words).stdin(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+        if lines.next().is_none() {
+            panic!("{:?}", child.wait_with_output());
+        }
+        child
+    }
+
+    pub fn serve(&self, options: &str) -> Server<'_> {
+        let mut command = self.command(FGPU, &format!("serve {options}"));
+        command.stderr(File::create(self.path("server.log")).unwrap());
+        let mut server = Server {
+            process: command.spawn().unwrap(),
+            host: self,
+        };
+        eventually("the server serves", || {
+            assert_eq!(server.process.try_wait().unwrap(), None, "{}", server.log());
+            server.log().contains("Serving on").then_some(())
+        });
+        server
+    }
+}
+
+pub struct Server<'a> {
+    pub process: Child,
+    host: &'a Host,
+}
+
+impl Server<'_> {
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.host.path("server.log")).unwrap()
+    }
+
+    pub fn status(&self) -> Status {
+        let output = self.host.command(FGPU, "status --json").output().unwrap();
+        serde_json::from_str(&succeeded(output)).unwrap()
+    }
+
+    pub fn await_states(&self, states: &[PartitionState]) -> Status {
+        eventually(&format!("the partitions are {states:?}"), || {
+            let status = self.status();
+            let found = status.partitions.iter().map(|it| &it.state);
+            found.eq(states).then_some(status)
+        })
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    /// It must stop at a signal, and leave nothing.
+    pub fn stop(mut self) {
+        self.signal(Signal::TERM);
+        assert!(self.process.wait().unwrap().success(), "{}", self.log());
+        assert!(!self.host.path("socket").exists());
+        assert_eq!(fs::read_dir(self.host.path("tmp")).unwrap().count(), 0);
+    }
+}
+
+impl Drop for Server<'_> {
+    fn drop(&mut self) {
+        if self.process.try_wait().is_ok_and(|status| status.is_none()) {
+            self.signal(Signal::TERM);
+        }
+    }
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+pub fn library() -> PathBuf {
+    let tests = std::env::current_exe().unwrap();
+    tests.with_file_name("libfgpu_client.so")
+}
+
+/// Its standard output.
+#[track_caller]
+pub fn succeeded(output: Output) -> String {
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{}: {errors}", output.status);
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[track_caller]
+pub fn assert_fails(command: &mut Command, status: i32, cause: &str) {
+    let output = command.output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(errors.contains(cause), "{errors}");
+    assert_eq!(output.status.code(), Some(status), "{errors}");
+}

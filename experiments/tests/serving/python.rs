@@ -1,0 +1,43 @@
+//! The Python package, whose tests run against a server.
+
+use std::process::Stdio;
+
+use crate::host::{Host, in_repository, library, succeeded};
+
+fn run(host: &Host, script: &str) {
+    // The stand-in's machine has a PATH of its own.
+    let mut find = std::process::Command::new("python3");
+    let found = find
+        .args(["-c", "import sys; print(sys.executable)"])
+        .output();
+    let mut command = host.command(succeeded(found.unwrap()).trim(), "-B");
+    let inherited = std::env::var_os("PYTHONPATH").unwrap_or_default();
+    let paths = std::env::split_paths(&inherited).chain([in_repository("backend-cuda/python")]);
+    command.env("PYTHONPATH", std::env::join_paths(paths).unwrap());
+    command.env("FGPU_LIBRARY", library());
+    command.env("TRITON_CACHE_DIR", host.path("triton"));
+    command.arg(in_repository(script)).stdout(Stdio::inherit());
+    succeeded(command.output().unwrap());
+}
+
+#[test]
+#[ignore = "needs NumPy and Triton"]
+fn buffers_kernels_and_triton_work_on_the_stand_in() {
+    let host = Host::new(Some(""));
+    let server = host.serve("--memory 64MiB");
+    run(&host, "backend-cuda/python/tests/client.py");
+    server.stop();
+}
+
+#[test]
+#[ignore = "needs a GPU, Triton and PyTorch"]
+fn triton_and_pytorch_stay_in_their_partition_on_a_card() {
+    for partitions in [2, 4] {
+        let host = Host::new(None);
+        let server = host.serve(&format!("--partitions {partitions} --memory 256MiB"));
+        run(&host, "backend-cuda/python/tests/client.py");
+        run(&host, "experiments/examples/clients/triton_softmax.py");
+        run(&host, "backend-cuda/python/tests/confined_torch.py");
+        server.stop();
+    }
+}
