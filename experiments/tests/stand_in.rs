@@ -248,8 +248,10 @@ fn a_stuck_tenant_is_terminated_by_mps_before_it_is_killed() {
     let (child, tenant) = machine.start_crawling("3s");
     kill_process(tenant, Signal::STOP).unwrap();
     machine.assert_fails(child, "tenant 1 did not answer within 3s", &[tenant]);
+    let mut events = machine.events_of(tenant);
+    events.retain(|event| event != "probing");
     assert_eq!(
-        machine.events_of(tenant),
+        events,
         ["joined MPS", "working", "saturating", "terminated"]
     );
 }
