@@ -168,8 +168,9 @@ fn a_survey_is_kept_for_the_next_run_and_a_damaged_one_is_taken_again() {
     let machine = Machine::new();
     let run = || machine.results_of("partitions = [1]\nmechanisms = ['time-slice']", "");
     run();
-    let mut files = fs::read_dir(machine.0.path().join("cache/fgpu")).unwrap();
-    let file = files.next().unwrap().unwrap().path();
+    let files = fs::read_dir(machine.0.path().join("cache/fgpu")).unwrap();
+    let mut files = files.map(|entry| entry.unwrap().path());
+    let file = files.find(|it| it.extension().unwrap() == "json").unwrap();
     let read = || fs::read_to_string(&file).unwrap();
     let (survey, inode) = (read(), || fs::metadata(&file).unwrap().ino());
     let first = inode();
@@ -496,6 +497,10 @@ fn a_users_kernel_runs_on_the_simulator_once_recorded_and_until_it_changes() {
     expect("run", 0, "sm-color, sum alone");
     fs::write(folder.join("sum.cu"), source.replace("a.x +", "a.x -")).unwrap();
     expect("run", 2, "record it again");
+
+    let in_place = manifest.replace(r#"["y", "x""#, r#"["x", "x""#);
+    fs::write(folder.join("mine.toml"), in_place).unwrap();
+    expect("record", 1, "the kernels write to the input `x`");
 }
 
 #[test]

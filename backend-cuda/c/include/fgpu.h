@@ -25,7 +25,7 @@ const char *fgpu_error(void);
 /* The partition */
 
 enum { FGPU_ANY_PARTITION = -1 };
-enum { FGPU_WAIT = 1 }; /* Wait for another client to leave, rather than fail. */
+enum { FGPU_WAIT = 1 }; /* Wait for another client to leave, rather than fail. A signal ends it. */
 
 /* With a NULL socket: $FGPU_SOCKET, or the default of `fgpu serve`.
  * Call it before any other use of CUDA and before starting threads: it sets the environment
@@ -33,8 +33,12 @@ enum { FGPU_WAIT = 1 }; /* Wait for another client to leave, rather than fail. *
 int fgpu_join(const char *socket, int partition, unsigned flags);
 
 /* Waits for all work, frees every handle and gives the partition back, even if the work failed.
- * Without this call, the work is waited for at exit and the partition ends with the process. */
+ * Without this call, the partition ends with the process, and the work is waited for only if the
+ * thread that joined ends or calls exit. */
 int fgpu_leave(void);
+
+/* Waits for all work in the partition. */
+int fgpu_synchronize_all(void);
 
 enum {
     FGPU_PARTITION = 0,      /* Its number. */

@@ -101,6 +101,10 @@ export! {
         }))
     }
 
+    fn fgpu_synchronize_all(it) {
+        it.client.synchronize()
+    }
+
     fn fgpu_allocate(it, bytes: usize, buffer: Out<'_, Handle>) {
         give(buffer, || Ok(it.add(it.client.allocate(bytes)?)))
     }

@@ -9,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use fgpu_cuda::client::{Client, JoinOptions};
+use fgpu_cuda::client::{Client, JoinOptions, Stream};
 
 /// Any of the header's handles.
 #[derive(Clone, Copy)]
@@ -26,7 +26,11 @@ struct Slot(Option<ManuallyDrop<Joined>>);
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        _ = self.0.as_ref().map(|it| it.client.synchronize());
+        let Some(joined) = &self.0 else { return };
+        // Nothing can be waited for while a graph is being captured.
+        let streams = joined.objects.values().filter_map(|it| it.downcast_ref());
+        streams.for_each(|stream: &Stream| _ = stream.end_graph());
+        _ = joined.client.synchronize();
     }
 }
 

@@ -1,5 +1,6 @@
 """A partition, with its buffers, kernels and streams."""
 
+import atexit
 import contextlib
 import ctypes
 import math
@@ -22,7 +23,7 @@ class _Owner:
 
     def __init__(self, handle: Handle, release: str) -> None:
         self._handle = handle
-        # At exit the library itself waits for the work, and PyTorch may still use a stream.
+        # At exit PyTorch may still use a stream.
         weakref.finalize(self, _release, release, handle).atexit = False
 
 
@@ -183,6 +184,10 @@ class Client:
         """Makes the partition's context current, for other CUDA code."""
         call("make_current")
 
+    def synchronize(self) -> None:
+        """Waits for all work in the partition."""
+        call("synchronize_all")
+
     def leave(self) -> None:
         """Waits for all work and gives the partition back. Its objects are then useless."""
         call("leave")
@@ -203,7 +208,15 @@ def join(
     """Joins a partition, by default any that is free. Call it before any other use of CUDA."""
     number = -1 if partition is None else within(partition, 0, 2**31 - 1)
     call("join", None if socket is None else os.fsencode(socket), number, int(wait))
+    # After Ctrl-C, Python dies of the signal, so the library gets no chance to wait by itself.
+    atexit.unregister(_drain)
+    atexit.register(_drain)
     return Client()
+
+
+def _drain() -> None:
+    with contextlib.suppress(Error):
+        call("synchronize_all")
 
 
 def _describe(number: int) -> int:

@@ -68,7 +68,11 @@ class TritonKernel:
         import triton
         from triton.backends.compiler import GPUTarget
 
-        types = {n: "constexpr" if n in constants else _type_of(v) for n, v in values.items()}
+        types = dict.fromkeys(values, "constexpr")
+        for parameter in self._function.params:
+            if parameter.name not in constants:
+                found = _type_of(values[parameter.name])
+                types[parameter.name] = parameter.annotation_type or found
         fixed = {name: value for name, value in values.items() if name in constants}
         aligned = {
             (index,): [["tt.divisibility", _ALIGNMENT]]

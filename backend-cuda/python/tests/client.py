@@ -13,7 +13,7 @@ PTX = Path(__file__).parents[3] / "experiments/examples/clients/add_vectors.ptx"
 
 
 @triton.jit
-def add_vectors(total, left, right, pairs, unused=None, BLOCK: tl.constexpr = 512):
+def add_vectors(total, left, right, pairs: tl.int32, unused=None, BLOCK: tl.constexpr = 512):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = at < 2 * pairs
     tl.store(total + at, tl.load(left + at, inside) + tl.load(right + at, inside), inside)
@@ -67,6 +67,7 @@ class Client(unittest.TestCase):
             "Python objects": lambda: self.client.empty(1, object),
             "4294967296 is not": lambda: self.stream.launch(add, 2**32, 1),
             "takes 4 arguments, not 1": lambda: self.stream.launch(add, 1, 1, buffer),
+            "1099511627776": lambda: kernel[1](buffer, buffer, buffer, 2**40),
             "not ndarray": lambda: kernel[1](buffer, self.values, buffer, 1),
         }.items():
             with self.subTest(cause), self.assertRaisesRegex(fgpu.Error, cause):

@@ -13,6 +13,7 @@ use fgpu_core::{
 use super::broker::{Broker, check_arrivals};
 use super::cache::SurveyCache;
 use super::card::{Card, short_name};
+use super::claim::Claim;
 use super::compiler::Compiler;
 use super::driver::{Device, driver_version};
 use super::failed;
@@ -96,6 +97,7 @@ impl CudaBackend {
         let mut compiler = Compiler::for_card(device, options.architecture)?;
         let (nvrtc, architecture) = (compiler.version(), compiler.architecture());
         let uuid = device.uuid()?;
+        let claim = Claim::take(&uuid)?;
         let monitor = Monitor::new(&uuid).ok();
         monitor.as_ref().map(Monitor::check_idle).transpose()?;
         let release = monitor.as_ref().map(Monitor::driver_release).transpose()?;
@@ -111,7 +113,14 @@ impl CudaBackend {
             None => {}
         }
         let layout = card.layout.clone();
-        let broker = Broker::new(device, card, compiler, options.submission, executable)?;
+        let broker = Broker::new(
+            device,
+            claim,
+            card,
+            compiler,
+            options.submission,
+            executable,
+        )?;
         let provenance = [
             ("gpu", device.product_name()?),
             ("gpu_uuid", uuid),

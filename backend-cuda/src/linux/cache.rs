@@ -13,7 +13,7 @@ impl SurveyCache {
     /// Another driver may number SMs otherwise, and another release may probe otherwise.
     pub fn new(gpu_uuid: &str, driver: &str) -> Self {
         let name = format!("{gpu_uuid}_{driver}_{}.json", env!("CARGO_PKG_VERSION"));
-        Self(dirs::cache_dir().map(|folder| folder.join("fgpu").join(name)))
+        Self(folder().map(|folder| folder.join(name)))
     }
 
     pub fn load(&self) -> Option<Survey> {
@@ -39,6 +39,10 @@ impl SurveyCache {
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+pub fn folder() -> Option<PathBuf> {
+    dirs::cache_dir().map(|folder| folder.join("fgpu"))
 }
 
 /// With a mask that has changed, tenants would compute correctly in the wrong colors.

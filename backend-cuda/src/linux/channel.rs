@@ -108,6 +108,12 @@ impl Channel {
         poll(&mut source, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
+    /// Waits for either. Unlike [`Self::receive`], it fails once a signal's handler has run.
+    pub fn await_news(&self) -> io::Result<()> {
+        poll(&mut [PollFd::new(&self.stream, PollFlags::IN)], None)?;
+        Ok(())
+    }
+
     /// Tells the other side to stop, exactly as this process's death would.
     pub fn hang_up(&self) {
         _ = self.stream.shutdown(std::net::Shutdown::Both);

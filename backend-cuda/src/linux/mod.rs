@@ -6,6 +6,7 @@ mod cache;
 mod card;
 mod channel;
 mod child;
+mod claim;
 pub mod client;
 mod compiler;
 mod doctor;

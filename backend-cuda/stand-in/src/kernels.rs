@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
+use std::mem::ManuallyDrop;
 use std::sync::Once;
 
 use cudarc::driver::sys::CUresult;
@@ -68,8 +69,8 @@ struct Function {
 type Launch = Box<dyn Fn()>;
 
 thread_local! {
-    /// The launches of the graph that is being captured.
-    static CAPTURED: RefCell<Option<Vec<Launch>>> = const { RefCell::new(None) };
+    /// The launches of the graph that is being captured. Never dropped, since it serves at exit too.
+    static CAPTURED: ManuallyDrop<RefCell<Option<Vec<Launch>>>> = ManuallyDrop::default();
 }
 
 fn copy(module: Module, _: u32, args: &[u64]) {
@@ -196,16 +197,16 @@ export! {
                 run(module, blocks, &args)
             }
         };
-        CAPTURED.with_borrow_mut(|captured| match captured {
+        CAPTURED.with(|captured| match &mut *captured.borrow_mut() {
             Some(graph) => graph.push(Box::new(launch)),
             None => launch(),
         })
     }
 
-    fn cuStreamBeginCapture_v2() { CAPTURED.set(Some(Vec::new())) }
+    fn cuStreamBeginCapture_v2() { CAPTURED.with(|it| *it.borrow_mut() = Some(Vec::new())) }
 
     fn cuStreamEndCapture(_: usize, graph: &mut *mut Vec<Launch>) {
-        *graph = Box::into_raw(Box::new(CAPTURED.take().unwrap()))
+        *graph = Box::into_raw(Box::new(CAPTURED.with(|it| it.take()).unwrap()))
     }
 
     fn cuGraphInstantiateWithFlags(executable: &mut usize, graph: usize) { *executable = graph }

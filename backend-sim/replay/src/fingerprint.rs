@@ -43,21 +43,29 @@ impl Hasher {
     }
 }
 
+/// Paths are left out, since they differ between machines.
 fn source(program: &Program, hasher: &mut Hasher) {
     let text = program.source.trim_start_matches('\u{feff}');
-    hasher.text(text.replace("\r\n", "\n").trim_end());
     let Language::Cuda(options) = &program.language else {
-        return;
+        return text
+            .lines()
+            .filter_map(code_of)
+            .for_each(|it| hasher.text(it));
     };
-    // Folders differ between machines.
-    let mut options = options.iter();
-    while let Some(option) = options.next() {
-        if option == "-I" || option == "--include-path" {
-            options.next();
-        } else if !option.starts_with("-I") && !option.starts_with("--include-path=") {
+    hasher.text(text.replace("\r\n", "\n").trim_end());
+    for option in options {
+        if !option.starts_with("-I") && !option.starts_with("--pre-include=") {
             hasher.text(option);
         }
     }
+}
+
+/// A line of PTX without its comment, unless it is only for debuggers.
+fn code_of(line: &str) -> Option<&str> {
+    const DEBUGGING: [&str; 6] = [".file", ".loc", ".b8", ".b16", ".b32", ".b64"];
+    let code = line.split("//").next()?.trim();
+    let is_debugging = DEBUGGING.contains(&code.split_whitespace().next()?) && !code.contains(';');
+    (!is_debugging).then_some(code)
 }
 
 fn buffers(program: &Program, hasher: &mut Hasher) {

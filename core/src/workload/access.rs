@@ -72,6 +72,13 @@ pub enum Unit {
     Tensor,
 }
 
+impl Unit {
+    /// In the order of their discriminants.
+    pub const ALL: [Self; 4] = [Self::Alu, Self::Double, Self::Shared, Self::Tensor];
+    /// The multiply-adds in one instruction of [`Self::Tensor`].
+    pub const TENSOR_PRODUCT: u32 = 16 * 16 * 16;
+}
+
 /// Some sectors of one line of a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LineAccess {

@@ -1,6 +1,7 @@
 /* A client that does what its arguments say, one after another. */
 #define _POSIX_C_SOURCE 200809L
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -143,6 +144,9 @@ static void jobs(int seconds) {
     }
 }
 
+static void note(int number) { (void)number; }
+static const struct sigaction NOTE = {.sa_handler = note, .sa_flags = SA_RESTART};
+
 int main(int count, char **words) {
     FILE *file = fopen("add_vectors.ptx", "r");
     REQUIRE(file && fread(ptx, 1, sizeof ptx - 1, file) > 0);
@@ -158,6 +162,8 @@ int main(int count, char **words) {
         else if (IS("misuse")) misuse();
         else if (IS("jobs")) jobs(atoi(words[++index]));
         else if (IS("queue")) CHECK(launch(stream, sum, fgpu_integer_arg(pairs)));
+        else if (IS("capture")) CHECK(fgpu_begin_graph(stream));
+        else if (IS("hardy")) REQUIRE(!sigaction(SIGPIPE, &NOTE, NULL) && !sigaction(SIGINT, &NOTE, NULL));
         else if (IS("current")) CHECK(fgpu_make_current());
         else if (IS("pause")) REQUIRE(puts("paused") >= 0 && fflush(stdout) == 0 && getchar() == EOF);
         else if (IS("sleep")) sleep(600);

@@ -95,7 +95,9 @@ fn a_command_that_breaks_its_word_fails_its_cell() {
         ("mps", &secondhand, "none of its processes is a client"),
     ] {
         let keys = format!("mechanisms = ['{mechanism}']\ninterferers = []");
-        assert_fails(&mut sweep(&host, &keys, workload), 1, cause);
+        // A baseline needs neither a lease nor MPS, so it would wait for more jobs.
+        let mut run = sweep(&host, &keys, workload);
+        assert_fails(run.args(["--set", "sampling.cuda.limit=1s"]), 1, cause);
     }
     assert_eq!(host.machine.is_clean(&[]), Ok(()));
 }
@@ -110,4 +112,17 @@ fn a_silent_command_is_killed_once_mps_has_ended_its_work() {
     let log = host.machine.log();
     assert_eq!(log.iter().filter(|it| it.1 == "terminated").count(), 1);
     assert_eq!(host.machine.is_clean(&[]), Ok(()));
+}
+
+#[test]
+fn a_worker_outside_the_commands_group_does_not_outlive_it() {
+    let host = Host::new(Some(""));
+    let keys = "mechanisms = ['time-slice']\ninterferers = []";
+    let text = "setsid sleep 600 >/dev/null & echo $! >>workers; ./client pairs 9 join jobs 600";
+    let mut run = sweep(&host, keys, &script(text));
+    succeeded(run.env("FGPU_TIMEOUT", "10s").output().unwrap());
+    let workers = fs::read_to_string(host.path("workers")).unwrap();
+    let is_alive = |id: &&str| fs::exists(format!("/proc/{id}/exe")).unwrap();
+    assert_eq!(workers.lines().count(), 2);
+    assert_eq!(workers.lines().find(is_alive), None);
 }

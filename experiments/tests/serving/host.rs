@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
 
 use fgpu_cuda::{PartitionState, Status};
 use rustix::process::{Pid, Signal, kill_process};
@@ -127,6 +128,11 @@ impl Drop for Server<'_> {
     fn drop(&mut self) {
         if self.process.try_wait().is_ok_and(|status| status.is_none()) {
             self.signal(Signal::TERM);
+            // It waits for any client that the failed test still holds, so this has a limit.
+            let deadline = Instant::now() + Duration::from_secs(10);
+            while matches!(self.process.try_wait(), Ok(None)) && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(10));
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use fgpu_cuda::PartitionState::{Broken, Free, Held, Returning};
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::host::{FGPU, Host, assert_fails, succeeded};
 use crate::machine::eventually;
@@ -37,22 +37,6 @@ fn clients_compute_under_both_mechanisms_and_status_shows_what_they_hold() {
     assert!(server.status().partitions[0].lease.colors.is_empty());
     server.stop();
     assert_eq!(host.machine.is_clean(&[]), Ok(()));
-}
-
-#[test]
-#[ignore = "needs `cargo build --examples`"]
-fn the_rust_example_runs() {
-    let host = Host::new(Some(""));
-    let server = host.serve(SMALL);
-    let example = std::path::Path::new(FGPU).with_file_name("examples/client");
-    let output = host.command(example, "").output();
-    let output = succeeded(output.unwrap());
-    assert_eq!(
-        output,
-        "The sum is right, in partition 0 with 4 SMs and colors [0, 1].\n"
-    );
-    eventually("it has left", || server.log().find("(client) left"));
-    server.stop();
 }
 
 #[test]
@@ -92,11 +76,46 @@ fn a_killed_clients_partition_is_wiped_once_mps_has_let_go_and_nothing_is_probed
 fn an_exit_without_leaving_waits_for_queued_work() {
     let host = Host::new(Some(""));
     let server = host.serve(SMALL);
-    let client = host.client("join queue queue queue").spawn().unwrap();
-    let id = Pid::from_child(&client);
-    succeeded(client.wait_with_output().unwrap());
-    assert_eq!(host.machine.events_of(id).last().unwrap(), "waited for all");
+    for words in ["wait queue queue queue", "wait queue queue capture"] {
+        let client = host.client(words).spawn().unwrap();
+        let id = Pid::from_child(&client);
+        succeeded(client.wait_with_output().unwrap());
+        assert_eq!(host.machine.events_of(id).last().unwrap(), "waited for all");
+    }
     server.stop();
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_partition() {
+    let host = Host::new(Some(""));
+    let server = host.serve("--partitions 1 --mechanism sm");
+    let holder = host.paused("join pause leave");
+    let mut waiter = host.paused("hardy pause wait");
+    drop(waiter.stdin.take());
+    eventually("it gives up", || {
+        kill_process(Pid::from_child(&waiter), Signal::INT).unwrap();
+        waiter.try_wait().unwrap()
+    });
+    let errors = String::from_utf8(waiter.wait_with_output().unwrap().stderr).unwrap();
+    assert!(errors.contains("the wait for a partition has"), "{errors}");
+    succeeded(holder.wait_with_output().unwrap());
+    assert_eq!(server.await_states(&[Free]).partitions[0].leases, 1);
+    server.stop();
+}
+
+#[test]
+fn the_card_is_taken_until_the_clients_of_a_dead_server_have_gone() {
+    const TAKEN: &str = "the GPU is taken";
+    let host = Host::new(Some(""));
+    let mut server = host.serve(SMALL);
+    assert_fails(&mut host.command(FGPU, "probe"), 1, TAKEN);
+    fs::write(host.path("lingering"), "").unwrap();
+    server.signal(Signal::KILL);
+    server.process.wait().unwrap();
+    assert_fails(&mut host.command(FGPU, "serve"), 1, TAKEN);
+    fs::remove_file(host.path("lingering")).unwrap();
+    eventually("nothing is left", || host.machine.is_clean(&[]).ok());
+    host.serve(SMALL).stop();
 }
 
 #[test]

@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 mod commands;
+mod examples;
 mod host;
 mod leases;
 #[path = "../machine/mod.rs"]

@@ -1,12 +1,14 @@
 //! The Python package, whose tests run against a server.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
+
+use rustix::process::Pid;
 
 use crate::host::{Host, in_repository, library, succeeded};
 
-fn run(host: &Host, script: &str) {
+fn python(host: &Host) -> Command {
     // The stand-in's machine has a PATH of its own.
-    let mut find = std::process::Command::new("python3");
+    let mut find = Command::new("python3");
     let found = find
         .args(["-c", "import sys; print(sys.executable)"])
         .output();
@@ -16,6 +18,11 @@ fn run(host: &Host, script: &str) {
     command.env("PYTHONPATH", std::env::join_paths(paths).unwrap());
     command.env("FGPU_LIBRARY", library());
     command.env("TRITON_CACHE_DIR", host.path("triton"));
+    command
+}
+
+fn run(host: &Host, script: &str) {
+    let mut command = python(host);
     command.arg(in_repository(script)).stdout(Stdio::inherit());
     succeeded(command.output().unwrap());
 }
@@ -26,6 +33,12 @@ fn buffers_kernels_and_triton_work_on_the_stand_in() {
     let host = Host::new(Some(""));
     let server = host.serve("--memory 64MiB");
     run(&host, "backend-cuda/python/tests/client.py");
+
+    let interrupted = "import fgpu; client = fgpu.join(); raise KeyboardInterrupt";
+    let mut child = python(&host).args(["-c", interrupted]).spawn().unwrap();
+    assert_eq!(child.wait().unwrap().code(), None);
+    let events = host.machine.events_of(Pid::from_child(&child));
+    assert!(events.contains(&"waited for all".into()), "{events:?}");
     server.stop();
 }
 

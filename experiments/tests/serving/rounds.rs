@@ -81,9 +81,10 @@ fn two_hundred_rounds_leak_nothing_on_a_card() {
     let unserved = used_mib();
     let server = host.serve("--memory 2GiB");
     host.run("join work graph misuse leave");
+    host.run("join work capture");
 
     // The neighbor streams 1.5 GiB a job, until its output is closed.
-    let mut neighbor = host.client("pairs 50331648 join-at 0 jobs 400 leave");
+    let mut neighbor = host.client("hardy pairs 50331648 join-at 0 jobs 400 leave");
     let mut neighbor = neighbor.spawn().unwrap();
     let (mut lines, is_over) = (
         BufReader::new(neighbor.stdout.take().unwrap()).lines(),

@@ -8,9 +8,6 @@ use crate::classify::{self, classify};
 use crate::module::{Function, Instruction, size_of_type};
 use crate::persist::results;
 
-/// The multiply-adds that the simulator counts as one instruction of [`Unit::Tensor`].
-pub const TENSOR_PRODUCT: u32 = 16 * 16 * 16;
-
 /// One instruction. Registers are numbered through the module.
 #[derive(Clone, Debug)]
 pub struct Effect {

@@ -6,17 +6,16 @@
 
 use fgpu_core::{LineAccess, Op, Unit};
 
-use super::effect::{Access, Action, Effect, TENSOR_PRODUCT};
+use super::effect::{Access, Action, Effect};
 
 /// In the order of their numbers.
-const UNITS: [Unit; 4] = [Unit::Alu, Unit::Double, Unit::Shared, Unit::Tensor];
 /// Computation adds up over stretches until it has so many instructions. A whole loop in one sum
 /// would use its units one after another.
 const LONGEST_SUM: u64 = 128;
 
 /// By unit, as [`Action::Compute`] counts.
 #[derive(Clone, Copy, Default)]
-struct Work([u64; UNITS.len()]);
+struct Work([u64; Unit::ALL.len()]);
 
 impl Work {
     fn take_from(&mut self, other: &mut Self) {
@@ -31,7 +30,7 @@ impl Work {
 
     fn per_instruction(unit: Unit) -> u64 {
         match unit {
-            Unit::Tensor => TENSOR_PRODUCT.into(),
+            Unit::Tensor => Unit::TENSOR_PRODUCT.into(),
             _ => 1,
         }
     }
@@ -184,7 +183,7 @@ impl Schedule {
             self.phases[0].registers = std::mem::take(&mut self.phases[index].registers);
         }
         self.first = self.last;
-        let owed = UNITS.map(|unit| self.owed.instructions(unit));
+        let owed = Unit::ALL.map(|unit| self.owed.instructions(unit));
         if owed.iter().sum::<u64>() >= LONGEST_SUM {
             self.settle();
         }
@@ -248,7 +247,7 @@ impl Schedule {
 
     /// Issues the computation that is owed. A part of a tensor instruction stays so.
     fn settle(&mut self) {
-        for unit in UNITS {
+        for unit in Unit::ALL {
             let instructions = self.owed.instructions(unit);
             self.owed.0[unit as usize] %= Work::per_instruction(unit);
             if instructions > 0 {

@@ -22,6 +22,7 @@ use self::arenas::check_fit;
 use self::team::Team;
 use super::card::Card;
 use super::child::Launcher;
+use super::claim::Claim;
 use super::compiler::{Compiler, Passes};
 use super::driver::Device;
 use super::mps::Mps;
@@ -35,6 +36,7 @@ pub struct Broker {
     site: Site,
     /// Of the last run.
     seed: Seed,
+    claim: Claim,
 }
 
 /// What outlives every team.
@@ -51,6 +53,7 @@ struct Site {
 impl Broker {
     pub fn new(
         device: Device,
+        claim: Claim,
         card: Card,
         compiler: Compiler,
         submission: Submission,
@@ -69,6 +72,7 @@ impl Broker {
             mps: None,
             site,
             seed: Seed::default(),
+            claim,
         })
     }
 
@@ -225,7 +229,11 @@ impl Broker {
             bail!("nothing can be measured, since {stray}");
         }
         if mechanism.uses_mps() && self.mps.is_none() {
-            self.mps = Some(Mps::start(&self.site.launcher, &self.site.gpu_uuid)?);
+            self.mps = Some(Mps::start(
+                &self.site.launcher,
+                &self.site.gpu_uuid,
+                &self.claim,
+            )?);
         }
         let mps = self.mps.as_ref().filter(|_| mechanism.uses_mps());
         Team::recruit(&mut self.site, mps.map(|mps| &mps.control), mechanism, plan)

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context as _, Result, anyhow};
 use serde::de::DeserializeOwned;
 
 use crate::Status;
@@ -32,9 +32,15 @@ impl Connection {
 
     pub fn join(socket: Option<&Path>, wish: Wish) -> Result<(Self, Terms)> {
         let channel = Channel::new(connect(socket)?, None)?;
-        let (terms, _) = ask(&channel, &Request::Join(wish))?;
         let holder = std::process::id();
-        Ok((Self { channel, holder }, terms))
+        // Made first, so that giving up also returns a lease that is granted meanwhile.
+        let own = Self { channel, holder };
+        send(&own.channel, &Request::Join(wish));
+        if wish.wait {
+            (own.channel.await_news()).context("the wait for a partition has ended")?;
+        }
+        let (terms, _) = reply(&own.channel)?;
+        Ok((own, terms))
     }
 
     /// The descriptors that come with the reply.
@@ -52,8 +58,16 @@ impl Drop for Connection {
 }
 
 fn ask<T: DeserializeOwned>(channel: &Channel, request: &Request) -> Result<(T, Vec<OwnedFd>)> {
+    send(channel, request);
+    reply(channel)
+}
+
+fn send(channel: &Channel, request: &Request) {
     // A server that has hung up may have left its reason.
     _ = channel.send(&request.seal(), &[]);
+}
+
+fn reply<T: DeserializeOwned>(channel: &Channel) -> Result<(T, Vec<OwnedFd>)> {
     let (reply, descriptors) =
         channel
             .receive::<Reply<T>>()

@@ -75,6 +75,8 @@ impl JoinOptions {
     }
 
     /// Whether to wait for another client to leave, rather than fail.
+    ///
+    /// A signal whose handler runs on this thread ends the wait with an error.
     pub fn wait(mut self, wait: bool) -> Self {
         self.wish.wait = wait;
         self

@@ -19,7 +19,8 @@ pub fn configure_driver(variables: &[(&str, Option<OsString>)]) -> Result<()> {
         ensure!(
             !has_started()?,
             "CUDA has started in this process with another {name} than the partition needs; \
-             join before any other use of CUDA"
+             join before any other use of CUDA, and join again only a partition of the same \
+             server and size"
         );
         // SAFETY: the driver offers no other way. Joining is documented to come before threads
         // that read the environment from C, and Rust's own readers take a lock.

@@ -173,6 +173,10 @@ impl Desk {
                 *standing = Standing::Waiting(*wish);
                 return Ok(None);
             }
+            (Request::Leave, Standing::Waiting(_)) => {
+                *standing = Standing::Idle;
+                return Ok(Some((Value::Null, Vec::new())));
+            }
             (_, Standing::Holding(partition)) => partition,
             _ => anyhow::bail!("the client holds no lease"),
         };

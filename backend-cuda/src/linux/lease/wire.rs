@@ -26,7 +26,7 @@ pub enum Request {
     },
     /// Other CUDA code is about to run in the partition.
     Uncolored,
-    /// The client has no work in flight and has unmapped its pages.
+    /// The client has no work in flight and has unmapped its pages, or waits no longer.
     Leave,
 }
 

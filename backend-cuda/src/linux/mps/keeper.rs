@@ -19,6 +19,8 @@ const LONGEST_DIRECTORY: usize = 80;
 const OUTPUT: &str = "daemon.out";
 
 pub fn keep(channel: &Channel) -> Result<()> {
+    // The card is taken for as long as the daemon has clients, which may outlive the broker.
+    let ((), _claim) = channel.receive()?;
     let directory = tempfile::Builder::new().prefix("fgpu-mps-").tempdir();
     let directory = directory.context("cannot make a temporary directory")?;
     let path = directory.path();
@@ -39,7 +41,7 @@ pub fn keep(channel: &Channel) -> Result<()> {
         _ = daemon.kill().and_then(|()| daemon.wait());
         return Err(error);
     }
-    // The broker sends nothing, so this returns when it hangs up or dies.
+    // The broker sends nothing more, so this returns when it hangs up or dies.
     _ = channel
         .send(&Reply::Ok(path), &[])
         .and_then(|()| channel.receive::<()>());

@@ -14,6 +14,7 @@ use anyhow::Result;
 use fgpu_core::Bytes;
 
 use super::child::{ChildProcess, Launcher, MPS_KEEPER};
+use super::claim::Claim;
 
 const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
@@ -24,12 +25,15 @@ pub struct Mps {
 }
 
 impl Mps {
-    pub fn start(launcher: &Launcher, gpu_uuid: &str) -> Result<Self> {
+    pub fn start(launcher: &Launcher, gpu_uuid: &str, claim: &Claim) -> Result<Self> {
+        let claim = claim.copy()?;
         let mut keeper = launcher.spawn(MPS_KEEPER, "MPS".into(), |command| {
             command.env(VISIBLE_DEVICES, gpu_uuid);
             command.env_remove(THREAD_PERCENTAGE);
             command.env_remove(control::MEMORY_LIMIT);
         })?;
+        // A keeper that has failed gives its reason in the reply.
+        _ = keeper.channel.send(&(), claim.as_slice());
         match keeper.reply::<PathBuf>() {
             Ok(directory) => Ok(Self {
                 control: Control::new(directory),

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use fgpu_core::{Submission, Workload};
+use anyhow::{Result, ensure};
+use fgpu_core::{BufferId, Role, Submission, Workload};
 
 use super::resident::{Resident, Snapshot};
 use super::restraints::Restraints;
@@ -47,7 +47,24 @@ impl Native {
         let commands = self.resident.commands(false, &self.memory, own_ptx)?;
         let job = Job::new(commands, Submission::Stream, &self.stream)?;
         self.resident.spoil_outputs(&self.stream, &self.transfer)?;
+        let before = self.input_sums()?;
         job.queue(&self.stream).and(self.stream.synchronize())?;
+        // Each later job would start from other data, and its time would be of other work.
+        for ((id, before), (_, after)) in before.into_iter().zip(self.input_sums()?) {
+            ensure!(
+                before == after,
+                "the kernels write to the input `{}`; give it the role `scratch` or `output`",
+                self.resident.program().buffers[id.index()].name
+            );
+        }
         self.resident.snapshot(&self.stream, &mut self.transfer)
+    }
+
+    fn input_sums(&mut self) -> Result<Vec<(BufferId, u32)>> {
+        let sum = |(id, region)| {
+            let contents = self.transfer.download(&self.stream, &[region])?;
+            Ok((id, crc32fast::hash(contents[0])))
+        };
+        self.resident.with_role(Role::Input).map(sum).collect()
     }
 }

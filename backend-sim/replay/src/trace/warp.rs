@@ -12,9 +12,6 @@ use super::opcode::{Access, Action, Class, Space};
 use crate::error::refuse;
 use crate::{Result, limits};
 
-const UNITS: [Unit; 4] = [Unit::Alu, Unit::Double, Unit::Shared, Unit::Tensor];
-/// The multiply-adds in one instruction of [`Unit::Tensor`].
-const TENSOR_PRODUCT: u64 = 16 * 16 * 16;
 const ZERO_REGISTER: u8 = 255;
 /// How far shared and local memory each reach among generic addresses.
 const WINDOW: Bytes = Bytes::mib(16);
@@ -28,7 +25,7 @@ pub(super) struct Translator<'a> {
     job: &'a mut Job,
     ops: Vec<Op>,
     /// By unit, the instructions since the last operation. For tensor cores, the multiply-adds.
-    work: [u64; UNITS.len()],
+    work: [u64; Unit::ALL.len()],
     /// Whether a load since the last wait fills each register.
     pending: [bool; ZERO_REGISTER as usize],
     is_loading: bool,
@@ -92,7 +89,7 @@ impl<'a> Translator<'a> {
     /// Adds the warp to the job.
     pub fn finish(mut self, number: u64) -> Result<()> {
         let tensor = &mut self.work[Unit::Tensor as usize];
-        *tensor = tensor.next_multiple_of(TENSOR_PRODUCT);
+        *tensor = tensor.next_multiple_of(u64::from(Unit::TENSOR_PRODUCT));
         self.flush();
         self.job.packer.push(number, &self.ops)
     }
@@ -236,9 +233,9 @@ impl<'a> Translator<'a> {
     }
 
     fn flush(&mut self) {
-        for unit in UNITS {
+        for unit in Unit::ALL {
             let each = if unit == Unit::Tensor {
-                TENSOR_PRODUCT
+                u64::from(Unit::TENSOR_PRODUCT)
             } else {
                 1
             };

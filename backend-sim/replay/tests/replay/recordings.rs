@@ -117,7 +117,7 @@ fn a_recording_knows_what_it_is_of() {
         program.language = Language::Cuda(options.map(String::from).into());
     }
     check(|own| own.source = "\u{feff}one\r\ntwo".into()).unwrap();
-    check(|own| options(own, ["--include-path=/a", "-DN=4", "-I", "/b"])).unwrap();
+    check(|own| options(own, ["-I/a", "-DN=4", "--pre-include=/b/c.h"])).unwrap();
     check(|own| own.kernels[0].registers = 0).unwrap();
     assert_refused(check(|own| own.source = "one two".into()), "another source");
     assert_refused(check(|own| options(own, ["-DN=5"])), "compiler options");
@@ -128,6 +128,28 @@ fn a_recording_knows_what_it_is_of() {
         _ => unreachable!(),
     });
     assert_refused(argument, "arguments");
+}
+
+#[test]
+fn a_recording_of_ptx_holds_wherever_that_was_compiled() {
+    let compiled_in = |folder: &str, addend: u32| {
+        let mut program = Program::new(format!(
+            "// {folder}\n.loc 1 {0} 0\n.loc 1 2 3 add.u32 %r1, %r1, {addend};\n\
+             .file 1 \"{folder}/k.py\"\n.section .debug_info {{\n.b32 {0}\n{1}}}\n",
+            folder.len(),
+            String::from_iter(folder.bytes().map(|byte| format!(".b8 {byte}\n")))
+        ));
+        program.language = Language::Ptx;
+        let kernel = program.kernel("work", 16, Bytes(0));
+        program.launch(kernel, 1, 32, []);
+        program
+    };
+    let replay = record(&compiled_in("/here", 1), |_, _| ());
+    replay.check_is_of(&compiled_in("/elsewhere", 1)).unwrap();
+    assert_refused(
+        replay.check_is_of(&compiled_in("/here", 2)),
+        "another source",
+    );
 }
 
 #[test]

@@ -202,7 +202,7 @@ fn an_output_must_equal_the_native_one() {
 }
 
 #[test]
-fn a_tolerance_is_a_fraction_of_the_value_or_of_the_mean() {
+fn a_tolerance_is_a_fraction_of_the_value_or_of_the_median() {
     let native = [0.0_f32, 100.0, 200.0, f32::INFINITY];
     let is_near = |index: usize, value| {
         let mut found = native;
@@ -212,6 +212,8 @@ fn a_tolerance_is_a_fraction_of_the_value_or_of_the_mean() {
     assert!(is_near(0, 0.9) && is_near(2, 201.9));
     assert!(!is_near(0, 1.1) && !is_near(2, 202.1));
     assert!(!is_near(1, f32::NAN) && !is_near(3, 1.0));
+    let (found, native) = ([1.5_f32, 1.0, 1.0, 1e30], [1.0, 1.0, 1.0, 1e30]);
+    assert!(check(json!({ "tolerance": 0.01 }), found, native).is_err());
 }
 
 #[test]
@@ -332,6 +334,10 @@ fn headers_are_followed_through_folders_and_cycles() {
     let first = format!("--pre-include={}", root.join("far/first.h").display());
     let options = [&paths[..], &["-DA=1".into(), first]].concat();
     assert_eq!(workload.program().language, Language::Cuda(options));
+
+    folder.write("sub/b.h", "#include CONFIGURATION\n");
+    let refusal = folder.kernel(json!({})).err().unwrap().to_string();
+    assert!(refusal.contains("`#include CONFIGURATION`"), "{refusal}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -28,6 +28,8 @@ pub struct Program {
     mps: Option<Control>,
     /// Those of its processes that were seen to be clients of MPS.
     clients: Vec<Process>,
+    /// All that it had when it was asked to stop, some of which may have left its group.
+    family: Vec<Process>,
     /// How long it gets to stop by itself.
     pub grace: Duration,
 }
@@ -62,6 +64,7 @@ impl Program {
             errors,
             mps,
             clients: Vec::new(),
+            family: Vec::new(),
             grace,
         };
         if let Some(output) = &program.output {
@@ -127,11 +130,17 @@ impl Program {
         }
         // Before its first process exits, after which one that has left the group has no ancestor.
         let found = self.find_clients();
+        let id = self.child.id();
+        let was_running = self.child.try_wait()?.is_none();
+        self.family = Process::all().filter(|it| it.stems_from(id)).collect();
         self.output = None;
         if self.ends_in_time() {
+            let status = self.child.wait()?;
+            if was_running && status.signal().is_some() {
+                eprintln!("warning: `{}` died as it stopped ({status})", self.name);
+            }
             return Ok(());
         }
-        let id = self.child.id();
         let stuck = || format!("it is stuck as process {id}, and killing it could hang the GPU");
         found.and(self.find_clients()).with_context(stuck)?;
         self.clients.retain(Process::is_alive);
@@ -139,9 +148,11 @@ impl Program {
             let mut clients = self.clients.iter();
             (clients.try_for_each(|it| mps.terminate_client(it.id))).with_context(stuck)?;
         }
-        let clients = self.clients.iter().map(|it| it.id.cast_signed());
-        for client in clients.filter_map(Pid::from_raw) {
-            _ = kill_process(client, Signal::KILL);
+        for process in self
+            .survivors()
+            .filter_map(|it| Pid::from_raw(it.id.cast_signed()))
+        {
+            _ = kill_process(process, Signal::KILL);
         }
         _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
         ensure!(self.ends_in_time(), "process {id} outlived SIGKILL");
@@ -152,11 +163,15 @@ impl Program {
         Ok(())
     }
 
-    /// Whether it ends within its grace, with all else in its process group and all its clients.
+    fn survivors(&self) -> impl Iterator<Item = &Process> {
+        (self.clients.iter().chain(&self.family)).filter(|it| it.is_alive())
+    }
+
+    /// Whether it ends within its grace, with all its processes.
     fn ends_in_time(&mut self) -> bool {
         let start = Instant::now();
         while !matches!(self.child.try_wait(), Ok(Some(_)))
-            || self.clients.iter().any(Process::is_alive)
+            || self.survivors().next().is_some()
             || Process::all().any(|it| it.group == self.child.id())
         {
             if start.elapsed() > self.grace {

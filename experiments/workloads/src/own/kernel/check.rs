@@ -31,7 +31,7 @@ pub fn check(buffer: &Buffer, found: &[u8], native: &[u8]) -> Result<(), Mismatc
     }
 
     // A sum that nearly cancels errs as much as the others, so small values count as typical ones.
-    let typical = buffer.tolerance.map_or(0.0, |_| mean_magnitude(values));
+    let typical = buffer.tolerance.map_or(0.0, |_| median_magnitude(values));
     let is_near = |found: u64, native: u64| {
         buffer.tolerance.is_some_and(|tolerance| {
             let (found, native) = (element.decode(found), element.decode(native));
@@ -68,9 +68,15 @@ fn is_as_before(buffer: &Buffer, bytes: &[u8]) -> bool {
     before == bytes
 }
 
-/// Of the finite ones.
-fn mean_magnitude(values: impl Iterator<Item = f64> + Clone) -> f64 {
-    let finite = values.filter(|value| value.is_finite());
-    let count = finite.clone().count() as f64;
-    finite.map(|value| value.abs() / count).sum()
+/// Of the finite ones. A mean would let one huge sentinel excuse every error.
+fn median_magnitude(values: impl Iterator<Item = f64>) -> f64 {
+    let mut finite = Vec::from_iter(values.filter(|value| value.is_finite()).map(f64::abs));
+    match finite.len() {
+        0 => 0.0,
+        count => {
+            *finite
+                .select_nth_unstable_by((count - 1) / 2, f64::total_cmp)
+                .1
+        }
+    }
 }

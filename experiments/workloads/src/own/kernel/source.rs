@@ -108,36 +108,43 @@ impl Search {
     /// none of the folders is the toolkit's, or NVRTC's to complain of.
     fn read_headers(&self, source: &str, files: &mut Files<'_>) -> Result<(), String> {
         let mut pending = self.pre_included.clone();
-        pending.extend(self.candidates(None, included(source)));
+        pending.extend(self.candidates(None, included(source)?));
         let mut seen = HashSet::new();
         while let Some(path) = pending.pop() {
             if path.is_file() && path.canonicalize().is_ok_and(|real| seen.insert(real)) {
                 let text = files.header(&path)?;
-                pending.extend(self.candidates(path.parent(), included(&text)));
+                pending.extend(self.candidates(path.parent(), included(&text)?));
             }
         }
         Ok(())
     }
 
-    fn candidates<'a>(
-        &self,
-        beside: Option<&Path>,
-        names: impl Iterator<Item = &'a str>,
-    ) -> Vec<PathBuf> {
+    fn candidates(&self, beside: Option<&Path>, names: Vec<&str>) -> Vec<PathBuf> {
         let folders = beside
             .into_iter()
             .chain(self.folders.iter().map(PathBuf::as_path));
         names
+            .into_iter()
             .flat_map(|name| folders.clone().map(move |folder| folder.join(name)))
             .collect()
     }
 }
 
 /// The names in the `#include` lines of `text`.
-fn included(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter_map(|line| {
+fn included(text: &str) -> Result<Vec<&str>, String> {
+    let operands = text.lines().filter_map(|line| {
         let directive = line.trim_start().strip_prefix('#')?.trim_start();
-        let operand = directive.strip_prefix("include")?.trim_start();
-        operand.strip_prefix(['"', '<'])?.split(['"', '>']).next()
-    })
+        Some(directive.strip_prefix("include")?.trim_start())
+    });
+    let mut names = Vec::new();
+    for operand in operands {
+        let Some(name) = operand.strip_prefix(['"', '<']) else {
+            return Err(format!(
+                "has `#include {operand}`, so a change of that header would go unseen; name it \
+                 in quotes, or with the option --pre-include"
+            ));
+        };
+        names.extend(name.split(['"', '>']).next());
+    }
+    Ok(names)
 }
