@@ -106,6 +106,8 @@ def check_launches(path: str, block: int, shared_memory: int) -> None:
 
 
 if __name__ == "__main__":
+    # It names this machine's folders, and results of different files cannot be compared.
+    triton.knobs.compilation.disable_line_info = True
     export(add, ["*fp32", "*fp32", "*fp32", "i32"], warps=4, BLOCK=1024)
     export(softmax, ["*fp32", "*fp32", "i32"], warps=4, BLOCK=2048)
     export(gemv, ["*bf16", "*bf16", "*bf16", "i32"], warps=4, ROWS=8, BLOCK=512)

@@ -41,7 +41,9 @@ fn main() -> ExitCode {
     let is_wanted =
         |name: &str| filters.is_empty() || filters.iter().any(|part| name.contains(part));
     let mut status = ExitCode::SUCCESS;
-    for (name, test) in TESTS.into_iter().filter(|(name, _)| is_wanted(name)) {
+    let wanted = Vec::from_iter(TESTS.into_iter().filter(|(name, _)| is_wanted(name)));
+    println!("running {} tests", wanted.len());
+    for (name, test) in wanted {
         let verdict = if !flags.iter().any(|flag| flag.ends_with("-ignored")) {
             "ignored, needs a GPU"
         } else if std::panic::catch_unwind(test).is_ok() {

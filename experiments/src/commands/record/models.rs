@@ -119,3 +119,33 @@ pub fn check_errors(rows: &[ModelRow], limit: f64) -> Result<()> {
         "the access model is off by more than {limit}% in{over}"
     )))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use rayon::prelude::*;
+
+    use super::*;
+    use crate::Registry;
+    use crate::manifest::{Manifest, Overrides};
+
+    #[test]
+    fn every_built_in_model_is_within_5_percent_of_its_kernel_on_an_h100() {
+        let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/results/h100-models");
+        let table = std::fs::read_to_string(kept.join(ModelRow::FILE)).unwrap();
+        let mut rows = ModelRow::from_csv(&table).unwrap();
+        let manifest =
+            Manifest::load_built_in("access-models", Overrides::default(), &Registry::default());
+        let workloads = manifest.unwrap().workloads;
+        assert!(rows.iter().map(|row| &row.workload).eq(workloads.keys()));
+
+        rows.par_iter_mut().for_each(|row| {
+            let model = Traffic::of(workloads[&row.workload].workload.as_ref());
+            row.model_loaded_bytes = model.loaded.0;
+            row.model_stored_bytes = model.stored.0;
+            row.model_footprint_bytes = model.footprint.0;
+        });
+        check_errors(&rows, 5.0).unwrap();
+    }
+}
