@@ -24,13 +24,13 @@ class _Owner:
     def __init__(self, handle: Handle, release: str) -> None:
         self._handle = handle
         # At exit PyTorch may still use a stream.
-        weakref.finalize(self, _release, release, handle).atexit = False
+        weakref.finalize(self, _call_if_joined, release, handle).atexit = False
 
 
-def _release(function: str, handle: Handle) -> None:
-    # After leaving the handle is gone, and on another thread it stays until then.
+def _call_if_joined(function: str, *args: object) -> None:
+    # After leaving there is nothing to clean up, and on another thread it stays until then.
     with contextlib.suppress(Error):
-        call(function, handle)
+        call(function, *args)
 
 
 class Buffer(_Owner):
@@ -209,14 +209,9 @@ def join(
     number = -1 if partition is None else within(partition, 0, 2**31 - 1)
     call("join", None if socket is None else os.fsencode(socket), number, int(wait))
     # After Ctrl-C, Python dies of the signal, so the library gets no chance to wait by itself.
-    atexit.unregister(_drain)
-    atexit.register(_drain)
+    atexit.unregister(_call_if_joined)
+    atexit.register(_call_if_joined, "synchronize_all")
     return Client()
-
-
-def _drain() -> None:
-    with contextlib.suppress(Error):
-        call("synchronize_all")
 
 
 def _describe(number: int) -> int:

@@ -1,6 +1,7 @@
 //! Messages and file descriptors between two processes.
 //!
-//! A message is its length, in eight bytes with the lowest first, and then JSON. Descriptors travel with the length.
+//! A message is its length, in eight bytes with the lowest first, and then JSON. Descriptors
+//! travel with the length.
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;

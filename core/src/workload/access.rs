@@ -75,8 +75,14 @@ pub enum Unit {
 impl Unit {
     /// In the order of their discriminants.
     pub const ALL: [Self; 4] = [Self::Alu, Self::Double, Self::Shared, Self::Tensor];
-    /// The multiply-adds in one instruction of [`Self::Tensor`].
-    pub const TENSOR_PRODUCT: u32 = 16 * 16 * 16;
+
+    /// The multiply-adds in one instruction of [`Self::Tensor`], and 1 for the others.
+    pub fn work_per_instruction(self) -> u64 {
+        match self {
+            Self::Tensor => 16 * 16 * 16,
+            _ => 1,
+        }
+    }
 }
 
 /// Some sectors of one line of a buffer.

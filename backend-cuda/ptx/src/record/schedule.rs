@@ -8,7 +8,6 @@ use fgpu_core::{LineAccess, Op, Unit};
 
 use super::effect::{Access, Action, Effect};
 
-/// In the order of their numbers.
 /// Computation adds up over stretches until it has so many instructions. A whole loop in one sum
 /// would use its units one after another.
 const LONGEST_SUM: u64 = 128;
@@ -25,14 +24,7 @@ impl Work {
     }
 
     fn instructions(&self, unit: Unit) -> u64 {
-        self.0[unit as usize] / Self::per_instruction(unit)
-    }
-
-    fn per_instruction(unit: Unit) -> u64 {
-        match unit {
-            Unit::Tensor => Unit::TENSOR_PRODUCT.into(),
-            _ => 1,
-        }
+        self.0[unit as usize] / unit.work_per_instruction()
     }
 }
 
@@ -249,7 +241,7 @@ impl Schedule {
     fn settle(&mut self) {
         for unit in Unit::ALL {
             let instructions = self.owed.instructions(unit);
-            self.owed.0[unit as usize] %= Work::per_instruction(unit);
+            self.owed.0[unit as usize] %= unit.work_per_instruction();
             if instructions > 0 {
                 let instructions = instructions.try_into().unwrap_or(u32::MAX);
                 self.ops.push(Op::Compute(unit, instructions));

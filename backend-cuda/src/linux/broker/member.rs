@@ -79,8 +79,7 @@ impl Member {
         };
         let reference = card.reference.export()?;
         let access = Access {
-            gpu_uuid: &terms.gpu_uuid,
-            daemon: terms.mps_directory.as_deref(),
+            terms: &terms,
             thread_percentage: share.thread_percentage,
             memory_limit: None,
         };

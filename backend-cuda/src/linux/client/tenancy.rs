@@ -154,12 +154,10 @@ impl Drop for Tenancy {
 }
 
 fn open_context(terms: &Terms) -> Result<Arc<Context>> {
-    let daemon = terms.mps_directory.as_deref();
     let access = Access {
-        gpu_uuid: &terms.gpu_uuid,
-        daemon,
+        terms,
         thread_percentage: None,
-        memory_limit: daemon.and(Some(Bytes(terms.lease.ordinary_bytes))),
+        memory_limit: Some(Bytes(terms.lease.ordinary_bytes)),
     };
     let mut variables = access.variables().to_vec();
     // A percentage lets a green context's work spill, and without one it is the share itself.
@@ -168,7 +166,7 @@ fn open_context(terms: &Terms) -> Result<Arc<Context>> {
 
     let device = Device::find(Some(&terms.gpu_uuid))?;
     let whole = Context::whole(device)?;
-    device.expect_mps(daemon.is_some())?;
+    device.expect_mps(terms.mps_directory.is_some())?;
     let Some(own) = &terms.groups else {
         return Ok(whole);
     };

@@ -7,7 +7,7 @@ pub use control::{Control, THREAD_PERCENTAGE, lists_this_process, version};
 pub use keeper::keep;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -15,8 +15,9 @@ use fgpu_core::Bytes;
 
 use super::child::{ChildProcess, Launcher, MPS_KEEPER};
 use super::claim::Claim;
+use super::lease::wire::Terms;
 
-const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
 /// Drop it after its clients have gone.
 pub struct Mps {
@@ -66,21 +67,24 @@ fn stop(keeper: &mut ChildProcess) {
 
 /// How a process is to meet the GPU. The driver reads this from the environment, once.
 pub struct Access<'a> {
-    pub gpu_uuid: &'a str,
-    /// With no daemon, the process is kept from finding anybody else's.
-    pub daemon: Option<&'a Path>,
+    /// If they have no daemon, the process is kept from finding anybody else's.
+    pub terms: &'a Terms,
     pub thread_percentage: Option<usize>,
+    /// Only a daemon enforces one.
     pub memory_limit: Option<Bytes>,
 }
 
 impl Access<'_> {
     /// Those without a value must be unset.
     pub fn variables(&self) -> [(&'static str, Option<OsString>); 4] {
-        let pipes = self.daemon.unwrap_or("/dev/null".as_ref());
+        let daemon = self.terms.mps_directory.as_deref();
+        let pipes = daemon.unwrap_or("/dev/null".as_ref());
         let percentage = self.thread_percentage.map(|it| it.to_string().into());
-        let limit = (self.memory_limit).map(|it| format!("0={}M", it.0 >> 20).into());
+        let limit = daemon
+            .and(self.memory_limit)
+            .map(|it| format!("0={}M", it.0 >> 20).into());
         [
-            (VISIBLE_DEVICES, Some(self.gpu_uuid.into())),
+            (VISIBLE_DEVICES, Some((&self.terms.gpu_uuid).into())),
             (control::PIPE_DIRECTORY, Some(pipes.into())),
             (THREAD_PERCENTAGE, percentage),
             (control::MEMORY_LIMIT, limit),
@@ -94,5 +98,31 @@ impl Access<'_> {
                 None => command.env_remove(name),
             };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_gets_its_card_its_daemon_and_the_limits_that_this_enforces() {
+        let values = |daemon: Option<&str>| {
+            let terms = Terms {
+                gpu_uuid: "GPU-1".into(),
+                mps_directory: daemon.map(PathBuf::from),
+                ..Terms::default()
+            };
+            let access = Access {
+                terms: &terms,
+                thread_percentage: daemon.and(Some(50)),
+                memory_limit: Some(Bytes::gib(2)),
+            };
+            access.variables().map(|(_, value)| value)
+        };
+        let with = [Some("GPU-1"), Some("/mps"), Some("50"), Some("0=2048M")];
+        assert_eq!(values(Some("/mps")), with.map(|it| it.map(OsString::from)));
+        let without = [Some("GPU-1"), Some("/dev/null"), None, None];
+        assert_eq!(values(None), without.map(|it| it.map(OsString::from)));
     }
 }

@@ -89,7 +89,7 @@ impl<'a> Translator<'a> {
     /// Adds the warp to the job.
     pub fn finish(mut self, number: u64) -> Result<()> {
         let tensor = &mut self.work[Unit::Tensor as usize];
-        *tensor = tensor.next_multiple_of(u64::from(Unit::TENSOR_PRODUCT));
+        *tensor = tensor.next_multiple_of(Unit::Tensor.work_per_instruction());
         self.flush();
         self.job.packer.push(number, &self.ops)
     }
@@ -234,11 +234,7 @@ impl<'a> Translator<'a> {
 
     fn flush(&mut self) {
         for unit in Unit::ALL {
-            let each = if unit == Unit::Tensor {
-                u64::from(Unit::TENSOR_PRODUCT)
-            } else {
-                1
-            };
+            let each = unit.work_per_instruction();
             let work = &mut self.work[unit as usize];
             while *work >= each {
                 let count = u32::try_from(*work / each).unwrap_or(u32::MAX);

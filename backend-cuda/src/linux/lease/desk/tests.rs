@@ -179,6 +179,16 @@ fn those_who_wait_are_served_in_order_unless_they_have_gone() {
 }
 
 #[test]
+fn one_who_gives_up_waiting_is_granted_nothing() {
+    let mut office = Office::new(1);
+    let (holder, waiter) = (office.join(0), office.connect());
+    assert_eq!(office.ask(&waiter, Request::Join(PATIENT)), None);
+    assert_eq!(office.ask(&waiter, Request::Leave), Some(Ok(Value::Null)));
+    office.ask(&holder, Request::Leave);
+    assert_eq!(office.states(), [Free]);
+}
+
+#[test]
 fn a_lease_outlives_its_connection_and_its_dead_holders_work() {
     let mut office = Office::new(1);
     let connection = office.join(0);

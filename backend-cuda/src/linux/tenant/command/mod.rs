@@ -17,7 +17,7 @@ use self::timings::{KEYWORD, Timed, Timings};
 use super::session::Session;
 use crate::linux::channel::Channel;
 use crate::linux::lease::{Desk, Facility, SOCKET_VARIABLE, Socket};
-use crate::linux::mps::{Access, Control};
+use crate::linux::mps::{Access, Control, VISIBLE_DEVICES};
 use crate::linux::protocol::{Fence, Share, now};
 use crate::{PartitionState, Status};
 
@@ -52,7 +52,7 @@ pub fn check(
     for (name, _) in &external.environment {
         ensure!(
             !name.starts_with("CUDA_MPS_")
-                && !["CUDA_VISIBLE_DEVICES", SOCKET_VARIABLE].contains(&name.as_str()),
+                && ![VISIBLE_DEVICES, SOCKET_VARIABLE].contains(&name.as_str()),
             "a command cannot set {name}, through which it gets its partition"
         );
     }
@@ -87,12 +87,10 @@ impl Supervised {
     fn spawn(external: &External, share: &Share) -> Result<Self> {
         let (terms, folder) = (&share.terms, tempfile::tempdir()?);
         let socket = Socket::bind(Some(&folder.path().join("socket")))?;
-        let daemon = terms.mps_directory.as_deref();
         let access = Access {
-            gpu_uuid: &terms.gpu_uuid,
-            daemon,
+            terms,
             thread_percentage: share.thread_percentage,
-            memory_limit: daemon.and(Some(share.memory_limit)),
+            memory_limit: Some(share.memory_limit),
         };
         let (mps, birth) = (terms.mps_directory.clone().map(Control::new), now());
         let program = Program::start(external, mps, grace(Nanos(0), share.timeout), |command| {
