@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use crate::text::{Column, aligned};
+use crate::text::{Column, aligned, printable};
 
 const WARNING: &str = "warning";
 /// A list that is longer than this...
@@ -140,8 +140,8 @@ impl fmt::Display for Table {
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (self.kind.iter()).try_for_each(|kind| write!(f, "{kind}: "))?;
-        writeln!(f, "{}", self.text)?;
+        writeln!(f, "{}", printable(&self.text))?;
         let (details, rest) = cut(&self.details, self.source);
-        (details.iter().chain(&rest)).try_for_each(|detail| writeln!(f, "  {detail}"))
+        (details.iter().chain(&rest)).try_for_each(|detail| writeln!(f, "  {}", printable(detail)))
     }
 }

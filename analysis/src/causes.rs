@@ -6,7 +6,7 @@ use fgpu_core::{BackendKind, Causes, Resource};
 use serde::{Deserialize, Serialize};
 
 use crate::blocks::Table;
-use crate::rows::finite_if_any;
+use crate::rows::CELL_KEY;
 use crate::tables::round;
 use crate::text::Column;
 use crate::{CellId, Label, Row, Summary, Tables};
@@ -28,24 +28,17 @@ pub struct CauseRow {
     pub workload: Label,
     pub interferer: Label,
     pub requests: u64,
-    #[serde(deserialize_with = "finite_if_any")]
     pub l2_hit_pct: Option<f64>,
     pub evicted_by_itself: Option<f64>,
     pub evicted_by_neighbors: Option<f64>,
     pub dram_accesses: Option<f64>,
     pub row_conflict_pct: Option<f64>,
     pub tlb_misses: Option<f64>,
-    #[serde(deserialize_with = "finite_if_any")]
     pub tlb_ns: Option<f64>,
-    #[serde(deserialize_with = "finite_if_any")]
     pub crossbar_ns: Option<f64>,
-    #[serde(deserialize_with = "finite_if_any")]
     pub l2_ns: Option<f64>,
-    #[serde(deserialize_with = "finite_if_any")]
     pub link_ns: Option<f64>,
-    #[serde(deserialize_with = "finite_if_any")]
     pub dram_ns: Option<f64>,
-    #[serde(deserialize_with = "finite_if_any")]
     pub reply_ns: Option<f64>,
 }
 
@@ -55,6 +48,7 @@ impl Row for CauseRow {
                           l2_hit_pct,evicted_by_itself,evicted_by_neighbors,dram_accesses,\
                           row_conflict_pct,tlb_misses,tlb_ns,crossbar_ns,l2_ns,link_ns,dram_ns,\
                           reply_ns";
+    const KEY: &str = CELL_KEY;
 }
 
 impl CauseRow {
@@ -129,17 +123,13 @@ const COLUMNS: [Column; 5] = [
 impl Tables {
     /// Each setting's worst cell against its idle cell, unless none has causes.
     pub(crate) fn explanation(&self, summaries: &[Summary<'_>]) -> Option<Table> {
-        let by_cell = self.causes.iter().map(|row| {
-            let setting = (&row.device, row.partitions, &row.mechanism);
-            ((setting, &row.workload, &row.interferer), row)
-        });
+        let by_cell =
+            (self.causes.iter()).map(|row| ((row.setting(), &row.workload, &row.interferer), row));
         let (by_cell, idle): (HashMap<_, _>, _) = (by_cell.collect(), Label::idle());
         let line = |Summary { worst, .. }: &Summary<'_>| {
-            let setting = (&worst.device, worst.partitions, &worst.mechanism);
             let beside = |interferer| {
-                by_cell
-                    .get(&(setting, &worst.workload, interferer))
-                    .copied()
+                let cell = (worst.setting(), &worst.workload, interferer);
+                by_cell.get(&cell).copied()
             };
             let (idle, cell) = (beside(&idle)?, beside(&worst.worst_interferer)?);
             let hits = |row: &CauseRow| row.l2_hit_pct.map(|hits| format!("{hits:.0}%"));

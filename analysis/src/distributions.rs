@@ -3,7 +3,7 @@
 use fgpu_core::{BackendKind, Nanos};
 use serde::{Deserialize, Serialize};
 
-use crate::rows::finite;
+use crate::csv_file::in_series;
 use crate::statistics::rank;
 use crate::tables::round;
 use crate::{CellId, Label, Row, ScenarioId};
@@ -25,9 +25,7 @@ pub struct RuntimeRow {
     pub mechanism: Label,
     pub workload: Label,
     pub interferer: Label,
-    #[serde(deserialize_with = "finite")]
     pub percent: f64,
-    #[serde(deserialize_with = "finite")]
     pub runtime_us: f64,
 }
 
@@ -35,6 +33,15 @@ impl Row for RuntimeRow {
     const FILE: &str = "runtimes.csv";
     const HEADER: &str =
         "backend,device,partitions,mechanism,workload,interferer,percent,runtime_us";
+
+    fn flaw(&self) -> Option<&'static str> {
+        flaw_of(self.percent)
+    }
+
+    fn arranged(rows: Vec<Self>) -> Vec<Self> {
+        let cell = |row: &Self| (row.setting(), row.workload.clone(), row.interferer.clone());
+        in_series(rows, cell, |row| row.percent)
+    }
 }
 
 impl RuntimeRow {
@@ -66,15 +73,23 @@ pub struct ResponseRow {
     pub scenario: Label,
     pub policy: Label,
     pub tenant: Label,
-    #[serde(deserialize_with = "finite")]
     pub percent: f64,
-    #[serde(deserialize_with = "finite")]
     pub response_us: f64,
 }
 
 impl Row for ResponseRow {
     const FILE: &str = "responses.csv";
     const HEADER: &str = "backend,device,scenario,policy,tenant,percent,response_us";
+
+    fn flaw(&self) -> Option<&'static str> {
+        flaw_of(self.percent)
+    }
+
+    fn arranged(rows: Vec<Self>) -> Vec<Self> {
+        let tenant =
+            |it: &Self| [&it.device, &it.scenario, &it.policy, &it.tenant].map(Label::clone);
+        in_series(rows, tenant, |row| row.percent)
+    }
 }
 
 impl ResponseRow {
@@ -94,6 +109,10 @@ impl ResponseRow {
             response_us,
         })
     }
+}
+
+fn flaw_of(percent: f64) -> Option<&'static str> {
+    (percent > 100.0).then_some("`percent` is over 100")
 }
 
 /// Percentages of `jobs`, each with the microseconds within which that many ended.

@@ -2,6 +2,7 @@
 
 use fgpu_core::BackendKind;
 
+use crate::text::misses;
 use crate::{AcceptanceRow, CellRow, PolicyRow, Summary, Tables, distinct, grouped};
 
 /// So many devices, numbers of partitions or scenarios get their sentences.
@@ -102,18 +103,6 @@ fn isolation(summaries: &[Summary<'_>]) -> Option<String> {
     Some(text)
 }
 
-/// A rare miss must not read as none.
-fn misses(percent: f64) -> String {
-    format!(
-        "{percent:.*}",
-        if percent > 0.0 && percent < 0.01 {
-            4
-        } else {
-            2
-        }
-    )
-}
-
 fn deadlines(rows: &[&PolicyRow]) -> Option<String> {
     let first = rows.first()?;
     let lead = format!(
@@ -185,8 +174,7 @@ fn deadlines(rows: &[&PolicyRow]) -> Option<String> {
 
 fn acceptance(rows: &[AcceptanceRow]) -> Option<String> {
     let policies = grouped(rows, |row| &row.policy);
-    let accepted =
-        |(policy, rows): (_, Vec<_>)| (policy, AcceptanceRow::accepted_pct(rows.into_iter()));
+    let accepted = |(policy, rows): (_, Vec<_>)| (policy, AcceptanceRow::accepted_pct(&rows));
     let accepted = Vec::from_iter(policies.map(accepted));
     let [(worst, least), (best, most)] = ends(accepted.iter().copied(), |(_, share)| share)?;
     let against = match best == worst {

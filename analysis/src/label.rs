@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use fgpu_core::Bandwidth;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::char::is_combining_mark;
 
 /// The longest name that a user may give.
 const MAX_BYTES: usize = 40;
@@ -21,11 +22,20 @@ pub struct Label(String);
 
 /// Text that is no [`Label`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "{0:?} cannot be a name in tables and file names: start with a letter or digit, go on with \
-     those, spaces or `-_.+`, and use at most {MAX_BYTES} bytes"
-)]
+#[error("{0:?} cannot be a name in tables and file names: {rule}", rule = self.rule())]
 pub struct BadLabel(String);
+
+impl BadLabel {
+    fn rule(&self) -> String {
+        match self.0.ends_with(' ') {
+            true => "it ends with a space".into(),
+            false => format!(
+                "start with a letter or digit, go on with those, spaces or `-_.+`, and use at most \
+                 {MAX_BYTES} bytes"
+            ),
+        }
+    }
+}
 
 impl Label {
     /// What stands for the interferer when the neighbors are idle.
@@ -89,9 +99,13 @@ impl TryFrom<String> for Label {
     type Error = BadLabel;
 
     fn try_from(text: String) -> Result<Self, BadLabel> {
-        let is_allowed = |c: char| c.is_alphanumeric() || " -_.+=".contains(c);
+        // An accent can be a character of its own, as in text from a Mac's file names.
+        let is_allowed =
+            |c: char| c.is_alphanumeric() || is_combining_mark(c) || " -_.+=".contains(c);
         if text.starts_with(char::is_alphanumeric)
             && text.chars().all(is_allowed)
+            // A table is read without the spaces around its fields.
+            && !text.ends_with(' ')
             && text.len() <= MAX_COMPOUND_BYTES
         {
             Ok(Self(text))
@@ -145,12 +159,39 @@ mod tests {
 
     #[test]
     fn paths_markup_and_formulas_are_no_labels() {
-        for good in ["read-l2", "Tesla V100", "größe_1.5+"] {
+        for good in ["read-l2", "Tesla V100", "größe_1.5+", "cafe\u{301}"] {
             assert_eq!(good.parse::<Label>().unwrap().as_str(), good);
         }
         let long = "x".repeat(41);
         for bad in [
-            "", "..", "a/b", "a\\b", "=1+1", "a b=1", "-2", "a<b", "a\nb", &long,
+            "",
+            "..",
+            "a/b",
+            "a\\b",
+            "=1+1",
+            "a b=1",
+            "-2",
+            "a<b",
+            "a\nb",
+            &long,
+            "a ",
+            "+1",
+            "@a",
+            "a|b",
+            "a&b",
+            "a\"b",
+            "a%",
+            "a$",
+            "a#",
+            "a{}",
+            "a~",
+            "a^",
+            "a:b",
+            "a,b",
+            "a;b",
+            "a\0",
+            "a\u{1b}",
+            "a\u{202e}",
         ] {
             assert!(bad.parse::<Label>().is_err(), "{bad:?}");
         }

@@ -6,6 +6,7 @@ mod causes;
 mod cell;
 #[doc(hidden)]
 pub mod comparison;
+mod csv_file;
 mod distributions;
 mod finding;
 mod label;
@@ -21,20 +22,21 @@ mod text;
 
 pub use causes::CauseRow;
 pub use cell::{CellId, Listed, Setting};
+pub use csv_file::{Row, TableError};
 pub use distributions::{ResponseRow, RuntimeRow};
 pub use label::{BadLabel, Label};
 pub use measurement::{Measurement, NeighborWork};
 pub use microbenchmarks::{ColorPairRow, Microbenchmarks, RowConflictRow, SharedResourceRow};
 pub use overview::Overview;
-pub use rows::{CellRow, PartitionRow, Row, TableError, VariationRow};
+pub use rows::{CellRow, PartitionRow, VariationRow};
 pub use scenarios::{AcceptanceRow, PolicyRow, Scenarios, TenantRow};
 #[doc(hidden)]
-pub use scenarios::{Played, ScenarioId, TenantTrace, Trace};
+pub use scenarios::{Alone, Played, ScenarioId, TenantTrace, Trace};
 pub use statistics::Estimate;
 pub use summary::Summary;
 pub use tables::Tables;
 #[doc(hidden)]
-pub use text::{Column, aligned};
+pub use text::{Column, aligned, printable};
 
 /// Each of `items` once, in the order of first appearance.
 pub fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {

@@ -52,6 +52,11 @@ impl Measurement {
         }
     }
 
+    /// Whether power or heat held its clock down, if the clock could be read.
+    pub fn throttled(&self) -> Option<bool> {
+        self.clock.map(|clock| clock.throttled)
+    }
+
     /// How many runs it holds.
     pub fn repeats(&self) -> usize {
         self.repeat_starts.len() + 1

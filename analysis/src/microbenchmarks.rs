@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
 use crate::blocks::{Block, cut};
+use crate::csv_file::{in_groups, in_series};
 use crate::measurement::either;
 use crate::overview::disturbances;
-use crate::rows::finite;
 use crate::tables::round;
 use crate::{CellId, Label, Measurement, Row};
 
@@ -43,7 +43,6 @@ pub struct SharedResourceRow {
     pub device: Label,
     pub case: Label,
     pub threads: usize,
-    #[serde(deserialize_with = "finite")]
     pub cycles: f64,
 }
 
@@ -63,22 +62,36 @@ pub struct ColorPairRow {
     pub samples: usize,
     pub mean_us: f64,
     pub idle_us: f64,
-    #[serde(deserialize_with = "finite")]
     pub slowdown_pct: f64,
     pub discarded: usize,
     pub throttled: Option<bool>,
-    #[serde(default)]
     pub foreign_process: Option<bool>,
 }
 
 impl Row for RowConflictRow {
     const FILE: &str = "row-conflicts.csv";
     const HEADER: &str = "backend,device,offset_bytes,cycles";
+    const KEY: &str = "device,offset_bytes";
+
+    fn arranged(rows: Vec<Self>) -> Vec<Self> {
+        in_series(
+            rows,
+            |row| row.device.clone(),
+            |row| row.offset_bytes as f64,
+        )
+    }
 }
 
 impl Row for SharedResourceRow {
     const FILE: &str = "shared-resources.csv";
     const HEADER: &str = "backend,device,case,threads,cycles";
+    const KEY: &str = "device,case,threads";
+
+    fn arranged(rows: Vec<Self>) -> Vec<Self> {
+        let curve = |row: &Self| (row.device.clone(), row.case.clone());
+        let rows = in_series(rows, curve, |row| row.threads as f64);
+        in_groups(rows, |row| row.device.clone())
+    }
 }
 
 impl Row for ColorPairRow {
@@ -87,6 +100,11 @@ impl Row for ColorPairRow {
                           interferer_side,samples,mean_us,idle_us,slowdown_pct,discarded,throttled,\
                           foreign_process";
     const OPTIONAL: &[&str] = &["foreign_process"];
+    const KEY: &str = "device,color,interferer_color";
+
+    fn arranged(rows: Vec<Self>) -> Vec<Self> {
+        in_groups(rows, |row| row.device.clone())
+    }
 }
 
 impl RowConflictRow {
@@ -126,7 +144,7 @@ impl ColorPairRow {
             idle_us: round(idle.mean_us(), 3),
             slowdown_pct: cell.slowdown_pct(idle, id.setting.backend).value,
             discarded: cell.discarded,
-            throttled: cell.clock.map(|clock| clock.throttled),
+            throttled: either(cell.throttled(), idle.throttled()),
             foreign_process: either(cell.foreign_process, idle.foreign_process),
         }
     }

@@ -13,6 +13,8 @@ use crate::{CellRow, Row, Setting, Summary, Tables, VariationRow};
 const TOLERATED_DISCARDS: usize = 10;
 /// So is one whose SMs differ from those under `mps-qos` by more than one in this many.
 const TOLERATED_SM_GAP: usize = 10;
+/// A spreadsheet may save fewer decimals than it read.
+const TOLERATED_ROUNDING_PCT: f64 = 0.05;
 
 /// Displays the summary of each setting, what its columns mean, and reasons for doubt.
 #[derive(Clone, Copy, Debug)]
@@ -205,7 +207,28 @@ impl Overview<'_> {
                  biases the mean; give the interferer longer jobs",
             ),
         ];
-        warnings.into_iter().flatten()
+        (warnings.into_iter().flatten()).chain(self.unfounded_variations())
+    }
+
+    /// Figures take bars from one table and their means from the other.
+    fn unfounded_variations(self) -> Option<Notice> {
+        let mut largest = HashMap::new();
+        for row in self.0.cells.iter().filter(|it| !it.interferer.is_idle()) {
+            let most = largest.entry((row.setting(), &row.workload));
+            let most = most.or_insert(row.slowdown_pct);
+            *most = row.slowdown_pct.max(*most);
+        }
+        let is_unfounded = |row: &VariationRow| {
+            let most = largest.get(&(row.setting(), &row.workload));
+            most.is_none_or(|most| (most - row.variation_pct).abs() > TOLERATED_ROUNDING_PCT)
+        };
+        Notice::if_any(
+            &self.0.variation,
+            "rows of variation.csv",
+            is_unfounded,
+            "the variation is not the largest slowdown in cells.csv, so one table was edited \
+             without the other; means and maxima come from variation.csv",
+        )
     }
 }
 

@@ -1,10 +1,13 @@
 //! The rows of a sweep's CSV tables. Scripts depend on the columns: add new ones at the end.
 
 use fgpu_core::{BackendKind, ColorSet, Coloring, Confinement, OutputCheck, SmSet, Submission};
-use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use crate::{Estimate, Label, Setting};
+use crate::csv_file::in_series;
+use crate::{CauseRow, Estimate, Label, Row, RuntimeRow, Setting};
+
+/// The columns that tell the cells of a run apart.
+pub(crate) const CELL_KEY: &str = "device,partitions,mechanism,workload,interferer";
 
 /// A row of `cells.csv`; `docs/results.md` defines the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,45 +26,32 @@ pub struct CellRow {
     pub p99_us: f64,
     pub max_us: f64,
     pub baseline_us: f64,
-    #[serde(deserialize_with = "finite")]
     pub normalized_runtime: f64,
-    #[serde(deserialize_with = "finite")]
     pub slowdown_pct: f64,
     pub confinement: Option<Confinement>,
     pub coloring: Option<Coloring>,
     pub submission: Submission,
     pub sms: Option<usize>,
     pub colors: Option<usize>,
-    #[serde(deserialize_with = "finite")]
     pub throughput: f64,
     pub discarded: usize,
     pub outputs: OutputCheck,
     pub min_sm_mhz: Option<u32>,
     pub throttled: Option<bool>,
     pub baseline_throttled: Option<bool>,
-    #[serde(default, deserialize_with = "finite_if_any")]
     pub share: Option<f64>,
-    #[serde(default, deserialize_with = "finite_if_any")]
     pub budget_gb_per_s: Option<f64>,
-    #[serde(default, deserialize_with = "finite_if_any")]
     pub least_kept_pct: Option<f64>,
     #[serde(default)]
     pub sampled: bool,
     #[serde(default = "one")]
     pub repeats: usize,
-    #[serde(default, deserialize_with = "finite_if_any")]
     pub mean_low_us: Option<f64>,
-    #[serde(default, deserialize_with = "finite_if_any")]
     pub mean_high_us: Option<f64>,
-    #[serde(default, deserialize_with = "finite_if_any")]
     pub normalized_low: Option<f64>,
-    #[serde(default, deserialize_with = "finite_if_any")]
     pub normalized_high: Option<f64>,
-    #[serde(default, deserialize_with = "finite_if_any")]
     pub slowdown_low_pct: Option<f64>,
-    #[serde(default, deserialize_with = "finite_if_any")]
     pub slowdown_high_pct: Option<f64>,
-    #[serde(default)]
     pub foreign_process: Option<bool>,
 }
 
@@ -92,6 +82,23 @@ impl CellRow {
             self.slowdown_high_pct,
         )
     }
+
+    /// The measured tenant's part of the device, unless it is an equal one.
+    #[doc(hidden)]
+    pub fn unequal_share(&self) -> Option<f64> {
+        let is_unequal = |share: &f64| (share * self.partitions as f64 - 1.0).abs() > 0.01;
+        self.share.filter(is_unequal)
+    }
+
+    /// Whether power or heat held down the clock, in the cell or in a run that it is set against.
+    pub(crate) fn is_throttled(&self) -> bool {
+        self.throttled == Some(true) || self.baseline_throttled == Some(true)
+    }
+
+    /// Whether throttling or another process on the card may be part of its numbers.
+    pub fn is_disturbed(&self) -> bool {
+        self.is_throttled() || self.foreign_process == Some(true)
+    }
 }
 
 /// A row of `partitions.csv`: what one partition of a setting got. The first is the measured one.
@@ -118,89 +125,71 @@ pub struct VariationRow {
     pub partitions: usize,
     pub mechanism: Label,
     pub workload: Label,
-    #[serde(deserialize_with = "finite")]
     pub variation_pct: f64,
     pub worst_interferer: Label,
-    #[serde(deserialize_with = "finite")]
     pub idle_runtime: f64,
-    #[serde(deserialize_with = "finite")]
     pub throughput: f64,
 }
 
-pub(crate) fn finite<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
-    match f64::deserialize(deserializer)? {
-        value if value.abs() < 1e15 => Ok(value),
-        value => Err(D::Error::custom(format!("{value} is no possible result"))),
-    }
-}
+impl Row for CellRow {
+    const FILE: &str = "cells.csv";
+    const HEADER: &str = "backend,device,partitions,mechanism,workload,interferer,samples,mean_us,\
+        p50_us,p99_us,max_us,baseline_us,normalized_runtime,slowdown_pct,confinement,coloring,\
+        submission,sms,colors,throughput,discarded,outputs,min_sm_mhz,throttled,baseline_throttled,\
+        share,budget_gb_per_s,least_kept_pct,sampled,repeats,mean_low_us,mean_high_us,\
+        normalized_low,normalized_high,slowdown_low_pct,slowdown_high_pct,foreign_process";
+    const OPTIONAL: &[&str] = &[
+        "share",
+        "budget_gb_per_s",
+        "least_kept_pct",
+        "sampled",
+        "repeats",
+        "mean_low_us",
+        "mean_high_us",
+        "normalized_low",
+        "normalized_high",
+        "slowdown_low_pct",
+        "slowdown_high_pct",
+        "foreign_process",
+    ];
+    const KEY: &str = CELL_KEY;
 
-pub(crate) fn finite_if_any<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<f64>, D::Error> {
-    #[derive(Deserialize)]
-    struct Finite(#[serde(deserialize_with = "finite")] f64);
-
-    Ok(Option::deserialize(deserializer)?.map(|Finite(value)| value))
-}
-
-/// Why some text is no table.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum TableError {
-    /// The first line lacks a column.
-    #[error("the first line must name the columns, between commas, and it lacks `{0}`")]
-    MissingColumn(&'static str),
-    /// A row is malformed.
-    #[error(transparent)]
-    Row(#[from] csv::Error),
-}
-
-/// A row of a CSV table.
-pub trait Row: Serialize + DeserializeOwned {
-    /// The table's file in a result folder.
-    const FILE: &str;
-
-    /// The names of the fields, between commas.
-    const HEADER: &str;
-
-    /// The fields that earlier runs lack.
-    const OPTIONAL: &[&str] = &[];
-
-    /// The rows as CSV, under a header.
-    fn to_csv(rows: &[Self]) -> Vec<u8> {
-        // A table with no rows has its header too.
-        let header = format!("{}\n", Self::HEADER).into_bytes();
-        let mut writer = csv::WriterBuilder::new()
-            .has_headers(false)
-            .from_writer(header);
-        for row in rows {
-            writer.serialize(row).expect("rows are flat");
-        }
-        writer.into_inner().expect("memory takes every write")
-    }
-
-    /// Reads what [`Row::to_csv`] wrote. Unknown columns are ignored.
-    fn from_csv(text: &str) -> Result<Vec<Self>, TableError> {
-        let mut reader = csv::Reader::from_reader(text.as_bytes());
-        let header = reader.headers()?;
-        let is_missing = |column: &&str| {
-            !Self::OPTIONAL.contains(column) && !header.iter().any(|name| name == *column)
+    fn flaw(&self) -> Option<&'static str> {
+        let estimates = [
+            (self.mean(), "`mean_us` lies outside its interval"),
+            (
+                self.normalized(),
+                "`normalized_runtime` lies outside its interval",
+            ),
+            (self.slowdown(), "`slowdown_pct` lies outside its interval"),
+        ];
+        let is_outside = |Estimate { value, interval }: Estimate| {
+            interval.is_some_and(|[low, high]| !(low..=high).contains(&value))
         };
-        if let Some(column) = Self::HEADER.split(',').find(is_missing) {
-            return Err(TableError::MissingColumn(column));
-        }
-        Ok(reader.into_deserialize().collect::<Result<_, _>>()?)
+        let mut estimates = estimates.into_iter();
+        estimates.find_map(|(estimate, flaw)| is_outside(estimate).then_some(flaw))
     }
 }
 
-macro_rules! row {
-    ($row:ident, $file:literal, $header:literal $(, $optional:literal)*) => {
-        impl Row for $row {
-            const FILE: &str = $file;
-            const HEADER: &str = concat!($header $(, ",", $optional)*);
-            const OPTIONAL: &[&str] = &[$($optional),*];
-        }
+impl Row for PartitionRow {
+    const FILE: &str = "partitions.csv";
+    const HEADER: &str = "backend,device,partitions,mechanism,partition,sms,colors";
+    const KEY: &str = "device,partitions,mechanism,partition";
 
+    fn arranged(rows: Vec<Self>) -> Vec<Self> {
+        in_series(rows, Self::setting, |row| row.partition as f64)
+    }
+}
+
+impl Row for VariationRow {
+    const FILE: &str = "variation.csv";
+    const HEADER: &str = "backend,device,partitions,mechanism,workload,variation_pct,\
+        worst_interferer,idle_runtime,throughput";
+    const KEY: &str = "device,partitions,mechanism,workload";
+}
+
+macro_rules! with_setting {
+    ($($row:ident),*) => {$(
         impl $row {
             /// The setting that the row belongs to.
             pub fn setting(&self) -> Setting {
@@ -212,35 +201,6 @@ macro_rules! row {
                 }
             }
         }
-    };
+    )*};
 }
-row!(
-    CellRow,
-    "cells.csv",
-    "backend,device,partitions,mechanism,workload,interferer,samples,mean_us,p50_us,p99_us,max_us,\
-     baseline_us,normalized_runtime,slowdown_pct,confinement,coloring,submission,sms,colors,\
-     throughput,discarded,outputs,min_sm_mhz,throttled,baseline_throttled",
-    "share",
-    "budget_gb_per_s",
-    "least_kept_pct",
-    "sampled",
-    "repeats",
-    "mean_low_us",
-    "mean_high_us",
-    "normalized_low",
-    "normalized_high",
-    "slowdown_low_pct",
-    "slowdown_high_pct",
-    "foreign_process"
-);
-row!(
-    PartitionRow,
-    "partitions.csv",
-    "backend,device,partitions,mechanism,partition,sms,colors"
-);
-row!(
-    VariationRow,
-    "variation.csv",
-    "backend,device,partitions,mechanism,workload,variation_pct,worst_interferer,idle_runtime,\
-     throughput"
-);
+with_setting!(CauseRow, CellRow, PartitionRow, RuntimeRow, VariationRow);

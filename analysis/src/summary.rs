@@ -51,25 +51,6 @@ impl Summary<'_> {
     }
 }
 
-impl CellRow {
-    /// The measured tenant's part of the device, unless it is an equal one.
-    #[doc(hidden)]
-    pub fn unequal_share(&self) -> Option<f64> {
-        let is_unequal = |share: &f64| (share * self.partitions as f64 - 1.0).abs() > 0.01;
-        self.share.filter(is_unequal)
-    }
-
-    /// Whether power or heat held down the clock, in the cell or in its baseline.
-    pub(crate) fn is_throttled(&self) -> bool {
-        self.throttled == Some(true) || self.baseline_throttled == Some(true)
-    }
-
-    /// Whether throttling or another process on the card may be part of its numbers.
-    pub fn is_disturbed(&self) -> bool {
-        self.is_throttled() || self.foreign_process == Some(true)
-    }
-}
-
 impl Tables {
     /// The summary of each setting in which some workload has a variation.
     pub fn summaries(&self) -> Vec<Summary<'_>> {

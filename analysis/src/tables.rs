@@ -67,15 +67,23 @@ fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<
     let Listed { id, share } = listed;
     let cell = measured.get(&id.measured_as())?;
     let idle = measured.get(&id.idle().measured_as())?;
+    let baseline = measured.get(&id.baseline(&id.workload))?;
+    // Every other run that is part of the row's ratios.
+    let mut references = vec![baseline];
+    references.extend((!id.interferer.is_idle()).then_some(idle));
     let least_kept = match id.unbudgeted() {
-        Some(unbudgeted) => least_kept(cell, measured.get(&unbudgeted)?),
+        Some(unbudgeted) => {
+            let unbudgeted = measured.get(&unbudgeted)?;
+            references.push(unbudgeted);
+            least_kept(cell, unbudgeted)
+        }
         None => None,
     };
-    let baseline = measured.get(&id.baseline(&id.workload))?;
     let mut throughput = baseline.mean_us() / cell.mean_us();
     for neighbor in &cell.neighbors {
         let alone = measured.get(&id.queued_baseline(&id.interferer))?;
         throughput += alone.mean_us() / neighbor.mean_us();
+        references.push(alone);
     }
     let micros: Vec<f64> = cell.samples.iter().map(|time| time.as_micros()).collect();
     let mut micros = Data::new(micros);
@@ -113,8 +121,11 @@ fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<
         discarded: cell.discarded,
         outputs: cell.outputs,
         min_sm_mhz: cell.clock.map(|clock| clock.sm_mhz),
-        throttled: cell.clock.map(|clock| clock.throttled),
-        baseline_throttled: baseline.clock.map(|clock| clock.throttled),
+        throttled: cell.throttled(),
+        baseline_throttled: references
+            .iter()
+            .map(|it| it.throttled())
+            .fold(Some(false), either),
         share: Some(round(*share, 4)),
         budget_gb_per_s: budget.map(Bandwidth::as_gb_per_s),
         least_kept_pct: least_kept.map(|kept| round(kept * 100.0, 2)),
@@ -126,10 +137,10 @@ fn cell_row(listed: &Listed, measured: &HashMap<CellId, Measurement>) -> Option<
         normalized_high: normalized.high(),
         slowdown_low_pct: slowdown.low(),
         slowdown_high_pct: slowdown.high(),
-        foreign_process: either(
-            either(cell.foreign_process, idle.foreign_process),
-            baseline.foreign_process,
-        ),
+        foreign_process: references
+            .iter()
+            .map(|it| it.foreign_process)
+            .fold(cell.foreign_process, either),
     })
 }
 

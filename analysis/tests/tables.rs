@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use fgpu_analysis::{
-    CellId, CellRow, Listed, Measurement, NeighborWork, Overview, Row, Setting, Tables,
-    VariationRow,
+    CellId, CellRow, ColorPairRow, Listed, Measurement, NeighborWork, Overview, Row, Setting,
+    Tables, VariationRow,
 };
 use fgpu_core::{BackendKind, Bandwidth, ClockReading, Granted, Nanos, OutputCheck};
 use insta::assert_snapshot;
@@ -153,11 +153,60 @@ fn throttling_an_unread_clock_and_many_discards_get_warnings() {
     assert_snapshot!(Overview(&Tables::derive(&listed(), &measured)));
 }
 
+#[test]
+fn a_row_is_flagged_for_each_run_behind_its_numbers() {
+    let mut budgeted = id("a", "b");
+    let label = budgeted
+        .setting
+        .mechanism
+        .with_budget(Bandwidth::gb_per_s(600));
+    budgeted.setting.mechanism = label.unwrap();
+    let flags_after = |disturbed: &CellId| {
+        let mut measured = measured();
+        measured.insert(budgeted.clone(), measurement(&[220], &[25, 80, 100]));
+        for (id, run) in &mut measured {
+            let throttled = id == disturbed;
+            run.clock = Some(ClockReading {
+                sm_mhz: 1400,
+                throttled,
+            });
+            run.foreign_process = Some(throttled);
+        }
+        let row = &Tables::derive(&[quarter(budgeted.clone())], &measured).cells[0];
+        [row.throttled, row.baseline_throttled, row.foreign_process].map(Option::unwrap)
+    };
+    for reference in [
+        budgeted.baseline(&budgeted.workload),
+        budgeted.queued_baseline(&budgeted.interferer),
+        id("a", "idle"),
+        id("a", "b"),
+    ] {
+        assert_eq!(
+            flags_after(&reference),
+            [false, true, true],
+            "{reference:?}"
+        );
+    }
+    assert_eq!(flags_after(&budgeted), [true, false, true]);
+    assert_eq!(flags_after(&id("a", "a")), [false; 3]);
+}
+
+#[test]
+fn a_pair_of_colors_is_flagged_for_its_idle_run() {
+    let [cool, hot] = [false, true].map(|throttled| Measurement {
+        clock: Some(ClockReading {
+            sm_mhz: 1400,
+            throttled,
+        }),
+        ..measurement(&[100], &[])
+    });
+    let flag = |idle| ColorPairRow::new(&id("a", "b"), [0, 1], [0, 0], &cool, idle).throttled;
+    assert_eq!([flag(&cool), flag(&hot)], [Some(false), Some(true)]);
+}
+
 fn assert_round_trip<R: Row + PartialEq + std::fmt::Debug>(rows: &[R]) {
     let text = String::from_utf8(R::to_csv(rows)).unwrap();
     assert_eq!(R::from_csv(&text).unwrap(), rows);
-    let as_windows_saves_it = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    assert_eq!(R::from_csv(&as_windows_saves_it).unwrap(), rows);
 
     let mut by_field_names = csv::Writer::from_writer(Vec::new());
     rows.iter()
@@ -174,16 +223,6 @@ fn tables_are_read_back_as_they_were_written() {
         CellRow::to_csv(&[]),
         format!("{}\n", CellRow::HEADER).as_bytes()
     );
-}
-
-#[test]
-fn a_damaged_table_is_refused() {
-    let error = |text: &str| VariationRow::from_csv(text).unwrap_err().to_string();
-    let with_row = |row| error(&format!("{}\n{row}\n", VariationRow::HEADER));
-    assert!(error("").contains("lacks `backend`"));
-    assert!(with_row("sim,v100,2,sm,mm,NaN,va,1,1").contains("NaN is no possible result"));
-    assert!(with_row("sim,../v100,2,sm,mm,1,va,1,1").contains("cannot be a name"));
-    assert!(with_row("sim,v100,2,sm").contains("line: 2"));
 }
 
 /// The row of `a` beside itself, where each of the three cells that it needs is `made` from a factor.

@@ -124,9 +124,9 @@ pub fn serve_if_child(_workloads: &WorkloadRegistry) -> Option<ExitCode> {
 pub fn diagnose(_gpu: Option<&str>) -> Vec<Finding> {
     vec![Finding {
         subject: "system",
-        outcome: Err(Problem {
-            cause: CAUSE.into(),
-            remedy: "use the simulator here, and a Linux machine for `--backend cuda`".into(),
-        }),
+        outcome: Err(Problem::new(
+            CAUSE,
+            "use the simulator here, and a Linux machine for `--backend cuda`",
+        )),
     }]
 }

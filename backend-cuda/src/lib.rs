@@ -1,38 +1,42 @@
 //! Partitions of a real GPU: a private MPS daemon, green contexts and colored memory.
 //!
-//! The process that makes a [`CudaBackend`] is the *broker*. It probes the card, owns the pages and
-//! starts one *tenant* process for each partition. Those are the same executable, so its `main`
-//! must begin with [`serve_if_child`]. CUDA is loaded at run time; building needs no toolkit.
+//! Only `client` is stable, and programs reach it as `fgpu::client`. The rest serves the `fgpu`
+//! command.
+
+// The process that makes a `CudaBackend` is the broker. It probes the card, owns the pages and
+// starts one tenant process for each partition. Those are the same executable, so its `main` must
+// begin with `serve_if_child`.
+#![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
 
 #[cfg(not(target_os = "linux"))]
 mod elsewhere;
+mod finding;
 #[cfg(target_os = "linux")]
 mod linux;
 mod status;
 
 #[cfg(not(target_os = "linux"))]
+use elsewhere as system;
 #[doc(hidden)]
-pub use elsewhere::CudaRecorder;
-#[cfg(not(target_os = "linux"))]
-pub use elsewhere::{CudaBackend, diagnose, identify, serve_if_child};
-#[cfg(not(target_os = "linux"))]
-#[doc(hidden)]
-pub use elsewhere::{Server, status};
+pub use finding::{Finding, Problem};
+#[cfg(target_os = "linux")]
+use linux as system;
 #[cfg(target_os = "linux")]
 pub use linux::client;
-#[cfg(target_os = "linux")]
-pub use linux::{CudaBackend, diagnose, identify, serve_if_child};
-#[cfg(target_os = "linux")]
-#[doc(hidden)]
-pub use linux::{CudaRecorder, OWN_KERNELS, PROBE_KERNELS, compile, compile_program};
+#[cfg(all(target_os = "linux", fuzzing))]
+pub use linux::drill;
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
-pub use linux::{Server, status};
+pub use linux::{OWN_KERNELS, PROBE_KERNELS, compile, compile_program};
+#[doc(hidden)]
 pub use status::{Holder, Lease, PartitionState, PartitionStatus, Status};
+#[doc(hidden)]
+pub use system::{CudaBackend, CudaRecorder, Server, diagnose, identify, serve_if_child, status};
 
 /// What only a card has a choice of.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [cuda] table")]
+#[doc(hidden)]
 pub struct CudaOptions {
     /// How jobs reach the GPU.
     pub submission: fgpu_core::Submission,
@@ -70,22 +74,4 @@ pub enum ServerEvent<'a> {
     Ready(&'a std::path::Path, &'a Status),
     /// A line for its log.
     Note(&'a str),
-}
-
-/// The state of one thing that the CUDA backend needs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    /// What was checked.
-    pub subject: &'static str,
-    /// What was found.
-    pub outcome: Result<String, Problem>,
-}
-
-/// Something that keeps the CUDA backend from working.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    /// What is wrong.
-    pub cause: String,
-    /// What to try.
-    pub remedy: String,
 }

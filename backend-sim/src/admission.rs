@@ -1,7 +1,7 @@
 //! Refuses, before any work starts, what the device could not run.
 
 use fgpu_core::{
-    BackendKind, Bandwidth, Bytes, Mechanism, Op, Pages, Partition, Profile, Rounds, Step,
+    BackendKind, Bandwidth, Bytes, Mechanism, Op, Pages, Partition, Profile, Program, Rounds, Step,
     TenantSpec, Unit, Warp, WarpOps, Workload,
 };
 
@@ -78,6 +78,11 @@ pub(crate) fn check_tenant(
         ..Room::of_sm(&profile.sm)
     };
     for (index, step) in program.steps.iter().enumerate() {
+        if !is_declared(program, step) {
+            return Err(format!(
+                "step {index} of `{name}` names a kernel or a buffer of another program"
+            ));
+        }
         let grid = Grid::of(program, step);
         let refuse =
             |reason: &str| Err(format!("{} of `{name}` {reason}", describe(program, step)));
@@ -102,6 +107,15 @@ pub(crate) fn check_tenant(
     Ok(())
 }
 
+fn is_declared(program: &Program, step: &Step) -> bool {
+    let buffers = program.buffers.len();
+    match step {
+        Step::Launch(launch) => launch.kernel.index() < program.kernels.len(),
+        Step::Copy { from, to } => from.index().max(to.index()) < buffers,
+        Step::Fill { buffer, .. } => buffer.index() < buffers,
+    }
+}
+
 /// Private and shared pages are alike here, since a page has one color.
 fn check_options(mechanism: Mechanism, partition: &Partition) -> Result<(), String> {
     match partition.budget {
@@ -122,14 +136,8 @@ fn check_options(mechanism: Mechanism, partition: &Partition) -> Result<(), Stri
 
 /// Looks at the first rounds of a step's first warp. A later use fails the run instead.
 fn starts_on_tensor_cores(workload: &dyn Workload, step: usize) -> bool {
-    let (warp, mut ops) = (
-        Warp {
-            step,
-            block: 0,
-            index: 0,
-        },
-        WarpOps::default(),
-    );
+    let (block, index) = (0, 0);
+    let (warp, mut ops) = (Warp { step, block, index }, WarpOps::default());
     for round in 0..PREVIEW_ROUNDS {
         if accesses(workload, warp, round, &mut ops) == Rounds::Done {
             break;

@@ -2,7 +2,7 @@
 //!
 //! It follows every memory request from its warp through the L1, the crossbar and an L2 slice to
 //! a DRAM bank. It is deterministic, and it knows a device by its [`Profile`] alone and a workload
-//! by its access model alone.
+//! by its access model alone. It serves the crate `fgpu`, and has no stable API of its own.
 
 mod admission;
 mod cache;
@@ -14,6 +14,7 @@ mod memory;
 mod pages;
 mod persistent;
 mod probe;
+mod recast;
 mod run;
 mod sampling;
 mod scenario;

@@ -59,9 +59,9 @@ impl Setup<'_> {
     pub fn grant(&self, partition: &Partition) -> Grant {
         let mechanism = self.mechanism;
         Grant {
-            sm_count: match mechanism {
-                Mechanism::TimeSlice | Mechanism::Mps => self.simulator.layout.sm_count(),
-                Mechanism::MpsQos | Mechanism::Sm | Mechanism::SmColor => partition.sms.len(),
+            sm_count: match mechanism.limits_sms() {
+                true => partition.sms.len(),
+                false => self.simulator.layout.sm_count(),
             },
             sms: mechanism.confines_sms().then(|| partition.sms.clone()),
             colors: mechanism.colors_memory().then(|| partition.colors.clone()),

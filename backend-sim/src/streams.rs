@@ -3,16 +3,13 @@
 //! The streams advance in step. Their launches of one shape become one launch of all their blocks,
 //! which fills the SMs as they would together. Launches of different shapes take turns.
 
-use std::sync::Arc;
+use fgpu_core::{Step, TenantSpec};
 
-use fgpu_core::{
-    BufferId, Mismatch, Outputs, Program, Rounds, Step, TenantSpec, Warp, WarpOps, Workload,
-};
+use crate::recast::recast;
 
 /// `tenant` with its concurrent launches merged.
 pub(crate) fn merge(tenant: &TenantSpec) -> TenantSpec {
-    let body = Arc::clone(&tenant.workload);
-    let original = body.program();
+    let original = tenant.workload.program();
     if original.stream_count() < 2 {
         return tenant.clone();
     }
@@ -28,14 +25,15 @@ pub(crate) fn merge(tenant: &TenantSpec) -> TenantSpec {
             step
         })
         .collect();
-    TenantSpec {
-        workload: Arc::new(Merged {
-            body,
-            program,
-            parts,
-        }),
-        ..tenant.clone()
-    }
+    recast(tenant, program, move |body, mut warp, round, ops| {
+        let steps = &parts[warp.step];
+        warp.step = steps[0];
+        if let Step::Launch(launch) = &body.program().steps[warp.step] {
+            let blocks = launch.grid.count();
+            (warp.step, warp.block) = (steps[(warp.block / blocks) as usize], warp.block % blocks);
+        }
+        body.accesses(warp, round, ops)
+    })
 }
 
 /// The indices of the steps that run as one, in an order that keeps every stream's own.
@@ -63,40 +61,9 @@ fn concurrent(steps: &[Step]) -> Vec<Vec<usize>> {
     parts
 }
 
-struct Merged {
-    body: Arc<dyn Workload>,
-    program: Program,
-    /// By step, the body's steps that it stands for.
-    parts: Vec<Vec<usize>>,
-}
-
-impl Workload for Merged {
-    fn program(&self) -> &Program {
-        &self.program
-    }
-
-    fn fill(&self, buffer: BufferId, bytes: &mut [u8]) {
-        self.body.fill(buffer, bytes);
-    }
-
-    fn accesses(&self, mut warp: Warp, round: u32, ops: &mut WarpOps) -> Rounds {
-        let steps = &self.parts[warp.step];
-        warp.step = steps[0];
-        if let Step::Launch(launch) = &self.body.program().steps[warp.step] {
-            let blocks = launch.grid.count();
-            (warp.step, warp.block) = (steps[(warp.block / blocks) as usize], warp.block % blocks);
-        }
-        self.body.accesses(warp, round, ops)
-    }
-
-    fn check(&self, outputs: &Outputs<'_>) -> Result<(), Mismatch> {
-        self.body.check(outputs)
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use fgpu_core::Bytes;
+    use fgpu_core::{Bytes, Program};
 
     use super::*;
 

@@ -41,7 +41,6 @@ pub trait Backend: Sync {
 
     /// Like [`Self::probe`], with pages that follow each other from the physical page `first` on.
     /// Only a simulator can place them.
-    #[doc(hidden)]
     fn contiguous_probe(
         &self,
         _seed: Seed,
@@ -74,13 +73,11 @@ pub trait Run {
     }
 
     /// How many times faster the run's clock goes than what is simulated, if it is sampled.
-    #[doc(hidden)]
     fn speedup(&self) -> f64 {
         1.0
     }
 
     /// For each tenant, what its requests met since the last call. Only a simulator can tell.
-    #[doc(hidden)]
     fn explain(&mut self) -> Option<Vec<Causes>> {
         None
     }
@@ -100,13 +97,14 @@ pub struct TenantSpec {
     pub arrivals: Arrivals,
 }
 
-/// When a tenant launches its next job.
+/// When a tenant launches its next job. There are further ways, so a `match` needs a `_` arm.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Arrivals {
     /// Once the host has seen the last one complete, so that each job is a sample.
     BackToBack,
     /// Before the last one completes, so that the tenant always has work on the GPU.
+    #[doc(hidden)]
     Saturating,
     /// Back to back, from the interval's start until a job ends after the interval.
     During(Interval),
@@ -221,7 +219,6 @@ pub struct ClockReading {
 
 impl ClockReading {
     /// The lower clock of those that were read, throttled if either was.
-    #[doc(hidden)]
     pub fn worse(a: Option<Self>, b: Option<Self>) -> Option<Self> {
         a.into_iter().chain(b).reduce(|a, b| Self {
             sm_mhz: a.sm_mhz.min(b.sm_mhz),
@@ -244,13 +241,16 @@ pub enum OutputCheck {
     NotComputed,
 }
 
-/// Why a backend gave no result.
+/// Why a GPU or the simulator gave no result. In a policy, `?` makes it an
+/// [`Infeasible`](crate::Infeasible).
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BackendError {
     /// What was asked for cannot be done on this device.
     #[error("{0}")]
+    #[doc(hidden)]
     Unsupported(String),
     /// Something went wrong while doing it.
     #[error("{0}")]
+    #[doc(hidden)]
     Failed(String),
 }

@@ -12,10 +12,16 @@ pub const CHUNK: Bytes = Bytes::kib(4);
 /// The driver's page. User space knows only the address bits inside one.
 pub const PAGE: Bytes = Bytes::mib(2);
 
-const MAX_SMS: usize = 1024;
+pub(crate) const MAX_SMS: usize = 1024;
 const MAX_COLOR_BITS: usize = 6;
 
-/// The SMs and colors of a GPU, from a device profile or from probing a card.
+/// The SMs and colors of a GPU, from a device profile or from probing a card. Only fgpu makes one.
+///
+/// ```
+/// # let h100 = fgpu_core::Profile::built_in("h100").unwrap().layout();
+/// assert_eq!((h100.sm_count(), h100.color_count(), h100.side_count()), (132, 8, 2));
+/// assert_eq!(h100.colors_of(0).to_string(), "0,3-4,7");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     /// The device's name in tables, such as `h100`.
@@ -27,6 +33,7 @@ pub struct Layout {
     /// SMs are handed out in aligned runs of this many, each on one side.
     pub sm_grain: usize,
     /// The color hash. With no masks, all memory has the one color 0.
+    #[doc(hidden)]
     pub color_masks: XorHash,
     /// The side of each color.
     pub color_sides: Vec<usize>,
@@ -59,6 +66,7 @@ pub enum LayoutError {
 
 impl Layout {
     /// Checks that the fields agree with each other.
+    #[doc(hidden)]
     pub fn validate(&self) -> Result<(), LayoutError> {
         if !(1..=MAX_SMS).contains(&self.sm_count()) {
             return Err(LayoutError::SmCount(self.sm_count()));

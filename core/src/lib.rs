@@ -1,6 +1,21 @@
-//! The vocabulary of fgpu: devices, plans, policies, workloads and backends.
+//! What a policy or a workload for fgpu is written with. A program gets this crate as `fgpu::core`.
 //!
-//! This crate does no I/O and knows neither CUDA nor the simulator.
+//! - A [`Policy`] turns a [`View`] of a device and its tenants into a [`Plan`].
+//! - A [`Workload`] is a [`Program`] of CUDA kernels, with a check of its output and a model of its
+//!   accesses.
+//! - A [`PolicyKind`] or a [`WorkloadKind`] gives one a name and parameters for manifests.
+//!
+//! ```
+//! # mod fgpu { pub use fgpu_core as core; }
+//! use fgpu::core::{Bytes, Nanos, SmSet};
+//!
+//! assert_eq!("64 MiB".parse(), Ok(Bytes::mib(64)));
+//! assert_eq!("2.5 ms".parse(), Ok(Nanos::micros(2500)));
+//! assert_eq!("0-3,8".parse(), Ok(SmSet::from_iter([0, 1, 2, 3, 8])));
+//! ```
+//!
+//! Only what these pages show is stable. The hidden items are shared with fgpu's other crates, and
+//! may change in any release.
 
 mod backend;
 mod causes;
@@ -21,41 +36,60 @@ mod span;
 mod units;
 mod workload;
 
-pub use backend::{
-    Arrivals, Backend, BackendError, ClockReading, Grant, Granted, Interval, Observed, OutputCheck,
-    Run, TenantActivity, TenantSpec,
-};
-#[doc(hidden)]
-pub use causes::{Causes, Resource};
-#[doc(hidden)]
-pub use discovery::*;
-pub use hash::XorHash;
-pub use layout::{CHUNK, Layout, LayoutError, PAGE};
-pub use mechanism::{BackendKind, Coloring, Confinement, Mechanism, Pages, Submission};
-pub use names::{UnknownName, find_name};
-pub use params::{ParamError, Params};
+pub use backend::{Arrivals, BackendError, Interval};
+pub use layout::Layout;
+pub use mechanism::{BackendKind, Mechanism};
+pub use params::ParamError;
 pub use plan::{Partition, Plan, PlanError, Sharing};
-#[doc(hidden)]
-pub use policy::{ColorPair, plan_for};
 pub use policy::{
     Demand, Equal, Infeasible, Placement, Policy, PolicyKind, PolicyRegistry, Prediction,
-    Predictor, Progress, SharedColors, Status, View, Weighted,
+    Predictor, Progress, Status, View, Weighted,
 };
-#[doc(hidden)]
-pub use profile::{
-    CrossbarProfile, DramProfile, DramRefresh, DramTiming, HostProfile, L1Profile, L2Profile,
-    LinkProfile, PortProfile, SmProfile, TlbProfile,
-};
-pub use profile::{Profile, ProfileError};
 pub use seed::Seed;
 pub use sets::{ColorSet, SmSet};
-pub use units::{Bandwidth, Bytes, Cycles, Nanos};
+pub use units::{Bandwidth, Bytes, Nanos};
 pub use workload::{
-    Arg, BANK_BYTES, Buffer, BufferId, Dim3, Kernel, KernelId, LINE_BYTES, Launch, LineAccess,
-    Mismatch, Op, Outputs, Program, Role, Rounds, SECTOR_BYTES, Step, Unit, WARP_SIZE, Warp,
-    WarpOps, Workload, WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec, bank_turns,
+    Arg, BufferId, Dim3, KernelId, Launch, Mismatch, Outputs, Program, Role, Rounds, Step, Unit,
+    WARP_SIZE, Warp, WarpOps, Workload, WorkloadKind, WorkloadRegistry,
 };
+
 #[doc(hidden)]
-pub use workload::{External, Language, UNWRITTEN};
-#[doc(hidden)]
-pub use {handover::Handover, memo::Memo};
+pub use {
+    backend::{
+        Backend, ClockReading, Grant, Granted, Observed, OutputCheck, Run, TenantActivity,
+        TenantSpec,
+    },
+    causes::{Causes, Resource},
+    discovery::{
+        Access, LINE_BITS, Latencies, Modules, Palette, Probe, Reader, SharedResource, Sides,
+        Survey, Trial, group_by_counter, row_conflicts, shared_resources,
+    },
+    handover::Handover,
+    hash::XorHash,
+    layout::{CHUNK, LayoutError, PAGE},
+    mechanism::{Coloring, Confinement, Pages, Submission},
+    memo::Memo,
+    names::{UnknownName, find_name},
+    params::Params,
+    policy::{ColorPair, SharedColors, plan_for},
+    profile::{
+        CrossbarProfile, DramProfile, DramRefresh, DramTiming, HostProfile, L1Profile, L2Profile,
+        LinkProfile, PortProfile, Profile, ProfileError, SmProfile, TlbProfile,
+    },
+    units::Cycles,
+    workload::{
+        BANK_BYTES, Buffer, External, Kernel, LINE_BYTES, Language, LineAccess, Op, SECTOR_BYTES,
+        UNWRITTEN, WorkloadError, WorkloadSpec, bank_turns,
+    },
+};
+
+/// Has a property test draw the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

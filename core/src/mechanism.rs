@@ -18,6 +18,7 @@ macro_rules! words {
 
         impl $name {
             /// Every value, in the order of tables and figures.
+            #[doc(hidden)]
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The word for this value in files and messages.
@@ -58,6 +59,7 @@ macro_rules! words {
 
 words! {
     /// How a tenant's share is enforced.
+    #[non_exhaustive]
     Mechanism, "mechanism" {
         /// No MPS: the whole GPU, in turns.
         TimeSlice = "time-slice",
@@ -128,6 +130,23 @@ impl Mechanism {
     /// Whether tenants' kernels can be resident together.
     pub fn uses_mps(self) -> bool {
         self != Self::TimeSlice
+    }
+
+    /// One line about it.
+    #[doc(hidden)]
+    pub fn about(self) -> &'static str {
+        match self {
+            Self::TimeSlice => "No MPS: the whole GPU, in turns",
+            Self::Mps => "MPS with no limits",
+            Self::MpsQos => "MPS with an active thread percentage",
+            Self::Sm => "Disjoint SMs",
+            Self::SmColor => "Disjoint SMs and disjoint memory colors",
+        }
+    }
+
+    /// Whether a tenant has at most as many SMs as its partition.
+    pub fn limits_sms(self) -> bool {
+        !matches!(self, Self::TimeSlice | Self::Mps)
     }
 
     /// Whether a tenant is kept on its partition's SMs.

@@ -4,6 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::{UnknownName, find_name};
+
 /// Parameters by name.
 pub type Params = serde_json::Map<String, Value>;
 
@@ -34,6 +36,16 @@ pub(crate) fn defaults<P: Default + Serialize>(kind: &str) -> Params {
         panic!("the parameters of `{kind}` must be a struct with named fields");
     };
     defaults
+}
+
+/// `defaults` with the values that are `given`, whatever the letter case of their names.
+pub(crate) fn completed(defaults: &Params, given: &Params) -> Result<Params, UnknownName> {
+    let mut params = defaults.clone();
+    for (name, value) in given {
+        let known = defaults.keys().map(|known| (known.as_str(), known));
+        params.insert(find_name("parameter", name, known)?.clone(), value.clone());
+    }
+    Ok(params)
 }
 
 /// Sets one parameter at a time, so that an error can name the one at fault.

@@ -17,8 +17,10 @@ pub struct Partition {
     /// The most that its loads and stores may request, in whole sectors, under `sm` and `sm-color`.
     pub budget: Option<Bandwidth>,
     /// How `sm` and `sm-color` keep its kernels on its SMs, if not in the device's own way.
+    #[doc(hidden)]
     pub confinement: Option<Confinement>,
     /// The pages behind its buffers under `sm-color`.
+    #[doc(hidden)]
     pub pages: Pages,
     /// Whether its tenant starts no job for now. Others may then have its SMs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -26,7 +28,7 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// A partition with these resources, private pages and no budget.
+    /// A partition with these resources and no budget.
     pub fn new(sms: SmSet, colors: ColorSet, memory_limit: Bytes) -> Self {
         Self {
             sms,
@@ -66,16 +68,32 @@ impl Sharing {
 }
 
 /// A partition for each tenant, with no overlap that nobody asked for.
+///
+/// ```
+/// # mod fgpu { pub use fgpu_core as core; }
+/// # let layout = &fgpu_core::Profile::built_in("v100").unwrap().layout();
+/// use fgpu::core::{Bytes, Partition, Plan, Sharing};
+///
+/// let halves = vec![
+///     Partition::new((0..40).collect(), (0..4).collect(), Bytes::gib(4)),
+///     Partition::new((40..80).collect(), (3..8).collect(), Bytes::gib(4)),
+/// ];
+/// let refusal = Plan::new(layout, halves.clone(), Sharing::Nothing).unwrap_err();
+/// assert_eq!(refusal.to_string(), "partitions 0 and 1 share colors 3");
+/// assert!(Plan::new(layout, halves, Sharing::Colors).is_ok());
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
     partitions: Vec<Partition>,
 }
 
-/// Why some partitions make no plan.
+/// Why some partitions make no plan. In a policy, `?` makes it an [`Infeasible`](crate::Infeasible).
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum PlanError {
+#[error(transparent)]
+pub struct PlanError(Flaw);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+enum Flaw {
     #[error("a plan needs at least one partition")]
     NoPartitions,
     #[error("partition {partition} has no {what}")]
@@ -120,41 +138,7 @@ impl Plan {
         partitions: Vec<Partition>,
         sharing: Sharing,
     ) -> Result<Self, PlanError> {
-        if partitions.is_empty() {
-            return Err(PlanError::NoPartitions);
-        }
-        for (second, partition) in partitions.iter().enumerate() {
-            check_fit(layout, second, partition)?;
-            if partition.confinement != partitions[0].confinement {
-                return Err(PlanError::MixedConfinement(second));
-            }
-            for (first, earlier) in partitions[..second].iter().enumerate() {
-                let sms = earlier.sms.intersection(&partition.sms);
-                let may_overlap =
-                    sharing == Sharing::SmsAndColors || earlier.paused || partition.paused;
-                if !sms.is_empty() && !may_overlap {
-                    return Err(PlanError::SharedSms { first, second, sms });
-                }
-                let colors = earlier.colors.intersection(&partition.colors);
-                if sharing == Sharing::Nothing && !colors.is_empty() {
-                    return Err(PlanError::SharedColors {
-                        first,
-                        second,
-                        colors,
-                    });
-                }
-            }
-        }
-        let wanted: Bytes = partitions
-            .iter()
-            .map(|partition| partition.memory_limit)
-            .sum();
-        if wanted > layout.memory {
-            return Err(PlanError::Memory {
-                wanted,
-                available: layout.memory,
-            });
-        }
+        check(layout, &partitions, sharing).map_err(PlanError)?;
         Ok(Self { partitions })
     }
 
@@ -164,14 +148,53 @@ impl Plan {
     }
 }
 
-fn check_fit(layout: &Layout, partition: usize, share: &Partition) -> Result<(), PlanError> {
+fn check(layout: &Layout, partitions: &[Partition], sharing: Sharing) -> Result<(), Flaw> {
+    if partitions.is_empty() {
+        return Err(Flaw::NoPartitions);
+    }
+    for (second, partition) in partitions.iter().enumerate() {
+        check_fit(layout, second, partition)?;
+        if partition.confinement != partitions[0].confinement {
+            return Err(Flaw::MixedConfinement(second));
+        }
+        for (first, earlier) in partitions[..second].iter().enumerate() {
+            let sms = earlier.sms.intersection(&partition.sms);
+            let may_overlap =
+                sharing == Sharing::SmsAndColors || earlier.paused || partition.paused;
+            if !sms.is_empty() && !may_overlap {
+                return Err(Flaw::SharedSms { first, second, sms });
+            }
+            let colors = earlier.colors.intersection(&partition.colors);
+            if sharing == Sharing::Nothing && !colors.is_empty() {
+                return Err(Flaw::SharedColors {
+                    first,
+                    second,
+                    colors,
+                });
+            }
+        }
+    }
+    let wanted: Bytes = partitions
+        .iter()
+        .map(|partition| partition.memory_limit)
+        .sum();
+    if wanted > layout.memory {
+        return Err(Flaw::Memory {
+            wanted,
+            available: layout.memory,
+        });
+    }
+    Ok(())
+}
+
+fn check_fit(layout: &Layout, partition: usize, share: &Partition) -> Result<(), Flaw> {
     for (what, last, count) in [
         ("SM", share.sms.iter().last(), layout.sm_count()),
         ("color", share.colors.iter().last(), layout.color_count()),
     ] {
-        let index = last.ok_or(PlanError::Empty { partition, what })?;
+        let index = last.ok_or(Flaw::Empty { partition, what })?;
         if index >= count {
-            return Err(PlanError::Missing {
+            return Err(Flaw::Missing {
                 partition,
                 what,
                 index,
@@ -181,7 +204,7 @@ fn check_fit(layout: &Layout, partition: usize, share: &Partition) -> Result<(),
     let grain = layout.sm_grain;
     let has_its_run = |sm: &usize| (0..grain).all(|i| share.sms.contains(sm - sm % grain + i));
     match share.sms.iter().find(|sm| !has_its_run(sm)) {
-        Some(sm) => Err(PlanError::SplitGrain {
+        Some(sm) => Err(Flaw::SplitGrain {
             partition,
             sm,
             grain,

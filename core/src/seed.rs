@@ -30,6 +30,7 @@ impl Seed {
     }
 
     /// A generator whose output is the same on every platform.
+    #[doc(hidden)]
     pub fn rng(self) -> impl Rng + Send + use<> {
         ChaCha8Rng::seed_from_u64(self.0)
     }

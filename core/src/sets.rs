@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::layout::MAX_SMS;
+
 macro_rules! index_set {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -95,21 +97,27 @@ fn format_ranges(indices: &BTreeSet<usize>) -> String {
 }
 
 fn parse_ranges(text: &str) -> Result<BTreeSet<usize>, String> {
+    let ranges = text.split(',').filter(|range| !range.trim().is_empty());
+    let mut ranges = ranges.map(parse_range).collect::<Result<Vec<_>, _>>()?;
+    // In order, ranges that overlap cost no more than their union.
+    ranges.sort_unstable();
     let mut indices = BTreeSet::new();
-    for range in text.split(',').filter(|range| !range.trim().is_empty()) {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        match (first.trim().parse::<u16>(), last.trim().parse::<u16>()) {
-            (Ok(first), Ok(last)) if first <= last => {
-                indices.extend(usize::from(first)..=usize::from(last));
-            }
-            _ => {
-                return Err(format!(
-                    "`{range}` is not an index or a rising range such as 0-19"
-                ));
-            }
-        }
+    for (first, last) in ranges {
+        let unseen = indices.last().map_or(0, |seen| seen + 1);
+        indices.extend(first.max(unseen)..=last);
     }
     Ok(indices)
+}
+
+fn parse_range(range: &str) -> Result<(usize, usize), String> {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first), Ok(last)) if first <= last && last < MAX_SMS => Ok((first, last)),
+        _ => Err(format!(
+            "`{}` is not an index below {MAX_SMS} or a rising range such as 0-19",
+            range.escape_debug()
+        )),
+    }
 }
 
 #[cfg(test)]
@@ -121,7 +129,25 @@ mod tests {
         let set: SmSet = [0, 1, 2, 5, 8, 9].into_iter().collect();
         assert_eq!(set.to_string(), "0-2,5,8-9");
         assert_eq!("0-2, 5, 8-9".parse(), Ok(set));
-        assert!("3-1".parse::<SmSet>().is_err());
-        assert!("0-99999999999".parse::<SmSet>().is_err());
+        for bad in [
+            "3-1",
+            "0-1024",
+            "0-99999999999",
+            "-1",
+            "1-",
+            "1.5",
+            "nan",
+            "0 1",
+            "0-1-2",
+        ] {
+            assert!(bad.parse::<SmSet>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn ranges_may_overlap_in_any_order() {
+        let shown = |text: &str| text.parse::<SmSet>().unwrap().to_string();
+        assert_eq!(shown("7,2-5,0-3,4,"), "0-5,7");
+        assert_eq!(shown(&"0-1023,".repeat(100_000)), "0-1023");
     }
 }

@@ -69,6 +69,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(crate::seeded(256))]
+
         #[test]
         fn the_orthogonal_masks_are_those_that_trying_all_finds(
             vectors in prop::collection::vec(0..256_u64, 0..10),

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use crate::Registry;
 use crate::commands::{
@@ -49,6 +50,8 @@ enum Command {
     List,
     /// Print the JSON Schema of manifests, for an editor
     Schema,
+    /// Print the script that completes fgpu's commands and options in a shell
+    Completions { shell: Shell },
     /// Check that this machine can run `--backend cuda`
     Doctor {
         /// The card to check
@@ -81,6 +84,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Status(args) => status::status(&args),
         Command::List => list::list(registry),
         Command::Schema => print(format_args!("{:#}\n", schema(registry))),
+        Command::Completions { shell } => print(completions(shell)),
         Command::Doctor { gpu, self_test } => {
             doctor::doctor(gpu.as_deref(), self_test.then_some(workloads))
         }
@@ -93,4 +97,10 @@ pub fn main(registry: &Registry) -> ExitCode {
             error.status()
         }
     }
+}
+
+fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "fgpu", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }

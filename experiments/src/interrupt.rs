@@ -1,9 +1,11 @@
 //! Signals only set a flag, so that a run can stop its tenants in the safe order.
 
 use std::ffi::c_int;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use fgpu_core::BackendKind;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::error::{Error, Result};
@@ -13,9 +15,24 @@ pub fn flag() -> Result<Arc<AtomicBool>> {
     let flag = Arc::default();
     for signal in [SIGINT, SIGTERM].into_iter().chain(hangup()) {
         signal_hook::flag::register(signal, Arc::clone(&flag))
-            .map_err(|cause| Error::failed(format!("cannot catch signal {signal}: {cause}")))?;
+            .map_err(|cause| uncatchable(signal, &cause))?;
     }
     Ok(flag)
+}
+
+/// As [`flag`]. A step of a simulation can be long and needs no care, so a second Ctrl-C ends it.
+pub fn flag_for(backend: BackendKind) -> Result<Arc<AtomicBool>> {
+    if backend == BackendKind::Sim {
+        let is_second = Arc::<AtomicBool>::default();
+        signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&is_second))
+            .and_then(|_| signal_hook::flag::register(SIGINT, is_second))
+            .map_err(|cause| uncatchable(SIGINT, &cause))?;
+    }
+    flag()
+}
+
+fn uncatchable(signal: c_int, cause: &io::Error) -> Error {
+    Error::failed(format!("cannot catch signal {signal}: {cause}"))
 }
 
 /// SIGHUP, unless `nohup` asked for the run to outlive its terminal.

@@ -8,11 +8,15 @@
 //!     fgpu::main(&registry)
 //! }
 //! ```
+//!
+//! [`Registry`] shows how a kind is added, and [`core`] has the traits to implement. The manual is in
+//! the repository's `docs/`.
 
 mod cells;
 mod cli;
 mod commands;
 mod device;
+mod digest;
 mod error;
 mod execution;
 mod interrupt;

@@ -3,6 +3,26 @@
 use fgpu_core::{PolicyRegistry, WorkloadRegistry};
 
 /// The workloads and policies that manifests can name. The default has the built-in ones.
+///
+/// ```
+/// use fgpu::core::{Equal, Infeasible, Plan, Policy, PolicyKind, Predictor, View};
+///
+/// /// Its fields would be the keys of `[policy.even]`.
+/// #[derive(Default, serde::Serialize, serde::Deserialize)]
+/// struct Even {}
+///
+/// impl Policy for Even {
+///     fn plan(&mut self, view: &View<'_>, model: &dyn Predictor) -> Result<Plan, Infeasible> {
+///         Equal.plan(view, model)
+///     }
+/// }
+///
+/// let mut registry = fgpu::Registry::default();
+/// let kind = PolicyKind::new("even", "The same for all", Ok::<Even, _>);
+/// registry.policies.register(kind);
+/// // `fgpu::main(&registry)` now takes `policies = ["even"]` in a scenario.
+/// # assert!(registry.policies.find("even").is_ok());
+/// ```
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Registry {

@@ -77,7 +77,7 @@ pub fn read_bytes(path: &Path, limit: Bytes) -> std::result::Result<Vec<u8>, Str
 }
 
 fn in_plain_words(message: &str) -> String {
-    const WORDS: [(&str, &str); 6] = [
+    const WORDS: [(&str, &str); 7] = [
         (
             "map, expected a sequence",
             "table, expected a list of them, with [[double brackets]]",
@@ -85,6 +85,10 @@ fn in_plain_words(message: &str) -> String {
         ("expected a sequence", "expected a list in [brackets]"),
         ("expected usize", "expected a count"),
         ("expected u64", "expected a whole number, 0 or more"),
+        (
+            "expected u32",
+            "expected a whole number from 0 to 4294967295",
+        ),
         ("missing field", "missing key"),
         // A workload's parameters pass through JSON, which has null for both.
         ("invalid type: null", "invalid value: nan or inf"),

@@ -27,9 +27,9 @@ fn save(folder: &Path, name: &str, profile: &Profile) {
     fs::write(folder.join(name), toml::to_string(profile).unwrap()).unwrap();
 }
 
-/// Probes a built-in chip, and checks what any probed profile must hold.
-fn probed(folder: &Path, hidden: &Profile) -> (Profile, String) {
-    let (status, report, errors) = fgpu(folder, &format!("probe --device {}", hidden.name));
+/// Probes `device`, which is `hidden`, and checks what any probed profile must hold.
+fn probed(folder: &Path, device: &str, hidden: &Profile) -> (Profile, String) {
+    let (status, report, errors) = fgpu(folder, &format!("probe --device {device}"));
     assert_eq!(status, Some(0), "{errors}");
     assert!(
         report.contains("simulated") && !report.contains("measured"),
@@ -77,7 +77,7 @@ fn a_chip_with_one_side_gets_a_profile_that_runs() {
         "gtx1080-probed.toml",
         &Profile::built_in("v100").unwrap(),
     );
-    let (found, report) = probed(folder.path(), &hidden);
+    let (found, report) = probed(folder.path(), "GTX1080", &hidden);
     assert_eq!((found.l2.ways, found.dram.bank_masks.rank()), (16, 4));
     assert!(report.contains("2, by the masks [0xc3000]"), "{report}");
 
@@ -90,17 +90,35 @@ fn a_chip_with_one_side_gets_a_profile_that_runs() {
     assert_eq!(status, Some(0), "{errors}");
 }
 
-#[test]
-fn a_chip_with_two_sides_gets_its_gpcs_and_its_link() {
-    let (folder, hidden) = (tempdir().unwrap(), Profile::built_in("h100").unwrap());
-    let (mut found, report) = probed(folder.path(), &hidden);
+fn assert_gpcs_and_link_are_found(hidden: &Profile) {
+    let folder = tempdir().unwrap();
+    save(folder.path(), "chip.toml", hidden);
+    let (mut found, report) = probed(folder.path(), "chip.toml", hidden);
     // Nothing tells which side is the first.
     found.gpcs.sort();
     assert_eq!(found.gpcs, hidden.gpcs);
     assert!(report.contains("0xb3000"), "{report}");
-    let link = found.crossbar.link.unwrap();
-    assert!(link.latency.0.abs_diff(193) < 20, "{link:?}");
-    assert!((500.0..=560.0).contains(&link.bytes_per_cycle), "{link:?}");
+    let [link, truth] = [&found, hidden].map(|chip| chip.crossbar.link.as_ref().unwrap());
+    assert!(link.latency.0.abs_diff(truth.latency.0) < 20, "{link:?}");
+    let share = link.bytes_per_cycle / truth.bytes_per_cycle;
+    assert!((0.92..=1.02).contains(&share), "{link:?}");
+}
+
+#[test]
+fn a_chip_with_two_sides_gets_its_gpcs_and_its_link() {
+    // Measuring a rate takes traffic in proportion to the L2 and the SMs.
+    let mut small = Profile::built_in("h100").unwrap();
+    small.gpcs = vec![vec![2, 4, 4, 6], vec![4, 4, 4, 4]];
+    small.l2.set_masks = XorHash::new(&small.l2.set_masks.masks()[..5]);
+    small.dram.gb_per_s = 1000.0;
+    small.crossbar.link.as_mut().unwrap().bytes_per_cycle = 150.0;
+    assert_gpcs_and_link_are_found(&small);
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_h100_gets_its_gpcs_and_its_link() {
+    assert_gpcs_and_link_are_found(&Profile::built_in("h100").unwrap());
 }
 
 #[test]
@@ -133,7 +151,7 @@ fn bad_input_is_refused_before_any_work() {
         ("--backend sim", "needs `--device`"),
         ("--backend sim --device v100 --gpu 0", "--gpu needs"),
         ("--device v10", "v100"),
-        ("--device notes.toml", "format"),
+        ("--device notes.toml", "unknown key `mine`"),
         ("--device v100 --out notes.toml", "not a device profile"),
         ("--device v100 --out .", "not a file's name"),
         ("--device v100 --out new/", "not a file's name"),
@@ -154,4 +172,21 @@ fn bad_input_is_refused_before_any_work() {
         fs::read_to_string(folder.path().join("notes.toml")).unwrap(),
         "mine = true"
     );
+}
+
+#[test]
+fn the_profiles_in_kept_results_open() {
+    let results = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/results");
+    let mut opened = 0;
+    for folder in fs::read_dir(results).unwrap() {
+        let Ok(text) = fs::read_to_string(folder.unwrap().path().join("run.json")) else {
+            continue;
+        };
+        let record: serde_json::Value = serde_json::from_str(&text).unwrap();
+        for device in record["hardware"].as_array().unwrap() {
+            let kept: Option<Profile> = serde_json::from_value(device["profile"].clone()).unwrap();
+            opened += kept.map_or(0, |profile| profile.validate().map(|()| 1).unwrap());
+        }
+    }
+    assert!(opened > 0);
 }

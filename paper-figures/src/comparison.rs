@@ -29,7 +29,7 @@ pub fn scatter(comparison: &Comparison) -> Option<Result<Figure, FigureError>> {
     page.legend("", series());
     let head = |&measure: &Measure| {
         let mut head = Head::titled(measure.name());
-        let errors = comparison.errors(measure, |_| true);
+        let errors = comparison.errors(measure);
         (head.lines).extend(errors.map(|it| format!("mean error {}", percent(it.mean_pct))));
         head
     };

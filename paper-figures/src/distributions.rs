@@ -63,9 +63,13 @@ impl Curve {
 fn draw_panels(page: &mut Page, panels: &[Panel], quantity: &str) {
     let axes = |panel: &Panel| {
         let points = panel.curves.iter().flat_map(|curve| &curve.points);
-        let times = points.map(|point| point.0).chain(panel.deadline_us);
+        let times = Vec::from_iter(points.map(|point| point.0).chain(panel.deadline_us));
+        let scale = match times.is_empty() {
+            true => Scale::blank(),
+            false => Scale::log_if_wide(times, Scale::linear),
+        };
         [
-            Axis::new(Scale::log_if_wide(times.collect(), Scale::linear), quantity),
+            Axis::new(scale, quantity),
             Axis::new(Scale::whole([0.0, 100.0]), "Jobs within that time (%)"),
         ]
     };
@@ -215,7 +219,9 @@ fn draw_responses(page: &mut Page, rows: &[&ResponseRow], scenarios: &Scenarios)
         };
         let deadline_us = own[0].deadline_us;
         let line = deadline_us.map_or("best-effort".into(), |it| format!("deadline {it} µs"));
-        let starved = own.iter().filter(|row| row.jobs == row.unfinished);
+        let starved = own
+            .iter()
+            .filter(|row| row.jobs == row.unfinished && policies.contains(&&row.policy));
         let starved = starved.map(|row| format!("no job ended under {}", row.policy));
         Panel {
             head: Head {

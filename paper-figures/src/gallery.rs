@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use fgpu_analysis::{Label, Setting, Tables};
 use fgpu_core::{BackendKind, Layout};
 
-use crate::draw::{MOST_PARTS, Page};
+use crate::draw::Page;
+use crate::file_names::{FileNames, part_names};
 use crate::paper::{self, PaperTable};
 use crate::{Columns, Figure, FigureError, origin};
 use crate::{axes, chip, distributions, microbenchmarks, scenarios, sweeps};
@@ -14,8 +15,6 @@ use crate::{axes, chip, distributions, microbenchmarks, scenarios, sweeps};
 const MOST_OF_A_KIND: usize = 12;
 /// ...only so many are drawn.
 const EXAMPLES: usize = 2;
-/// File systems allow 255.
-const MOST_NAME_BYTES: usize = 160;
 
 /// What `run.json` says that figures depend on.
 #[derive(Clone, Debug, Default)]
@@ -70,8 +69,7 @@ impl<'a> Chart<'a> {
 
     /// A name for the files of each part that it may come in.
     pub fn part_names(&self) -> impl Iterator<Item = String> {
-        let later = (2..=MOST_PARTS).map(|number| format!("{}.part{number}", self.name));
-        [self.name.clone()].into_iter().chain(later)
+        part_names(&self.name)
     }
 
     /// Its parts, each of which fits a page.
@@ -124,9 +122,9 @@ impl<'a> Gallery<'a> {
             charts.append(&mut all);
         }
         left_out.extend(chip::unmapped(tables, facts));
-        let mut taken = HashSet::new();
+        let mut names = FileNames::default();
         for chart in &mut charts {
-            chart.name = file_name(&chart.name, &mut taken);
+            chart.name = names.take(&chart.name);
             if facts.failed_cells > 0 {
                 let failed = facts.failed_cells;
                 chart.title += &format!(" (incomplete: {failed} of the run's cells failed)");
@@ -138,13 +136,4 @@ impl<'a> Gallery<'a> {
             left_out,
         }
     }
-}
-
-/// `name` as one word that is not yet `taken`, even where a file system ignores case.
-fn file_name(name: &str, taken: &mut HashSet<String>) -> String {
-    let name = name[..name.floor_char_boundary(MOST_NAME_BYTES)].replace(' ', "_");
-    let numbered = (2..).map(|number| format!("{name}_{number}"));
-    let mut names = [name.clone()].into_iter().chain(numbered);
-    let free = names.find(|name| taken.insert(name.to_lowercase()));
-    free.unwrap_or_default()
 }

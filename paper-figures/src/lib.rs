@@ -8,6 +8,7 @@ mod chip;
 mod comparison;
 mod distributions;
 mod draw;
+mod file_names;
 mod gallery;
 mod microbenchmarks;
 mod paper;

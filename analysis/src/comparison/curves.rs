@@ -23,9 +23,6 @@ pub struct CurvePair {
 
 impl CurvePair {
     pub(super) fn new(predicted: &Curve, reference: &Curve) -> Option<Self> {
-        if (&predicted.device, &predicted.case) != (&reference.device, &reference.case) {
-            return None;
-        }
         let theirs: HashMap<usize, f64> = reference.points.iter().copied().collect();
         let points = predicted.points.iter().filter_map(|&(threads, predicted)| {
             let both = Both {

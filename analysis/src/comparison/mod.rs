@@ -8,12 +8,13 @@ mod side;
 mod verdict;
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
 use crate::tables::round;
-use crate::{Estimate, Label, Row, distinct};
+use crate::{Estimate, Label, Row, distinct, grouped};
 pub use choice::Choice;
 pub use curves::{CurveErrorRow, CurvePair};
 pub use side::{Conflicts, Curve, Intervals, Key, Origin, Runtime, Side, Split, Variation};
@@ -24,13 +25,16 @@ pub use verdict::{DEFAULT_THRESHOLD_PCT, Verdict};
 pub enum Incomparable {
     #[error("{0} with a time that is not positive, or not possible")]
     Impossible(String),
-    #[error("{0} twice")]
-    Twice(String),
     #[error(
-        "{0} and {1} have nothing in common: cells match by device, partitions, mechanism, \
-         workload and interferer, and row conflicts by `lines` if they are `contiguous`"
+        "{prediction} and {reference} have nothing in common: cells match by device, partitions, \
+         mechanism, workload and interferer, and row conflicts by `lines` if they are \
+         `contiguous`{ignored}"
     )]
-    Disjoint(String, String),
+    Disjoint {
+        prediction: String,
+        reference: String,
+        ignored: String,
+    },
 }
 
 /// Something of a cell that is predicted.
@@ -69,6 +73,15 @@ pub struct Both<T> {
     pub reference: T,
 }
 
+impl Both<Runtime> {
+    fn estimates(&self, measure: Measure) -> Option<Both<Estimate>> {
+        Some(Both {
+            predicted: measure.of(&self.predicted)?,
+            reference: measure.of(&self.reference)?,
+        })
+    }
+}
+
 impl Both<Estimate> {
     fn values(self) -> Both<f64> {
         Both {
@@ -96,6 +109,14 @@ pub struct Errors {
 }
 
 impl Errors {
+    fn in_cells<'a>(
+        measure: Measure,
+        cells: impl IntoIterator<Item = &'a Both<Runtime>>,
+    ) -> Option<Self> {
+        let estimates = cells.into_iter().filter_map(|it| it.estimates(measure));
+        Self::of(estimates.map(Both::values))
+    }
+
     fn of(values: impl Iterator<Item = Both<f64>>) -> Option<Self> {
         let errors: Vec<f64> = values.map(|both| both.error_pct().abs()).collect();
         Some(Self {
@@ -119,11 +140,8 @@ pub struct ErrorRow {
     pub error_pct: f64,
     pub predicted_origin: Origin,
     pub reference_origin: Origin,
-    #[serde(default)]
     pub error_low_pct: Option<f64>,
-    #[serde(default)]
     pub error_high_pct: Option<f64>,
-    #[serde(default)]
     pub verdict: Option<Verdict>,
 }
 
@@ -169,14 +187,21 @@ impl Comparison {
                 reference: published.clone(),
             })
         });
-        let curves = prediction.curves.iter().filter_map(|curve| {
-            let mut others = reference.curves.iter();
-            others.find_map(|other| CurvePair::new(curve, other))
-        });
+        let their_curves = reference
+            .curves
+            .iter()
+            .map(|it| ((&it.device, &it.case), it));
+        let their_curves: HashMap<_, _> = their_curves.collect();
+        let curves = (prediction.curves.iter())
+            .filter_map(|own| CurvePair::new(own, their_curves.get(&(&own.device, &own.case))?));
+        let their_conflicts = reference
+            .conflicts
+            .iter()
+            .map(|it| ((&it.device, it.lines), it));
+        let their_conflicts: HashMap<_, _> = their_conflicts.collect();
         let conflicts = prediction.conflicts.iter().filter_map(|own| {
-            let is_alike = |it: &&Conflicts| (&it.device, it.lines) == (&own.device, own.lines);
             Some(Both {
-                reference: reference.conflicts.iter().find(is_alike)?.clone(),
+                reference: Conflicts::clone(their_conflicts.get(&(&own.device, own.lines))?),
                 predicted: own.clone(),
             })
         });
@@ -191,10 +216,26 @@ impl Comparison {
             reference,
         };
         if all.cells.len() + all.variation.len() + all.curves.len() + all.conflicts.len() == 0 {
-            let [prediction, reference] = [all.prediction, all.reference].map(|it| it.to_string());
-            return Err(Incomparable::Disjoint(prediction, reference));
+            return Err(Incomparable::Disjoint {
+                prediction: all.prediction.to_string(),
+                reference: all.reference.to_string(),
+                ignored: all
+                    .ignored()
+                    .map(|it| format!("; {it}"))
+                    .unwrap_or_default(),
+            });
         }
         Ok(all)
+    }
+
+    /// Says which results of either side are not compared, if any.
+    fn ignored(&self) -> Option<String> {
+        let files = distinct(
+            [&self.prediction, &self.reference]
+                .map(|it| it.ignored.clone())
+                .concat(),
+        );
+        (!files.is_empty()).then(|| format!("nothing in {} is compared", files.join(" or ")))
     }
 
     /// The workloads and interferers that both sides must mean the same by.
@@ -223,19 +264,21 @@ impl Comparison {
     }
 
     fn estimates(&self, measure: Measure) -> impl Iterator<Item = (&Key, Both<Estimate>)> {
-        self.cells.iter().filter_map(move |cell| {
-            let both = Both {
-                predicted: measure.of(&cell.predicted)?,
-                reference: measure.of(&cell.reference)?,
-            };
-            Some((&cell.predicted.key, both))
-        })
+        let cells = self.cells.iter();
+        cells.filter_map(move |cell| Some((&cell.predicted.key, cell.estimates(measure)?)))
     }
 
-    /// The errors in `measure` of the cells that `is_meant` picks.
-    pub fn errors(&self, measure: Measure, is_meant: impl Fn(&Split) -> bool) -> Option<Errors> {
-        let meant = self.values(measure).filter(|(key, _)| is_meant(&key.split));
-        Errors::of(meant.map(|(_, both)| both))
+    /// The errors in `measure` over all cells.
+    pub fn errors(&self, measure: Measure) -> Option<Errors> {
+        Errors::in_cells(measure, &self.cells)
+    }
+
+    /// The cells of each `part` of their settings.
+    fn cells_by<'a, K: Clone + Eq + Hash>(
+        &'a self,
+        part: fn(&'a Split) -> K,
+    ) -> std::vec::IntoIter<(K, Vec<&'a Both<Runtime>>)> {
+        grouped(&self.cells, |&cell| part(&cell.predicted.key.split))
     }
 
     /// The mean errors that a limit holds for, each with its name: those of every mechanism in
@@ -243,8 +286,8 @@ impl Comparison {
     pub fn mean_errors(&self) -> Vec<(String, f64)> {
         let mut all = Vec::new();
         for measure in self.measures() {
-            for mechanism in self.mechanisms() {
-                let errors = self.errors(measure, |split| split.mechanism == *mechanism);
+            for (mechanism, cells) in self.cells_by(|split| &split.mechanism) {
+                let errors = Errors::in_cells(measure, cells);
                 let name = format!("{} under {mechanism}", measure.name());
                 all.extend(errors.map(|errors| (name, errors.mean_pct)));
             }

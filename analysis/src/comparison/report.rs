@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::choice::CLEAR;
-use super::{Both, Choice, Comparison, CurvePair, Measure, Origin, Split, Variation};
-use crate::distinct;
+use super::{
+    Both, Choice, Comparison, CurvePair, Errors, Measure, Origin, Runtime, Split, Variation,
+};
 use crate::text::{Column, aligned};
 
 /// How many cells are named for each measure.
@@ -30,6 +31,7 @@ impl fmt::Display for Comparison {
                 devices.predicted, devices.reference
             )?;
         }
+        (self.ignored().iter()).try_for_each(|ignored| writeln!(f, "note: {ignored}"))?;
         self.write_matches(f)?;
         if !self.cells.is_empty() {
             writeln!(f, "\n{}\n{LEGEND}", self.error_table())?;
@@ -93,26 +95,30 @@ impl Comparison {
         for measure in &measures {
             columns.extend([(measure.name(), "mean", true), ("", "max", true)]);
         }
-        let line = |names: [String; 3], is_meant: &dyn Fn(&Split) -> bool| {
+        let line = |names: [String; 3], cells: Vec<&Both<Runtime>>| {
             let mut line = names.to_vec();
-            let cells = self.keys().filter(|key| is_meant(&key.split));
-            line.push(cells.count().to_string());
+            line.push(cells.len().to_string());
             for &measure in &measures {
-                let errors = self.errors(measure, is_meant);
+                let errors = Errors::in_cells(measure, cells.iter().copied());
                 let fields = errors.map(|errors| [errors.mean_pct, errors.max_pct].map(percent));
                 line.extend(fields.unwrap_or_default());
             }
             line
         };
         let mut body = Vec::new();
-        for split in distinct(self.keys().map(|key| &key.split)) {
-            body.push(line(names(split), &|other| other == split));
+        for (split, cells) in self.cells_by(|split| split) {
+            body.push(line(names(split), cells));
         }
-        for mechanism in self.mechanisms() {
-            let names = ["all", "all", mechanism.as_str()].map(String::from);
-            body.push(line(names, &|split| split.mechanism == *mechanism));
+        for (mechanism, cells) in self.cells_by(|split| &split.mechanism) {
+            body.push(line(
+                ["all", "all", mechanism.as_str()].map(String::from),
+                cells,
+            ));
         }
-        body.push(line(["all"; 3].map(String::from), &|_| true));
+        body.push(line(
+            ["all"; 3].map(String::from),
+            self.cells.iter().collect(),
+        ));
         aligned(&columns, body)
     }
 

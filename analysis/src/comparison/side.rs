@@ -1,6 +1,5 @@
 //! What one side of a comparison says, whether it is a run or a publication.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use fgpu_core::{BackendKind, Confinement};
@@ -8,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Incomparable;
 use crate::cell::pair_in_words;
-use crate::{CellRow, Label, RowConflictRow, SharedResourceRow, Tables};
+use crate::{
+    AcceptanceRow, CellRow, ColorPairRow, Label, PolicyRow, Row, RowConflictRow, SharedResourceRow,
+    Tables, TenantRow,
+};
 
 /// Tables round to more than the least of these, and no run reaches the most.
 const PLAUSIBLE: std::ops::Range<f64> = 1e-6..1e15;
@@ -128,6 +130,8 @@ pub struct Side {
     pub variation: Vec<Variation>,
     pub curves: Vec<Curve>,
     pub conflicts: Vec<Conflicts>,
+    /// The files of its results that no comparison looks at.
+    pub ignored: Vec<&'static str>,
 }
 
 impl Side {
@@ -170,8 +174,16 @@ impl Side {
             count: RowConflictRow::conflicts(rows),
         };
         let micro = &tables.microbenchmarks;
+        let ignored = [
+            (PolicyRow::FILE, tables.scenarios.policies.len()),
+            (TenantRow::FILE, tables.scenarios.tenants.len()),
+            (AcceptanceRow::FILE, tables.scenarios.acceptance.len()),
+            (ColorPairRow::FILE, micro.color_matrix.len()),
+        ];
+        let ignored = ignored.into_iter().filter(|&(_, rows)| rows > 0);
         Self {
             name,
+            ignored: ignored.map(|(file, _)| file).collect(),
             origin: backend.into(),
             cells: tables.cells.iter().map(runtime).collect(),
             variation: Vec::new(),
@@ -194,15 +206,10 @@ impl Side {
 
     /// Refuses what an edited table may hold and no relative error can be taken of.
     pub(super) fn check(&self) -> Result<(), Incomparable> {
-        let mut seen = HashSet::new();
         for cell in &self.cells {
-            let what = || format!("{self} has {}", cell.key);
             let mut values = cell.mean_us.iter().chain([&cell.ratio, &cell.normalized]);
             if !values.all(|value| PLAUSIBLE.contains(value)) {
-                return Err(Incomparable::Impossible(what()));
-            }
-            if !seen.insert(&cell.key) {
-                return Err(Incomparable::Twice(what()));
+                return Err(Incomparable::Impossible(format!("{self} has {}", cell.key)));
             }
         }
         let is_impossible = |curve: &&Curve| {

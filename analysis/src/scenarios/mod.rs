@@ -5,7 +5,7 @@ mod rows;
 mod trace;
 
 pub use rows::{AcceptanceRow, PolicyRow, TenantRow};
-pub use trace::{Played, ScenarioId, TenantTrace, Trace};
+pub use trace::{Alone, Played, ScenarioId, TenantTrace, Trace};
 
 /// The tables of scenarios and of random task sets.
 #[derive(Clone, Debug, Default, PartialEq)]

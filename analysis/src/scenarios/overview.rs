@@ -5,8 +5,8 @@ use fgpu_core::BackendKind;
 use super::{AcceptanceRow, PolicyRow, Scenarios, TenantRow};
 use crate::blocks::{Block, Notice, Table, cut};
 use crate::overview::disturbances;
-use crate::text::Column;
-use crate::{Row, grouped};
+use crate::text::{Column, misses};
+use crate::{Label, Row, grouped};
 
 const POLICIES: [Column; 7] = [
     ("", "scenario", false),
@@ -61,11 +61,32 @@ fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
     value.map_or_else(|| "-".to_owned(), show)
 }
 
-fn policy_line(row: &PolicyRow) -> [String; POLICIES.len()] {
+/// Names a scenario or a family of task sets, with its device where a run has several.
+#[derive(Clone, Copy)]
+struct Naming {
+    with_device: bool,
+}
+
+impl Naming {
+    fn among<'a>(mut devices: impl Iterator<Item = &'a Label>) -> Self {
+        let first = devices.next();
+        let with_device = devices.any(|device| Some(device) != first);
+        Self { with_device }
+    }
+
+    fn name(self, name: &Label, device: &Label) -> String {
+        match self.with_device {
+            true => format!("{name} on {device}"),
+            false => name.to_string(),
+        }
+    }
+}
+
+fn policy_line(row: &PolicyRow, naming: Naming) -> [String; POLICIES.len()] {
     [
-        row.scenario.to_string(),
+        naming.name(&row.scenario, &row.device),
         row.policy.to_string(),
-        or_dash(row.worst_missed_pct, |it| format!("{it:.2}%")),
+        or_dash(row.worst_missed_pct, |it| misses(it) + "%"),
         or_dash(row.best_effort_throughput, |it| format!("{it:.3}")),
         or_dash(row.weighted_speedup, |it| format!("{it:.2}")),
         or_dash(row.fairness, |it| format!("{it:.2}")),
@@ -73,9 +94,9 @@ fn policy_line(row: &PolicyRow) -> [String; POLICIES.len()] {
     ]
 }
 
-fn tenant_line(row: &TenantRow) -> [String; TENANTS.len()] {
+fn tenant_line(row: &TenantRow, naming: Naming) -> [String; TENANTS.len()] {
     [
-        row.scenario.to_string(),
+        naming.name(&row.scenario, &row.device),
         row.policy.to_string(),
         row.tenant.to_string(),
         row.sm_count.to_string(),
@@ -87,20 +108,17 @@ fn tenant_line(row: &TenantRow) -> [String; TENANTS.len()] {
     ]
 }
 
-fn acceptance_lines(rows: &[AcceptanceRow]) -> impl Iterator<Item = [String; ACCEPTANCE.len()]> {
-    grouped(rows, |row| &row.policy).map(|(policy, own)| {
-        let own = own.iter().copied();
-        let total = |count: fn(&AcceptanceRow) -> u32| {
-            own.clone()
-                .map(|row| u64::from(count(row)))
-                .sum::<u64>()
-                .to_string()
-        };
+fn acceptance_lines(
+    rows: &[AcceptanceRow],
+    naming: Naming,
+) -> impl Iterator<Item = [String; ACCEPTANCE.len()]> {
+    grouped(rows, |row| &row.policy).map(move |(policy, own)| {
+        let total = |count| AcceptanceRow::total(&own, count).to_string();
         [
-            rows[0].task_sets.to_string(),
+            naming.name(&rows[0].task_sets, &rows[0].device),
             policy.to_string(),
             total(|row| row.sets),
-            format!("{:.1}%", AcceptanceRow::accepted_pct(own.clone())),
+            format!("{:.1}%", AcceptanceRow::accepted_pct(&own)),
             total(|row| row.simulated),
             total(|row| row.accepted_but_missed),
             total(|row| row.rejected_but_met),
@@ -108,19 +126,13 @@ fn acceptance_lines(rows: &[AcceptanceRow]) -> impl Iterator<Item = [String; ACC
     })
 }
 
-impl PolicyRow {
-    /// Whether throttling or another process on the card may be part of its numbers.
-    pub fn is_disturbed(&self) -> bool {
-        self.throttled == Some(true) || self.foreign_process == Some(true)
-    }
-}
-
 impl Scenarios {
     /// The tables of scenarios and task sets, with refusals and warnings.
     pub(crate) fn blocks(&self) -> Vec<Block> {
-        let lines = self.tenants.iter().map(tenant_line);
+        let naming = Naming::among(self.policies.iter().map(|row| &row.device));
+        let lines = self.tenants.iter().map(|row| tenant_line(row, naming));
         let tenants = Table::new("Tenants", TenantRow::FILE, &TENANTS, lines, &[]);
-        let lines = self.policies.iter().map(policy_line);
+        let lines = self.policies.iter().map(|row| policy_line(row, naming));
         let policies = Table::new(
             "Policies",
             PolicyRow::FILE,
@@ -133,7 +145,8 @@ impl Scenarios {
 
         let refusal = |row: &PolicyRow| {
             let why = row.refusal.as_ref()?;
-            Some(format!("{} in {} has {why}", row.policy, row.scenario))
+            let scenario = naming.name(&row.scenario, &row.device);
+            Some(format!("{} in {scenario} has {why}", row.policy))
         };
         let refusals = Vec::from_iter(self.policies.iter().filter_map(refusal));
         let (refusals, rest) = cut(&refusals, PolicyRow::FILE);
@@ -149,10 +162,11 @@ impl Scenarios {
         });
         blocks.extend(refusals.chain(warnings).chain(caveat).map(Block::Notice));
 
-        let (lines, source) = (
-            self.by_family().flat_map(acceptance_lines),
-            AcceptanceRow::FILE,
-        );
+        let naming = Naming::among(self.acceptance.iter().map(|row| &row.device));
+        let lines = self
+            .by_family()
+            .flat_map(|rows| acceptance_lines(rows, naming));
+        let source = AcceptanceRow::FILE;
         let sets = Table::new("Task sets", source, &ACCEPTANCE, lines, &ACCEPTANCE_LEGEND);
         blocks.extend(sets.map(Block::Table));
         blocks

@@ -3,7 +3,7 @@
 use fgpu_core::{BackendKind, ColorSet, OutputCheck, SmSet};
 use serde::{Deserialize, Serialize};
 
-use crate::rows::{finite, finite_if_any};
+use crate::csv_file::in_groups;
 use crate::{Label, Row};
 
 /// A row of `policies.csv`; `docs/scenarios.md` defines the columns.
@@ -16,9 +16,7 @@ pub struct PolicyRow {
     pub scenario: Label,
     pub policy: Label,
     pub mechanism: Label,
-    #[serde(deserialize_with = "finite_if_any")]
     pub worst_missed_pct: Option<f64>,
-    #[serde(deserialize_with = "finite_if_any")]
     pub best_effort_throughput: Option<f64>,
     pub weighted_speedup: Option<f64>,
     pub fairness: Option<f64>,
@@ -29,7 +27,6 @@ pub struct PolicyRow {
     pub throttled: Option<bool>,
     pub sampled: Option<bool>,
     pub refusal: Option<String>,
-    #[serde(default)]
     pub foreign_process: Option<bool>,
 }
 
@@ -39,6 +36,14 @@ impl Row for PolicyRow {
         best_effort_throughput,weighted_speedup,fairness,changes,median_change_us,max_change_us,\
         outputs,throttled,sampled,refusal,foreign_process";
     const OPTIONAL: &[&str] = &["foreign_process"];
+    const KEY: &str = "device,scenario,policy";
+}
+
+impl PolicyRow {
+    /// Whether throttling or another process on the card may be part of its numbers.
+    pub fn is_disturbed(&self) -> bool {
+        self.throttled == Some(true) || self.foreign_process == Some(true)
+    }
 }
 
 /// A row of `tenants.csv`; `docs/scenarios.md` defines the columns.
@@ -74,6 +79,7 @@ impl Row for TenantRow {
     const HEADER: &str = "backend,device,scenario,policy,tenant,workload,sm_count,sms,colors,\
         deadline_us,jobs,unfinished,missed,missed_pct,p50_response_us,p99_response_us,\
         max_response_us,mean_runtime_us,baseline_us,jobs_per_s,throughput";
+    const KEY: &str = "device,scenario,policy,tenant";
 }
 
 /// A row of `acceptance.csv`; `docs/scenarios.md` defines the columns.
@@ -86,7 +92,6 @@ pub struct AcceptanceRow {
     pub task_sets: Label,
     pub policy: Label,
     pub tenants: usize,
-    #[serde(deserialize_with = "finite")]
     pub utilization: f64,
     pub sets: u32,
     pub accepted: u32,
@@ -99,6 +104,15 @@ impl Row for AcceptanceRow {
     const FILE: &str = "acceptance.csv";
     const HEADER: &str = "backend,device,task_sets,policy,tenants,utilization,sets,accepted,\
         simulated,accepted_but_missed,rejected_but_met";
+    const KEY: &str = "device,task_sets,policy,tenants,utilization";
+
+    fn flaw(&self) -> Option<&'static str> {
+        (self.accepted > self.sets).then_some("`accepted` is more than `sets`")
+    }
+
+    fn arranged(rows: Vec<Self>) -> Vec<Self> {
+        in_groups(rows, |row| (row.device.clone(), row.task_sets.clone()))
+    }
 }
 
 impl AcceptanceRow {
@@ -134,10 +148,14 @@ impl AcceptanceRow {
         self.rejected_but_met += u32::from(!accepted && met == Some(true));
     }
 
+    /// The sum of a `count` over `rows`.
+    pub fn total(rows: &[&Self], count: fn(&Self) -> u32) -> u64 {
+        rows.iter().map(|row| u64::from(count(row))).sum()
+    }
+
     /// The percentage of the sets of `rows` that were accepted.
-    pub fn accepted_pct<'a>(rows: impl Iterator<Item = &'a Self> + Clone) -> f64 {
-        let total =
-            |count: fn(&Self) -> u32| rows.clone().map(|row| f64::from(count(row))).sum::<f64>();
+    pub fn accepted_pct(rows: &[&Self]) -> f64 {
+        let total = |count| Self::total(rows, count) as f64;
         100.0 * total(|row| row.accepted) / total(|row| row.sets).max(1.0)
     }
 }

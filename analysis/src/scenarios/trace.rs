@@ -4,6 +4,7 @@ use fgpu_core::{BackendKind, Grant, Interval, Mechanism, Nanos, OutputCheck};
 use serde::{Deserialize, Serialize};
 
 use super::{PolicyRow, Scenarios, TenantRow};
+use crate::measurement::either;
 use crate::statistics::nearest_rank;
 use crate::tables::round;
 use crate::{Label, ResponseRow};
@@ -47,6 +48,17 @@ pub struct Trace {
     pub foreign_process: Option<bool>,
     /// Whether runtimes come from samples of the work.
     pub sampled: bool,
+}
+
+/// A tenant's workload alone on the whole GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alone {
+    /// The mean of its jobs.
+    pub runtime: Nanos,
+    /// As in a [`Trace`].
+    pub throttled: Option<bool>,
+    /// As in a [`Trace`].
+    pub foreign_process: Option<bool>,
 }
 
 /// One tenant's part of a run.
@@ -138,8 +150,8 @@ fn percentiles<const N: usize>(mut times: Vec<Nanos>, percents: [f64; N]) -> [Op
 }
 
 impl Scenarios {
-    /// Adds the rows of one run. `baselines` has each tenant's runtime alone on the whole GPU.
-    pub fn add(&mut self, id: &ScenarioId, played: &Played, baselines: &[Nanos]) {
+    /// Adds the rows of one run. `baselines` has one for each tenant.
+    pub fn add(&mut self, id: &ScenarioId, played: &Played, baselines: &[Alone]) {
         let (trace, refusal) = match played {
             Played::Ran(trace) => (Some(trace), None),
             // The prefix also keeps a spreadsheet from taking the reason for a formula.
@@ -151,9 +163,9 @@ impl Scenarios {
                 .flat_map(|it| it.tenants.iter().zip(baselines))
         };
         let duration = trace.map_or(Nanos(0), |trace| trace.duration);
-        let rows = Vec::from_iter(tenants().map(|(it, &baseline)| it.row(id, duration, baseline)));
+        let rows = Vec::from_iter(tenants().map(|(it, alone)| it.row(id, duration, alone.runtime)));
         let speeds: Option<Vec<(f64, u8)>> = tenants()
-            .map(|(it, baseline)| Some((baseline.as_micros() / it.mean_service_us()?, it.weight)))
+            .map(|(it, alone)| Some((alone.runtime.as_micros() / it.mean_service_us()?, it.weight)))
             .collect();
         let speeds = speeds.filter(|speeds| !speeds.is_empty());
         let fairness = speeds.as_ref().map(|speeds| {
@@ -166,6 +178,10 @@ impl Scenarios {
         let best_effort = best_effort.map(|row| row.throughput).reduce(|a, b| a + b);
         let changes = trace.iter().flat_map(|trace| &trace.changes);
         let [median, max] = percentiles(changes.map(|it| it.duration()).collect(), [50.0, 100.0]);
+        // A disturbed baseline would flatter every throughput and speed.
+        let flag = |of_run: Option<bool>, of_baseline: fn(&Alone) -> Option<bool>| {
+            (tenants().map(|(_, alone)| of_baseline(alone))).fold(of_run, either)
+        };
         self.policies.push(PolicyRow {
             backend: id.backend,
             device: id.device.clone(),
@@ -183,10 +199,12 @@ impl Scenarios {
             median_change_us: median,
             max_change_us: max,
             outputs: trace.map(|trace| trace.outputs),
-            throttled: trace.and_then(|trace| trace.throttled),
+            throttled: flag(trace.and_then(|it| it.throttled), |it| it.throttled),
             sampled: trace.map(|trace| trace.sampled),
             refusal,
-            foreign_process: trace.and_then(|trace| trace.foreign_process),
+            foreign_process: flag(trace.and_then(|it| it.foreign_process), |it| {
+                it.foreign_process
+            }),
         });
         for (it, _) in tenants() {
             let (responses, released) = (it.responses().collect(), it.releases.len());
@@ -212,7 +230,7 @@ mod tests {
             .map(|job| job[0])
             .chain(unfinished.iter().copied());
         TenantTrace {
-            name: "a".parse().unwrap(),
+            name: deadline.map_or("batch", |_| "camera").parse().unwrap(),
             workload: "va".parse().unwrap(),
             weight: if deadline.is_some() { 2 } else { 1 },
             deadline: deadline.map(Nanos::micros),
@@ -233,7 +251,13 @@ mod tests {
         }
     }
 
-    fn tables(played: &Played) -> Scenarios {
+    const UNDISTURBED: Alone = Alone {
+        runtime: Nanos::micros(10),
+        throttled: Some(false),
+        foreign_process: Some(false),
+    };
+
+    fn tables(played: &Played, baselines: [Alone; 2]) -> Scenarios {
         let name: Label = "name".parse().unwrap();
         let id = ScenarioId {
             backend: BackendKind::Sim,
@@ -243,7 +267,7 @@ mod tests {
             mechanism: Mechanism::Sm,
         };
         let mut tables = Scenarios::default();
-        tables.add(&id, played, &[Nanos::micros(10); 2]);
+        tables.add(&id, played, &baselines);
         let text = |csv| String::from_utf8(csv).unwrap();
         let (policies, tenants) = (
             text(Row::to_csv(&tables.policies)),
@@ -254,16 +278,42 @@ mod tests {
         tables
     }
 
-    fn ran(tenants: Vec<TenantTrace>) -> Scenarios {
-        tables(&Played::Ran(Trace {
+    fn played(tenants: Vec<TenantTrace>) -> Played {
+        Played::Ran(Trace {
             duration: Nanos::micros(100),
             tenants,
             changes: Vec::new(),
             outputs: OutputCheck::NotComputed,
-            throttled: None,
-            foreign_process: None,
+            throttled: Some(false),
+            foreign_process: Some(false),
             sampled: false,
-        }))
+        })
+    }
+
+    fn ran(tenants: Vec<TenantTrace>) -> Scenarios {
+        tables(&played(tenants), [UNDISTURBED; 2])
+    }
+
+    #[test]
+    fn a_disturbed_baseline_of_any_tenant_flags_the_run() {
+        let played = played(
+            [Some(25), None]
+                .map(|it| tenant(it, &[[0, 0, 20]], &[]))
+                .into(),
+        );
+        for flags in [(false, false), (true, false), (false, true)] {
+            let (throttled, foreign_process) = (Some(flags.0), Some(flags.1));
+            let second = Alone {
+                throttled,
+                foreign_process,
+                ..UNDISTURBED
+            };
+            let row = &tables(&played, [UNDISTURBED, second]).policies[0];
+            assert_eq!(
+                (row.throttled, row.foreign_process),
+                (throttled, foreign_process)
+            );
+        }
     }
 
     #[test]
@@ -307,7 +357,7 @@ mod tests {
 
     #[test]
     fn a_refusal_has_no_figures_and_is_no_formula() {
-        let row = &tables(&Played::Refused("=1,\"2\"".into())).policies[0];
+        let row = &tables(&Played::Refused("=1,\"2\"".into()), [UNDISTURBED; 2]).policies[0];
         assert_eq!(row.refusal.as_deref(), Some("no plan: =1,\"2\""));
         assert_eq!((row.worst_missed_pct, row.weighted_speedup), (None, None));
     }

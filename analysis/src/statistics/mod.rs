@@ -76,6 +76,8 @@ impl Estimate {
             ]
         };
         let interval = self.interval.zip(below.interval).map(ends);
+        // A table may have rounded a lower end to 0, which bounds no ratio.
+        let interval = interval.filter(|ends| ends.iter().all(|end| end.is_finite()));
         Self { value, interval }
     }
 
@@ -147,6 +149,8 @@ mod tests {
         let rough = Estimate::between(8.0, Some(4.0), Some(16.0));
         assert_eq!(rough.over(exact).interval, Some([2.0, 8.0]));
         assert_eq!(rough.over(Estimate::point(2.0)), Estimate::point(4.0));
+        let unbounded = Estimate::between(2.0, Some(0.0), Some(9.0));
+        assert_eq!(rough.over(unbounded), Estimate::point(4.0));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! How each PTX instruction reaches memory. An instruction that is not listed is refused.
 
-use crate::module::Instruction;
+use crate::instruction::Instruction;
 
 pub(crate) enum Access {
     /// It cannot touch a buffer.

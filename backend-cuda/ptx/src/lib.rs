@@ -18,7 +18,8 @@
 mod classify;
 mod color;
 mod error;
-mod lexer;
+mod function;
+mod instruction;
 mod module;
 mod origin;
 mod pace;
@@ -28,7 +29,8 @@ mod record;
 
 pub use color::PageSelect;
 pub use error::Error;
-pub use module::{Module, ParameterKind, ParameterType};
+pub use function::{ParameterKind, ParameterType};
+pub use module::Module;
 pub use origin::origin;
 pub use pace::Pace;
 pub use persist::{PersistentLaunch, Proof};

@@ -1,8 +1,8 @@
-//! The parsed form that passes work on.
+//! A parsed module, and the passes that change it.
 
 use std::fmt;
-use std::ops::Range;
 
+use crate::function::{Function, Parameter, ParameterType};
 use crate::{Error, Legend, Log, PageSelect, color, pace, parser, persist, record};
 
 /// A PTX module: its functions' instructions, with all other text kept between them.
@@ -15,157 +15,9 @@ pub struct Module {
     pub(crate) trailer: String,
 }
 
-/// A kernel or a device function that has a body. Its text is that of its fields, in their order.
-#[derive(Clone, Debug)]
-pub(crate) struct Function {
-    pub name: String,
-    pub line: usize,
-    pub is_kernel: bool,
-    pub parameters: Vec<Parameter>,
-    /// The text since the function before, up to where another parameter would go.
-    pub signature: String,
-    /// From there through the opening brace.
-    pub attributes: String,
-    /// Code that passes add, which a thread runs once, before all else.
-    pub setup: String,
-    /// Code that passes add between that and the body.
-    pub prologue: String,
-    pub instructions: Vec<Instruction>,
-    /// The text between the last instruction and the closing brace.
-    pub closing: String,
-    /// Code that passes add for threads that run off the end of the body.
-    pub epilogue: String,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Parameter {
-    pub name: String,
-    pub size: usize,
-    pub kind: ParameterKind,
-}
-
-/// What a kernel takes as one argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ParameterType {
-    /// In bytes.
-    pub size: usize,
-    /// What those bytes mean.
-    pub kind: ParameterKind,
-}
-
-/// As much of a parameter's type as PTX keeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ParameterKind {
-    /// Of either sign. Some compilers declare pointers so too.
-    Integer,
-    /// A floating-point number.
-    Float,
-    /// An address.
-    Pointer,
-    /// Any scalar.
-    Bits,
-    /// A struct or an array.
-    Aggregate,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Instruction {
-    /// The text since the instruction before: declarations, labels, comments and space.
-    pub leader: String,
-    /// Code that passes add between the labels and the instruction.
-    pub before: String,
-    /// From the guard to the semicolon, or whatever passes have made of that.
-    pub text: String,
-    /// Code that passes add behind the instruction.
-    pub after: String,
-    pub line: usize,
-    pub labels: Vec<String>,
-    /// The predicate after `@`, with its `!`.
-    pub guard: Option<String>,
-    /// The opcode with its modifiers, such as `ld.global.f32`.
-    pub opcode: String,
-    /// The tokens of each operand, as they were read.
-    pub operands: Vec<Vec<String>>,
-    /// The operands in square brackets.
-    pub addresses: Vec<Address>,
-    /// For a `call` of a function that the module only declares, that function's name.
-    pub external_callee: Option<String>,
-    /// Whether an operand is a variable in global memory, other than the compiler's own strings.
-    pub names_global_variable: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Address {
-    /// Where the text between the brackets lies in [`Instruction::text`], until it is replaced.
-    pub span: Option<Range<usize>>,
-    /// The base, if it is a register.
-    pub register: Option<String>,
-    /// The base, if it is a 64-bit register. Variables and narrower registers hold no pointer.
-    pub pointer: Option<String>,
-    /// The constant expression that is added to the base, if any.
-    pub offset: Option<String>,
-}
-
-impl Function {
-    /// Appends 64-bit parameters to a kernel's own.
-    pub fn add_parameters(&mut self, names: &[&str]) {
-        if !self.attributes.starts_with(')') {
-            self.signature.push('(');
-            self.attributes.insert(0, ')');
-        }
-        for name in names {
-            let comma = if self.parameters.is_empty() { "" } else { "," };
-            self.signature += &format!("{comma}\n\t.param .u64 {name}");
-            self.parameters.push(Parameter {
-                name: (*name).to_owned(),
-                size: size_of::<u64>(),
-                kind: ParameterKind::Integer,
-            });
-        }
-    }
-}
-
-/// The bytes of the scalar or vector type among these modifiers, such as `v4` and `f32`.
-pub(crate) fn size_of_type<'a>(modifiers: impl Iterator<Item = &'a str> + Clone) -> usize {
-    let number_after = |letters: &[char]| {
-        let number = |modifier: &str| modifier.strip_prefix(letters)?.parse::<u8>().ok();
-        modifiers.clone().find_map(number).map(usize::from)
-    };
-    number_after(&['v']).unwrap_or(1) * number_after(&['b', 'u', 's', 'f']).unwrap_or(32) / 8
-}
-
-impl Instruction {
-    /// The tokens of all operands.
-    pub fn tokens(&self) -> impl Iterator<Item = &str> {
-        self.operands.iter().flatten().map(String::as_str)
-    }
-
-    /// The guard as it is written before an opcode, or nothing.
-    pub fn guard_prefix(&self) -> String {
-        let prefix = self.guard.as_ref().map(|guard| format!("@{guard} "));
-        prefix.unwrap_or_default()
-    }
-
-    /// Whether it leaves the function or ends the thread.
-    pub fn returns(&self) -> bool {
-        matches!(self.operation(), "ret" | "exit")
-    }
-
-    pub fn operation(&self) -> &str {
-        self.opcode.split('.').next().unwrap_or_default()
-    }
-
-    /// Whether the opcode has `.name`, with or without a `::` suffix.
-    pub fn has_modifier(&self, name: &str) -> bool {
-        self.opcode
-            .split('.')
-            .skip(1)
-            .any(|modifier| modifier.split("::").next() == Some(name))
-    }
-}
-
 impl Module {
-    /// Reads PTX for 64-bit addresses.
+    /// Reads PTX for 64-bit addresses. What is not ASCII in comments and strings is replaced, since
+    /// no driver would load it.
     pub fn parse(source: &str) -> Result<Self, Error> {
         parser::parse(source)
     }

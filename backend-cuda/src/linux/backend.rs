@@ -13,13 +13,14 @@ use fgpu_core::{
 use super::broker::{Broker, check_arrivals};
 use super::cache::SurveyCache;
 use super::card::{Card, short_name};
+use super::child::Launcher;
 use super::claim::Claim;
 use super::compiler::Compiler;
 use super::driver::{Device, driver_version};
-use super::failed;
 use super::monitor::Monitor;
 use super::probe::PROBE_KERNELS;
 use super::run::CudaRun;
+use super::{failed, mps, unsupported, warn};
 use crate::{CardFacts, CudaOptions};
 
 /// Active thread percentages came with Volta.
@@ -40,6 +41,8 @@ pub struct CudaBackend {
     provenance: BTreeMap<String, String>,
     /// Without NVML, results record no clock.
     monitor: Option<Monitor>,
+    /// Why only `time-slice` can run.
+    mps_problem: Option<String>,
     broker: Mutex<Broker>,
 }
 
@@ -50,7 +53,8 @@ impl CudaBackend {
         Self::with_executable(gpu, options, THIS_BUILD.into())
     }
 
-    /// Like [`Self::new`], with no use of what an earlier probe found.
+    /// Like [`Self::new`], with no use of what an earlier probe found. The survey's caveat is the
+    /// caller's to show.
     #[doc(hidden)]
     pub fn probe_afresh(
         gpu: Option<&str>,
@@ -71,7 +75,11 @@ impl CudaBackend {
         executable: PathBuf,
     ) -> Result<Self, BackendError> {
         let connect = |device| Self::connect(device, options, executable, SurveyCache::load);
-        Device::find(gpu).and_then(connect).map_err(failed)
+        let backend = Device::find(gpu).and_then(connect).map_err(failed)?;
+        if let Some(caveat) = backend.broker()?.card().survey.caveat() {
+            warn(caveat);
+        }
+        Ok(backend)
     }
 
     /// For each tenant of the last run, which was colored: how many chunks of each color it has
@@ -94,6 +102,7 @@ impl CudaBackend {
         executable: PathBuf,
         recall: fn(&SurveyCache) -> Option<Survey>,
     ) -> Result<Self> {
+        let launcher = Launcher::new(executable)?;
         let mut compiler = Compiler::for_card(device, options.architecture)?;
         let (nvrtc, architecture) = (compiler.version(), compiler.architecture());
         let uuid = device.uuid()?;
@@ -106,21 +115,12 @@ impl CudaBackend {
         let cache = SurveyCache::new(&uuid, release.as_ref().unwrap_or(&cuda));
         let known = recall(&cache);
         let card = Card::open(device, compiler.ptx(PROBE_KERNELS)?, known.clone())?;
-        match card.survey.caveat() {
-            // Noise may be the cause, so the next run looks again.
-            Some(caveat) => eprintln!("warning: {caveat}"),
-            None if known.as_ref() != Some(&card.survey) => cache.save(&card.survey),
-            None => {}
+        // Noise may be the cause of a caveat, so the next run looks again.
+        if card.survey.caveat().is_none() && known.as_ref() != Some(&card.survey) {
+            cache.save(&card.survey);
         }
         let layout = card.layout.clone();
-        let broker = Broker::new(
-            device,
-            claim,
-            card,
-            compiler,
-            options.submission,
-            executable,
-        )?;
+        let broker = Broker::new(device, claim, card, compiler, options.submission, launcher)?;
         let provenance = [
             ("gpu", device.product_name()?),
             ("gpu_uuid", uuid),
@@ -135,6 +135,7 @@ impl CudaBackend {
             architecture: device.architecture()?,
             provenance: provenance.map(|(key, value)| (key.into(), value)).into(),
             monitor,
+            mps_problem: mps::check().err().map(|error| format!("{error:#}")),
             broker: Mutex::new(broker),
         })
     }
@@ -170,20 +171,24 @@ impl Backend for CudaBackend {
         tenant: &TenantSpec,
         partition: &Partition,
     ) -> Result<(), BackendError> {
-        let refuse = |error| BackendError::Unsupported(format!("{error:#}"));
         if mechanism == Mechanism::MpsQos && self.architecture < FIRST_WITH_QOS {
             return Err(BackendError::Unsupported(format!(
                 "mps-qos needs active thread percentages, which came with Volta; {} is older",
                 self.layout.name
             )));
         }
+        if let Some(cause) = self.mps_problem.as_ref().filter(|_| mechanism.uses_mps()) {
+            return Err(BackendError::Failed(format!(
+                "{mechanism} needs MPS: {cause}"
+            )));
+        }
         if let Some(refusal) = tenant.workload.refusal(BackendKind::Cuda) {
             return Err(BackendError::Unsupported(refusal));
         }
-        check_arrivals(tenant).map_err(refuse)?;
+        check_arrivals(tenant).map_err(unsupported)?;
         let program = tenant.workload.program();
         let checked = self.broker()?.check(mechanism, program, partition);
-        checked.map_err(refuse)
+        checked.map_err(unsupported)
     }
 
     fn open(&self, mechanism: Mechanism, seed: Seed) -> Result<Box<dyn Run + '_>, BackendError> {

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use fgpu_core::{Seed, Survey};
 
+use super::warn;
+
 pub struct SurveyCache(Option<PathBuf>);
 
 impl SurveyCache {
@@ -23,7 +25,7 @@ impl SurveyCache {
 
     pub fn save(&self, survey: &Survey) {
         if let Err(error) = self.write(survey) {
-            eprintln!("warning: the next run will probe the card again: {error:#}");
+            warn(format!("the next run will probe the card again: {error:#}"));
         }
     }
 

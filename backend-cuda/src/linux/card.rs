@@ -12,7 +12,7 @@ use super::driver::{AddressRange, Context, Device, Page, SmGroups, has_green_str
 use super::probe::{CardProbe, Timer};
 use super::protocol::{Fence, Place};
 use super::seat::{Seat, seats};
-use crate::Lease;
+use crate::{Lease, Problem};
 
 /// The share of memory, in percent, that is left to the driver for contexts and code.
 const RESERVED_MEMORY: u64 = 10;
@@ -204,11 +204,17 @@ fn arrange(device: Device, survey: &Survey, smids: &[u32], runs: &mut [SmRun]) -
 pub fn check_access(device: Device) -> Result<()> {
     ensure!(
         !device.is_under_mps()?,
-        "this process is a client of an MPS daemon that fgpu did not start"
+        Problem::new(
+            "this process is a client of an MPS daemon that fgpu did not start",
+            "have its owner stop it, or set CUDA_MPS_PIPE_DIRECTORY=/dev/null if it leaves the GPU idle"
+        )
     );
     ensure!(
         device.admits_several_processes()?,
-        "the GPU's compute mode admits only one process"
+        Problem::new(
+            "the GPU's compute mode admits only one process",
+            "have root run `nvidia-smi --compute-mode=DEFAULT`"
+        )
     );
     Ok(())
 }

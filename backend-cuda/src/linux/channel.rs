@@ -20,10 +20,20 @@ use serde::de::DeserializeOwned;
 /// Linux passes at most 253 descriptors at once, and a process may often hold only 1024.
 pub const MAX_DESCRIPTORS: usize = 128;
 const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
+const HEADER: usize = size_of::<u64>();
 
 pub struct Channel {
     stream: UnixStream,
-    longest: u64,
+}
+
+/// What has come of a message whose sender is not waited for.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Arrival {
+    Unfinished,
+    Whole(Vec<u8>),
+    /// Its length. Nothing after it can be understood.
+    TooLong(u64),
+    HungUp,
 }
 
 impl Channel {
@@ -31,13 +41,14 @@ impl Channel {
     pub fn new(stream: UnixStream, timeout: Option<Duration>) -> io::Result<Self> {
         stream.set_read_timeout(timeout)?;
         stream.set_write_timeout(timeout)?;
-        let longest = u64::MAX;
-        Ok(Self { stream, longest })
+        Ok(Self { stream })
     }
 
-    /// Refuses to receive messages of more bytes.
-    pub fn limited_to(self, longest: u64) -> Self {
-        Self { longest, ..self }
+    /// A server's end, which [collects](Self::collect) messages. Sending fails once the client has
+    /// left a socket's worth of replies unread.
+    pub fn nonblocking(stream: UnixStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        Ok(Self { stream })
     }
 
     /// The broker's end, on which nothing blocks for longer than `timeout`, and the child's.
@@ -49,8 +60,7 @@ impl Channel {
     /// A child's end, which it gets as its standard input.
     pub fn to_broker() -> io::Result<Self> {
         let stream = io::stdin().as_fd().try_clone_to_owned()?.into();
-        let longest = u64::MAX;
-        Ok(Self { stream, longest })
+        Ok(Self { stream })
     }
 
     pub fn send(&self, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
@@ -72,7 +82,7 @@ impl Channel {
 
     /// Fails with `UnexpectedEof` once the other side has hung up, and `WouldBlock` on a timeout.
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
-        let mut length = 0_u64.to_le_bytes();
+        let mut length = [0; HEADER];
         let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         let received = rustix::io::retry_on_intr(|| {
@@ -94,13 +104,33 @@ impl Channel {
         let descriptors = descriptors.collect();
         (&self.stream).read_exact(&mut length[received.bytes..])?;
         let (length, mut body) = (u64::from_le_bytes(length), Vec::new());
-        if length > self.longest {
-            return Err(io::Error::other("the message is too long"));
-        }
         if ((&self.stream).take(length).read_to_end(&mut body)? as u64) < length {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         Ok((serde_json::from_slice(&body)?, descriptors))
+    }
+
+    /// Adds what has come of the next message to `begun`. Descriptors that came with it are closed.
+    pub fn collect(&self, begun: &mut Vec<u8>, longest: u64) -> Arrival {
+        loop {
+            let missing = match begun.split_first_chunk::<HEADER>() {
+                None => (HEADER - begun.len()) as u64,
+                Some((&length, body)) => match u64::from_le_bytes(length) {
+                    length if length > longest => return Arrival::TooLong(length),
+                    length => length - body.len() as u64,
+                },
+            };
+            if missing == 0 {
+                return Arrival::Whole(std::mem::take(begun).split_off(HEADER));
+            }
+            match (&self.stream).take(missing).read_to_end(begun) {
+                Ok(count) if count as u64 == missing => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    return Arrival::Unfinished;
+                }
+                Ok(_) | Err(_) => return Arrival::HungUp,
+            }
+        }
     }
 
     /// Whether a message or a hang-up is waiting.
@@ -113,6 +143,17 @@ impl Channel {
     pub fn await_news(&self) -> io::Result<()> {
         poll(&mut [PollFd::new(&self.stream, PollFlags::IN)], None)?;
         Ok(())
+    }
+
+    /// Waits until the other side has hung up, and leaves its messages unread.
+    pub fn await_hang_up(&self) -> io::Result<()> {
+        let mut source = [PollFd::new(&self.stream, PollFlags::RDHUP)];
+        rustix::io::retry_on_intr(|| poll(&mut source, None))?;
+        Ok(())
+    }
+
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.stream.try_clone().map(|stream| Self { stream })
     }
 
     /// Tells the other side to stop, exactly as this process's death would.

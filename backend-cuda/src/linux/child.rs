@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use fgpu_core::WorkloadRegistry;
@@ -14,15 +14,13 @@ use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::channel::Channel;
+use super::process::Process;
 use super::protocol::Reply;
+use super::waiting::{self, TIMEOUT_VARIABLE};
 use super::{mps, tenant};
 
 pub const TENANT: &str = "--fgpu-tenant";
 pub const MPS_KEEPER: &str = "--fgpu-mps-keeper";
-
-const TIMEOUT_VARIABLE: &str = "FGPU_TIMEOUT";
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
-const EXIT_POLL: Duration = Duration::from_millis(5);
 
 /// Does the work of a broker's child if this process is one. Call it first in `main`.
 pub fn serve_if_child(workloads: &WorkloadRegistry) -> Option<ExitCode> {
@@ -47,6 +45,12 @@ pub fn serve_if_child(workloads: &WorkloadRegistry) -> Option<ExitCode> {
     })
 }
 
+/// Whether a broker has started `process` as a tenant.
+pub fn is_tenant(process: &Process) -> bool {
+    let words = std::fs::read(format!("/proc/{}/cmdline", process.id)).unwrap_or_default();
+    words.split(|&byte| byte == 0).nth(1) == Some(TENANT.as_bytes())
+}
+
 /// A job scheduler signals every process, and dying with work in flight can hang an MPS server.
 fn catch_signals() -> Result<Arc<AtomicBool>> {
     let signaled = Arc::new(AtomicBool::new(false));
@@ -65,21 +69,9 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn new(executable: PathBuf) -> Result<Self> {
-        let timeout = match std::env::var_os(TIMEOUT_VARIABLE) {
-            None => DEFAULT_TIMEOUT,
-            Some(text) => {
-                let text = text.to_string_lossy();
-                let time = text
-                    .parse::<fgpu_core::Nanos>()
-                    .ok()
-                    .filter(|time| time.0 > 0);
-                let hint = || format!("{TIMEOUT_VARIABLE} is `{text}`, not a time such as `5min`");
-                time.with_context(hint)?.into()
-            }
-        };
         Ok(Self {
             executable,
-            timeout,
+            timeout: waiting::timeout()?,
         })
     }
 
@@ -141,17 +133,6 @@ impl ChildProcess {
 
     /// Its exit status, if it exits within the timeout.
     pub fn wait(&mut self) -> Option<ExitStatus> {
-        wait(&mut self.process, self.timeout)
-    }
-}
-
-/// A process's exit status, if it exits within `timeout`.
-pub fn wait(process: &mut Child, timeout: Duration) -> Option<ExitStatus> {
-    let start = Instant::now();
-    loop {
-        match process.try_wait() {
-            Ok(None) if start.elapsed() < timeout => std::thread::sleep(EXIT_POLL),
-            status => return status.ok().flatten(),
-        }
+        waiting::for_exit(&mut self.process, self.timeout)
     }
 }

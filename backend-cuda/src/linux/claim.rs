@@ -2,37 +2,33 @@
 
 use std::fs::{self, File, TryLockError};
 use std::os::fd::OwnedFd;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 
-use super::cache;
-
-/// The tenants and the daemon of a run that has just ended may still be going.
-const PATIENCE: Duration = Duration::from_secs(3);
-const POLL: Duration = Duration::from_millis(20);
+use super::{cache, waiting, warn};
+use crate::Problem;
 
 /// A lock that lasts until this and all its copies are closed. It only guards against a mistake,
 /// so a machine with no place for it goes without.
 pub struct Claim(Option<File>);
 
 impl Claim {
-    pub fn take(gpu_uuid: &str) -> Result<Self> {
-        let start = Instant::now();
-        loop {
-            match lock(gpu_uuid) {
-                Ok(None) => ensure!(
-                    start.elapsed() < PATIENCE,
-                    "the GPU is taken by another run of fgpu, by `fgpu serve`, or by the clients \
-                     of a server that has stopped; try again once they have ended"
-                ),
-                Ok(file) => return Ok(Self(file)),
-                Err(error) => {
-                    eprintln!("warning: nothing keeps a second fgpu off this GPU: {error:#}");
-                    return Ok(Self(None));
-                }
+    pub fn take(gpu_uuid: &str) -> Result<Self, Problem> {
+        // The tenants and the daemon of a run that has just ended may still be going.
+        let attempt = || lock(gpu_uuid).transpose().ok_or(());
+        match waiting::retry(waiting::aftermath(), attempt) {
+            Ok(Ok(file)) => Ok(Self(Some(file))),
+            Ok(Err(error)) => {
+                warn(format!(
+                    "nothing keeps a second fgpu off this GPU: {error:#}"
+                ));
+                Ok(Self(None))
             }
-            std::thread::sleep(POLL);
+            Err(()) => Err(Problem::new(
+                "the GPU is taken by another run of fgpu, by `fgpu serve`, or by the clients of a \
+                 server that has stopped",
+                "try again once they have ended",
+            )),
         }
     }
 

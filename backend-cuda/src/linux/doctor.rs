@@ -1,60 +1,80 @@
 //! Checks what the backend needs, without running anything on the GPU.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use fgpu_core::Bytes;
 
 use super::card::check_access;
-use super::driver::{Device, Nvrtc, driver_version, has_green_streams};
+use super::claim::Claim;
+use super::driver::{
+    Device, FREE_MEMORY, INSTALL_DRIVER, Nvrtc, driver_version, has_green_streams,
+};
 use super::monitor::Monitor;
-use super::{OWN_KERNELS, mps};
+use super::{OWN_KERNELS, mps, waiting};
 use crate::{Finding, Problem};
+
+const CHECK_CARD: &str = "check `nvidia-smi -L`, --gpu and CUDA_VISIBLE_DEVICES";
+const REINSTALL: &str = "install it again";
 
 /// One finding for each thing that the CUDA backend needs and that can be checked here.
 pub fn diagnose(gpu: Option<&str>) -> Vec<Finding> {
     let device = Device::find(gpu);
     let found = device.as_ref().ok().copied();
-    let mut findings = vec![finding(
-        "driver",
-        describe_driver(),
-        "install NVIDIA's driver 525 or later",
-    )];
+    let mut findings = vec![finding("driver", describe_driver(), INSTALL_DRIVER)];
     if findings[0].outcome.is_ok() {
-        findings.push(finding(
-            "GPU",
-            device.and_then(describe),
-            "check `nvidia-smi -L`, --gpu and CUDA_VISIBLE_DEVICES",
-        ));
+        findings.push(finding("GPU", device.and_then(describe), CHECK_CARD));
     }
-    if let Some(device) = found {
-        findings.push(finding(
-            "access",
-            check_access(device).map(|()| "default compute mode, no other MPS daemon".into()),
-            "use a GPU in the default compute mode, and set CUDA_MPS_PIPE_DIRECTORY=/dev/null",
-        ));
-        findings.push(finding(
-            "NVML",
-            read_clock(device),
-            "install the driver's utilities; until then, results record no clock",
-        ));
+    findings.extend(found.into_iter().flat_map(diagnose_card));
+    findings.push(finding("NVRTC", try_compiler(found), REINSTALL));
+    findings.push(finding("MPS", mps::check(), REINSTALL));
+    findings.push(Finding {
+        subject: "timeout",
+        outcome: waiting::timeout().map(|time| format!("a tenant has {time:?} to answer")),
+    });
+    findings
+}
+
+fn diagnose_card(device: Device) -> Vec<Finding> {
+    let monitor = device.uuid().and_then(|uuid| Monitor::new(&uuid));
+    let access = check_access(device).map(|()| "default compute mode, no other MPS daemon".into());
+    let mut findings = vec![
+        finding("access", access, CHECK_CARD),
+        finding(
+            "use",
+            check_unused(device, monitor.as_ref().ok()),
+            CHECK_CARD,
+        ),
+    ];
+    // A card that shares the host's memory does not tell.
+    if let Some(memory) = monitor.as_ref().ok().and_then(|it| it.memory().ok()) {
+        findings.push(finding("memory", check_memory(memory), FREE_MEMORY));
     }
     findings.push(finding(
-        "NVRTC",
-        try_compiler(found),
-        "put NVRTC on LD_LIBRARY_PATH, no newer than the driver, and 12.x for Pascal or Volta",
-    ));
-    findings.push(finding(
-        "MPS",
-        mps::version(),
-        "install the driver's compute utilities, or put their directory on PATH",
+        "NVML",
+        monitor.and_then(|it| read_clock(&it)),
+        "install the driver's utilities; until then, results record no clock",
     ));
     findings
 }
 
-fn finding(subject: &'static str, outcome: Result<String>, remedy: &str) -> Finding {
-    let outcome = outcome.map_err(|error| Problem {
-        cause: format!("{error:#}"),
-        remedy: remedy.to_owned(),
-    });
+/// `remedy` is for a cause that brings none of its own.
+fn finding(subject: &'static str, outcome: Result<String>, remedy: &'static str) -> Finding {
+    let problem = |error: anyhow::Error| {
+        (error.downcast()).unwrap_or_else(|error| Problem::new(format!("{error:#}"), remedy))
+    };
+    let outcome = outcome.map_err(problem);
     Finding { subject, outcome }
+}
+
+fn check_unused(device: Device, monitor: Option<&Monitor>) -> Result<String> {
+    Claim::take(&device.uuid()?)?;
+    let idle = monitor.map(Monitor::check_idle).transpose()?;
+    let load = idle.map_or("", |()| ", and it is idle");
+    Ok(format!("no other fgpu has the GPU{load}"))
+}
+
+fn check_memory((free, total): (Bytes, Bytes)) -> Result<String> {
+    ensure!(free.0 >= total.0 / 2, "only {free} of {total} is free");
+    Ok(format!("{free} of {total} is free"))
 }
 
 fn describe_driver() -> Result<String> {
@@ -76,8 +96,7 @@ fn describe(device: Device) -> Result<String> {
     ))
 }
 
-fn read_clock(device: Device) -> Result<String> {
-    let monitor = Monitor::new(&device.uuid()?)?;
+fn read_clock(monitor: &Monitor) -> Result<String> {
     let (release, clock) = (monitor.driver_release()?, monitor.clock()?);
     Ok(format!("driver {release}, SM clock {} MHz", clock.sm_mhz))
 }

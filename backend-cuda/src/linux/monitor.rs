@@ -1,13 +1,16 @@
 //! Reads the card's clock, load and processes through NVML. It changes nothing.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use fgpu_core::ClockReading;
+use fgpu_core::{Bytes, ClockReading};
 use nvml_wrapper::Nvml;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::struct_wrappers::device::ProcessInfo;
+
+use super::{waiting, warn};
+use crate::Problem;
 
 const POWER_OR_HEAT: ThrottleReasons = ThrottleReasons::SW_POWER_CAP
     .union(ThrottleReasons::HW_SLOWDOWN)
@@ -18,7 +21,6 @@ const POWER_OR_HEAT: ThrottleReasons = ThrottleReasons::SW_POWER_CAP
 /// The most of its time, in percent, that an idle card is reported to spend on kernels.
 const IDLE_LOAD: u32 = 5;
 const RECOVERY_LIMIT: Duration = Duration::from_secs(3);
-const RECOVERY_POLL: Duration = Duration::from_millis(20);
 
 pub struct Monitor {
     nvml: Nvml,
@@ -42,30 +44,34 @@ impl Monitor {
     pub fn check_idle(&self) -> Result<()> {
         let device = self.nvml.device_by_uuid(self.gpu_uuid.as_str())?;
         // The load lags by up to a second, so at first it may be that of a run that has ended.
-        let start = Instant::now();
-        loop {
-            match device.utilization_rates().map(|rates| rates.gpu) {
-                Ok(..=IDLE_LOAD) => return Ok(()),
-                Ok(load) => ensure!(
-                    start.elapsed() < RECOVERY_LIMIT,
-                    "the GPU is busy: other programs used it {load}% of the time, which would end \
-                     up in every timing. Try again once it is idle; the simulator needs no GPU"
-                ),
-                Err(error) => {
-                    eprintln!("warning: NVML cannot tell whether the GPU is idle: {error}");
-                    return Ok(());
-                }
+        let idle = waiting::retry(waiting::aftermath(), || match device.utilization_rates() {
+            Ok(rates) if rates.gpu > IDLE_LOAD => Err(rates.gpu),
+            Ok(_) => Ok(()),
+            Err(error) => {
+                warn(format!("NVML cannot tell whether the GPU is idle: {error}"));
+                Ok(())
             }
-            std::thread::sleep(RECOVERY_POLL);
-        }
+        });
+        idle.map_err(|load| {
+            let cause = format!(
+                "the GPU is busy: other programs used it {load}% of the time, which would end up \
+                 in every timing"
+            );
+            Problem::new(cause, "try again once it is idle").into()
+        })
+    }
+
+    /// The card's free memory, and all of it.
+    pub fn memory(&self) -> Result<(Bytes, Bytes)> {
+        let device = self.nvml.device_by_uuid(self.gpu_uuid.as_str())?;
+        let memory = device.memory_info()?;
+        Ok((Bytes(memory.free), Bytes(memory.total)))
     }
 
     /// The clock comes back slowly after a power cap, and would charge one cell's load to the next.
     pub fn await_recovery(&self) {
-        let start = Instant::now();
-        while self.clock().is_ok_and(|clock| clock.throttled) && start.elapsed() < RECOVERY_LIMIT {
-            std::thread::sleep(RECOVERY_POLL);
-        }
+        let is_throttled = || self.clock().is_ok_and(|clock| clock.throttled);
+        waiting::until(RECOVERY_LIMIT, || !is_throttled());
     }
 
     /// Whether the card has more processes than our `own`, clients of MPS aside. They are counted,

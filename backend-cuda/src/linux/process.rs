@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 /// Its start tells it from a later process with the same number.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Process {
@@ -42,6 +44,13 @@ impl Process {
 
     pub fn is_alive(&self) -> bool {
         Self::find(self.id).is_some_and(|now| now.start == self.start)
+    }
+
+    /// For a client of MPS, only after the daemon has ended its work.
+    pub fn kill(&self) {
+        if let Some(id) = Pid::from_raw(self.id.cast_signed()).filter(|_| self.is_alive()) {
+            _ = kill_process(id, Signal::KILL);
+        }
     }
 
     /// Whether it is `ancestor`, or one of its descendants.

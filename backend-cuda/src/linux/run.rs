@@ -9,9 +9,9 @@ use fgpu_core::{
 };
 
 use super::broker::Broker;
-use super::failed;
 use super::monitor::Monitor;
 use super::protocol::now;
+use super::{failed, warn};
 
 /// Tenants are polled at least this often, which keeps them from their deadline.
 const HEARTBEAT: Nanos = Nanos::millis(200);
@@ -169,11 +169,11 @@ impl Run for CudaRun<'_> {
         let tenants = all_on_schedule(tenants);
         let cores = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
         if tenants.len() >= cores && tenants.iter().any(|it| it.arrivals.is_scheduled()) {
-            eprintln!(
-                "warning: {} tenants and the policy each need a core, and there are {cores}; waiting \
+            warn(format!(
+                "{} tenants and the policy each need a core, and there are {cores}; waiting \
                  for one will be part of the response times",
                 tenants.len()
-            );
+            ));
         }
         let started = self.broker.start(self.mechanism, &tenants, plan, None);
         let (granted, origin) = started.map_err(failed)?;

@@ -10,8 +10,8 @@ use fgpu_core::{Backend, BackendError, Bytes, Mechanism, Plan};
 use super::backend::CudaBackend;
 use super::broker::Premises;
 use super::client::Connection;
-use super::failed;
 use super::lease::{Desk, Socket};
+use super::{failed, unsupported};
 use crate::{ServerEvent, Status};
 
 /// How often holders are looked for, and with them signals.
@@ -39,6 +39,7 @@ impl Server {
     ) -> Result<(), BackendError> {
         let (device, path) = (card.layout().name.clone(), self.0.path().to_owned());
         let mut premises = Premises::new(card.into_broker(), mechanism, plan, colored);
+        premises.check().map_err(unsupported)?;
         let terms = premises.build().map_err(failed)?;
         let heading = Status {
             device,

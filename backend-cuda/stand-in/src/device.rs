@@ -46,7 +46,7 @@ pub fn current_sms() -> Vec<Sm> {
     sms
 }
 
-fn is_under_mps() -> bool {
+pub fn is_under_mps() -> bool {
     let pipes = std::env::var_os("CUDA_MPS_PIPE_DIRECTORY");
     pipes.is_some_and(|pipes| Path::new(&pipes).join("control").exists())
         && !Fault::MissesMps.is_on()
@@ -59,7 +59,8 @@ export! {
     }
 
     fn cuDriverGetVersion(version: &mut i32) {
-        *version = if Fault::IsOld.is_on() { 12_000 } else { 13_000 }
+        let older = [(Fault::IsTooOld, 11_080), (Fault::IsOld, 12_000)];
+        *version = older.into_iter().find(|it| it.0.is_on()).map_or(13_000, |it| it.1)
     }
     fn cuGetErrorString(_: CUresult, text: &mut *const c_char) { *text = c"a planted fault".as_ptr() }
 
@@ -86,6 +87,7 @@ export! {
                 is_under_mps().into()
             }
             Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 2 * GROUP_SIDES.len() as i32,
+            Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE if Fault::IsExclusive.is_on() => 3,
             Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE => 1_000_000,
             Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => 1 << 20,
             _ => 0,

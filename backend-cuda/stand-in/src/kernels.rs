@@ -58,6 +58,16 @@ impl Module {
             unsafe { std::slice::from_raw_parts_mut(address as *mut T, count) }
         })
     }
+
+    fn read<T: Copy + 'static>(self, start: u64, bytes: u64) -> Vec<T> {
+        Vec::from_iter(self.chunks(start, bytes)).concat()
+    }
+
+    fn write<T: Copy + 'static>(self, start: u64, mut values: &[T]) {
+        for chunk in self.chunks(start, size_of_val(values) as u64) {
+            chunk.copy_from_slice(values.split_off(..chunk.len()).unwrap());
+        }
+    }
 }
 
 struct Function {
@@ -74,10 +84,7 @@ thread_local! {
 }
 
 fn copy(module: Module, _: u32, args: &[u64]) {
-    let [to, from] = [args[0], args[1]].map(|start| module.chunks::<u8>(start, args[2]));
-    let bytes = Vec::from_iter(from).concat();
-    let mut rest = &bytes[..];
-    to.for_each(|to| to.copy_from_slice(rest.split_off(..to.len()).unwrap()));
+    module.write(args[0], &module.read::<u8>(args[1], args[2]));
 }
 
 fn fill(module: Module, _: u32, args: &[u64]) {
@@ -89,9 +96,11 @@ fn fill(module: Module, _: u32, args: &[u64]) {
 fn add_vectors(module: Module, _: u32, args: &[u64]) {
     let start = std::time::Instant::now();
     let bytes = 16 * (args[3] - u64::from(Fault::SkipsWork.is_on()));
-    let [sum, left, right] = [0, 1, 2].map(|arg| module.chunks::<f64>(args[arg], bytes).flatten());
-    sum.zip(left.zip(right))
-        .for_each(|(sum, (left, right))| *sum = *left + *right);
+    let [mut sums, right] = [1, 2].map(|arg| module.read::<f64>(args[arg], bytes));
+    sums.iter_mut()
+        .zip(right)
+        .for_each(|(sum, right)| *sum += right);
+    module.write(args[0], &sums);
     if let [log @ (1..), capacity] = module.log {
         record::log_stores(log, capacity, args[0], bytes);
     }

@@ -37,6 +37,14 @@ use std::io::Write;
 pub enum Fault {
     /// The driver and NVRTC are those of CUDA 12.0.
     IsOld,
+    /// The driver is that of CUDA 11.8.
+    IsTooOld,
+    /// NVRTC is newer than the driver.
+    HasNewerNvrtc,
+    /// The compute mode admits one process.
+    IsExclusive,
+    /// NVML shows others' kernels.
+    IsBusy,
     /// The client does not reach the MPS daemon.
     MissesMps,
     /// The active thread percentage has no effect.
@@ -44,6 +52,8 @@ pub enum Fault {
     /// Tenants' groups of SMs come in another order than the broker's.
     ShufflesGroups,
     /// No more pages can be made after the first few.
+    OutOfPages,
+    /// NVML shows the memory full, and a client of MPS gets no buffer.
     OutOfMemory,
     /// `va` leaves its last element unwritten.
     SkipsWork,
@@ -61,15 +71,23 @@ pub enum Fault {
     BadAddress,
     /// As under MPS, one client's bad access spoils the contexts that there are then.
     SharesFaults,
-    /// Jobs get very slow once an MPS client queues them ahead, so that cell lasts until disturbed.
-    Crawls,
+    /// Jobs that an MPS client queues ahead end only when it waits for them. So that cell lasts,
+    /// with work in flight, until it is disturbed.
+    Lingers,
+    /// The first job of all never ends.
+    Hangs,
+    /// The first job under MPS never ends.
+    HangsUnderMps,
+    /// The first process to launch a job under MPS exits.
+    Exits,
     /// Someone else's process has a context on the card.
     HasGuest,
 }
 
 impl Fault {
     fn is_on(self) -> bool {
-        std::env::var("STAND_IN_FAULT").is_ok_and(|names| names.contains(&format!("{self:?}")))
+        let names = std::env::var("STAND_IN_FAULT").unwrap_or_default();
+        names.split(' ').any(|name| name == format!("{self:?}"))
     }
 }
 

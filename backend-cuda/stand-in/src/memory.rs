@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use cudarc::driver::sys::CUresult;
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous};
 
-use crate::Fault;
+use crate::{Fault, device};
 
 const PAGE: u64 = 2 << 20;
 /// Not the H100's, so that a backend that assumed its masks would fail. The last is the side's.
@@ -42,7 +42,14 @@ fn allocate(size: usize, access: ProtFlags) -> u64 {
 }
 
 export! {
-    fn cuMemAlloc_v2(address: &mut u64, size: usize) { *address = allocate(size, READ_WRITE) }
+    fn cuMemAlloc_v2(address: &mut u64, size: usize) {
+        // The census needs less.
+        if size > 4096 && Fault::OutOfMemory.is_on() && device::is_under_mps() {
+            return CUresult::CUDA_ERROR_OUT_OF_MEMORY;
+        }
+        *address = allocate(size, READ_WRITE)
+    }
+
     fn cuMemHostAlloc(address: &mut u64, size: usize) { *address = allocate(size, READ_WRITE) }
     fn cuMemAddressReserve(address: &mut u64, size: usize) { *address = allocate(size, ProtFlags::empty()) }
     fn cuMemFree_v2() {}
@@ -54,7 +61,7 @@ export! {
 
     fn cuMemCreate(handle: &mut *mut File) {
         let number = PAGES_MADE.fetch_add(1, Ordering::Relaxed);
-        if number > 4 && Fault::OutOfMemory.is_on() {
+        if number > 4 && Fault::OutOfPages.is_on() {
             return CUresult::CUDA_ERROR_OUT_OF_MEMORY;
         }
         let page = File::from(memfd_create("page", MemfdFlags::CLOEXEC).unwrap());
@@ -87,7 +94,13 @@ export! {
     }
 
     fn cuMemsetD8Async(to: *mut u8, byte: u8, size: usize) {
+        // Writing zeros to every page of a pool would take much of the tests' time.
+        let clears_pages = byte == 0 && (size as u64).is_multiple_of(PAGE);
         // SAFETY: the caller passes `size` bytes.
-        unsafe { to.write_bytes(byte, size) }
+        unsafe {
+            if !clears_pages || madvise(to.cast(), size, Advice::LinuxRemove).is_err() {
+                to.write_bytes(byte, size)
+            }
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The card is always idle and never throttled.
+//! NVML. The card is never throttled.
 
 use std::fs;
 
@@ -45,7 +45,13 @@ export! {
     fn nvmlShutdown() {}
     fn nvmlSystemGetDriverVersion(release: &mut [u8; 4]) { *release = *b"580\0" }
     fn nvmlDeviceGetHandleByUUID() {}
-    fn nvmlDeviceGetUtilizationRates(_: usize, rates: &mut [u32; 2]) { *rates = [0; 2] }
+    fn nvmlDeviceGetUtilizationRates(_: usize, rates: &mut [u32; 2]) {
+        *rates = [if Fault::IsBusy.is_on() { 80 } else { 0 }; 2]
+    }
+    fn nvmlDeviceGetMemoryInfo_v2(_: usize, memory: &mut [u64; 5]) {
+        let [_, total, _, free, _] = memory;
+        (*total, *free) = (1 << 30, if Fault::OutOfMemory.is_on() { 1 << 20 } else { 1 << 30 })
+    }
     fn nvmlDeviceGetClockInfo(_: usize, _: u32, mhz: &mut u32) { *mhz = 1000 }
     fn nvmlDeviceGetCurrentClocksThrottleReasons(_: usize, reasons: &mut u64) { *reasons = 0 }
     fn nvmlDeviceGetGraphicsRunningProcesses_v3(_: usize, count: &mut u32) { *count = 0 }

@@ -3,6 +3,8 @@
 
 use std::ffi::{CStr, c_char};
 
+use crate::Fault;
+
 const ARCHITECTURES: [i32; 3] = [61, 70, 90];
 const WIDE_TYPES: [&str; 4] = ["*", "size_t", "long", "double"];
 
@@ -24,7 +26,8 @@ fn entry(declaration: &str) -> Option<String> {
 
 export! {
     fn nvrtcVersion(major: &mut i32, minor: &mut i32) {
-        (*major, *minor) = (if crate::Fault::IsOld.is_on() { 12 } else { 13 }, 0)
+        *major = if Fault::IsOld.is_on() { 12 } else { 13 };
+        *minor = Fault::HasNewerNvrtc.is_on().into()
     }
     fn nvrtcGetNumSupportedArchs(count: &mut i32) { *count = ARCHITECTURES.len() as i32 }
     fn nvrtcGetSupportedArchs(architectures: &mut [i32; 3]) { *architectures = ARCHITECTURES }

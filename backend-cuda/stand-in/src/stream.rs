@@ -1,36 +1,44 @@
 //! Kernels take effect at once, but each process's one queue then counts as busy for a while.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::CUresult;
 
+use crate::device::is_under_mps;
 use crate::{Fault, has_followed, is_logged, log};
 
 const JOB_TIME: Duration = Duration::from_millis(4);
-const CRAWL_TIME: Duration = Duration::from_millis(300);
+/// Longer than any test waits.
+const HANG_TIME: Duration = Duration::from_secs(600);
 /// Keeps a tenant that polls from taking a whole core.
-const QUERY_TIME: Duration = Duration::from_micros(200);
+const QUERY_TIME: Duration = Duration::from_micros(500);
 
 /// When the last job ends, once there has been one.
 static BUSY_UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
+static IS_LINGERING: AtomicBool = AtomicBool::new(false);
 
 /// A job outlasts the time that its launch took to compute it, or no queue could form on a busy host.
 pub fn queue_job(computing: Duration) {
-    let time = if Fault::Crawls.is_on() && is_logged("saturating") {
-        CRAWL_TIME
-    } else {
-        JOB_TIME.max(3 * computing)
-    };
-    let end = drained_at().max(Instant::now()) + time;
-    if BUSY_UNTIL.lock().unwrap().replace(end).is_none() {
-        log("working");
+    let end = drained_at().max(Instant::now()) + JOB_TIME.max(3 * computing);
+    if BUSY_UNTIL.lock().unwrap().replace(end).is_some() {
+        return;
+    }
+    log("working");
+    if Fault::Exits.is_on() && is_under_mps() && !is_logged("exited") {
+        log("exited");
+        std::process::exit(3);
+    }
+    let hangs = Fault::Hangs.is_on() || Fault::HangsUnderMps.is_on() && is_under_mps();
+    if hangs && !is_logged("hanging") {
+        log("hanging");
+        *BUSY_UNTIL.lock().unwrap() = Some(end + HANG_TIME);
     }
 }
 
 pub fn is_drained() -> bool {
-    drained_at() <= Instant::now()
+    drained_at() <= Instant::now() && !IS_LINGERING.load(Ordering::Relaxed)
 }
 
 fn drained_at() -> Instant {
@@ -41,6 +49,9 @@ fn drained_at() -> Instant {
 fn synchronize() -> bool {
     static IS_SPOILED: AtomicBool = AtomicBool::new(false);
     std::thread::sleep(drained_at().saturating_duration_since(Instant::now()));
+    if IS_LINGERING.swap(false, Ordering::Relaxed) {
+        log("resting");
+    }
     if BUSY_UNTIL.lock().unwrap().is_some() && Fault::BadAddress.is_on() {
         if !IS_SPOILED.swap(true, Ordering::Relaxed) {
             log("faulted");
@@ -72,10 +83,9 @@ export! {
     fn cuEventDestroy_v2(_: Box<Instant>) {}
 
     fn cuEventRecord(event: &mut Instant) {
-        static FIRST: Once = Once::new();
         // An interferer's baseline queues jobs too, but without MPS.
-        if std::env::var_os("CUDA_MPS_PIPE_DIRECTORY").is_some_and(|pipes| pipes != "/dev/null") {
-            FIRST.call_once(|| log("saturating"));
+        if Fault::Lingers.is_on() && is_under_mps() && !IS_LINGERING.swap(true, Ordering::Relaxed) {
+            log("lingering");
         }
         *event = drained_at()
     }
@@ -84,7 +94,7 @@ export! {
 
     fn cuEventQuery(event: &Instant) {
         std::thread::sleep(QUERY_TIME);
-        if Instant::now() < *event {
+        if Instant::now() < *event || IS_LINGERING.load(Ordering::Relaxed) {
             return CUresult::CUDA_ERROR_NOT_READY;
         }
     }

@@ -8,6 +8,7 @@ mod body;
 mod error;
 mod file;
 mod fingerprint;
+mod input;
 mod limits;
 mod recorder;
 mod replay;

@@ -116,9 +116,16 @@ impl Workload for Replay {
     }
 }
 
-pub(crate) fn check_shape(grid: Dim3, block: Dim3) -> Result<()> {
-    if grid.count() == 0 || block.count() == 0 {
-        refuse!("a launch has no threads");
+pub(crate) fn check_grid(grid: Dim3) -> Result<()> {
+    if grid.count() == 0 {
+        refuse!("a launch has no blocks");
+    }
+    Ok(())
+}
+
+pub(crate) fn check_block(block: Dim3) -> Result<()> {
+    if block.count() == 0 {
+        refuse!("a block has no threads");
     }
     limits::THREADS.check(block.count())
 }
@@ -138,7 +145,8 @@ fn check_program(program: &Program) -> Result<()> {
         let exists = |buffer: &BufferId| buffer.index() < program.buffers.len();
         let is_whole = match step {
             Step::Launch(launch) => {
-                check_shape(launch.grid, launch.block)?;
+                check_grid(launch.grid)?;
+                check_block(launch.block)?;
                 limits::SHARED_BYTES.check(launch.shared_memory.0)?;
                 launch.kernel.index() < program.kernels.len()
             }

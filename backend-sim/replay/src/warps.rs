@@ -66,8 +66,11 @@ impl Warps {
         Ok(self.bodies.len() as u32 - 1)
     }
 
+    /// For one more body of so many operations.
     pub fn check_room_for(&self, ops: u64) -> Result<()> {
-        limits::OPS.check(ops.saturating_add(self.ops as u64))
+        limits::BODIES.check(self.bodies.len() + 1)?;
+        limits::WARP_OPS.check(ops)?;
+        limits::OPS.check(ops + self.ops as u64)
     }
 
     /// `anchors` are as many as the body has.

@@ -17,7 +17,8 @@ impl Clock {
 
     /// The first nanosecond by which `cycle` has started.
     pub fn nanos(self, cycle: Cycles) -> Nanos {
-        Nanos((cycle.0 * 1000).div_ceil(self.mhz.into()))
+        let nanos = (u128::from(cycle.0) * 1000).div_ceil(self.mhz.into());
+        Nanos(nanos.try_into().unwrap_or(u64::MAX))
     }
 
     /// The number of cycles that is nearest to `nanos` nanoseconds.

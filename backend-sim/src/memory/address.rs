@@ -131,12 +131,15 @@ fn slice_sides(profile: &Profile) -> Vec<u8> {
 
 /// Pairs the slices of the two sides in their order.
 fn twins(sides: &[u8]) -> Vec<u16> {
-    let of_side = |side| (0..).zip(sides).filter(move |(_, own)| **own == side);
-    let twin = |(slice, &side): (u16, &u8)| {
-        let rank = of_side(side).position(|(other, _)| other == slice)?;
-        Some(of_side(1 - side).cycle().nth(rank)?.0)
+    let of_side = |side| {
+        let slices = (0..).zip(sides).filter(|(_, own)| **own == side);
+        Vec::from_iter(slices.map(|(slice, _)| slice))
+            .into_iter()
+            .cycle()
     };
-    (0..).zip(sides).map_while(twin).collect()
+    let mut opposite = [of_side(1), of_side(0)];
+    let twin = |&side: &u8| opposite[usize::from(side)].next();
+    sides.iter().map_while(twin).collect()
 }
 
 #[cfg(test)]
@@ -186,6 +189,12 @@ mod tests {
             assert_eq!(colors.len(), profile.dram.channels());
             assert!(colors.values().all(|colors| colors.len() == 1));
         }
+    }
+
+    #[test]
+    fn slices_pair_up_in_order_and_a_smaller_side_takes_turns() {
+        assert_eq!(twins(&[0, 1, 1, 0, 1]), [1, 0, 3, 2, 0]);
+        assert!(twins(&[0, 0]).is_empty());
     }
 
     #[test]

@@ -37,7 +37,7 @@ pub(super) struct Crossbar {
 }
 
 impl Crossbar {
-    pub fn new(profile: &Profile, slices: usize) -> Self {
+    pub fn new(profile: &Profile) -> Self {
         let (layout, crossbar) = (profile.layout(), &profile.crossbar);
         let sharers = crossbar.port.as_ref().map_or(1, |port| port.sms);
         let gpcs = profile.gpcs.iter().flatten();
@@ -65,7 +65,7 @@ impl Crossbar {
             })
         });
         Self {
-            wires: Wires::new(profile, slices),
+            wires: Wires::new(profile),
             sms,
             shared: shared.collect(),
             link: crossbar.link.as_ref().map(|link| Link {

@@ -50,9 +50,8 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub fn new(profile: &Profile, clock: Clock, tenants: usize) -> Self {
-        let channels = profile.dram.channels();
-        let slices = channels << profile.l2.slice_masks.masks().len();
-        let crossbar = Crossbar::new(profile, slices);
+        let (channels, slices) = (profile.dram.channels(), profile.slice_count());
+        let crossbar = Crossbar::new(profile);
         let inlets = crossbar.sms.last().map_or(0, |last| last.port + 1);
         let backlog = profile.crossbar.port.as_ref().map(|port| port.queue);
         let controller = |_| Controller::new(Channel::new(&profile.dram, clock));

@@ -19,7 +19,8 @@ pub(super) struct Wires {
 }
 
 impl Wires {
-    pub fn new(profile: &Profile, slices: usize) -> Self {
+    pub fn new(profile: &Profile) -> Self {
+        let slices = profile.slice_count();
         let spread = profile.crossbar.spread.map_or(0, |spread| spread.0);
         let in_gpc = spread / GPC_TO_CHIP;
         let shortest = profile.l2.latency - Cycles((spread + in_gpc) / 2);
@@ -50,7 +51,7 @@ mod tests {
     #[test]
     fn distances_follow_the_gpc_and_keep_the_mean() {
         let h100 = Profile::built_in("h100").unwrap();
-        let wires = &Wires::new(&h100, 80);
+        let wires = &Wires::new(&h100);
         let row = |sm| (0..80).map(move |slice| wires.round_trip(sm, slice).0 as i64);
         let varies_by = |a, b| {
             let gaps = || row(a).zip(row(b)).map(|(a, b)| a - b);

@@ -128,7 +128,12 @@ impl Sm {
             .next()
             .expect("a warp leaves the queue with its last access");
         let tenant = &mut tenants[usize::from(state.tenant)];
-        let table = tenant.page_table(op.buffer.into());
+        let out_of_bounds =
+            || tenant.out_of_bounds(self.blocks[state.block.into()].step, op.buffer.into());
+        let Some(table) = tenant.page_table(op.buffer.into()) else {
+            *fault = Some(out_of_bounds());
+            return unit.is_asleep = true;
+        };
         let mut done = 0;
         while done < op.lines() && !unit.is_asleep && unit.credits > 0 {
             let mut free_at = unit.tags.free_at().max(unit.outbound.free_at());
@@ -142,8 +147,7 @@ impl Sm {
             }
             let virtual_line = op.value + done;
             let Some(line) = table.translate(virtual_line) else {
-                let step = self.blocks[state.block.into()].step;
-                *fault = Some(tenant.out_of_bounds(step, op.buffer.into()));
+                *fault = Some(out_of_bounds());
                 return unit.is_asleep = true;
             };
             done += 1;

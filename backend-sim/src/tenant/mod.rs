@@ -110,8 +110,8 @@ impl Tenant {
     }
 
     #[inline]
-    pub fn page_table(&self, buffer: usize) -> &PageTable {
-        &self.page_tables[buffer]
+    pub fn page_table(&self, buffer: usize) -> Option<&PageTable> {
+        self.page_tables.get(buffer)
     }
 
     /// Counts requests or bursts of instructions.
@@ -260,8 +260,10 @@ impl Tenant {
 
     #[cold]
     pub fn out_of_bounds(&self, step: usize, buffer: usize) -> BackendError {
-        let name = &self.workload.program().buffers[buffer].name;
         let step = self.describe(step);
-        BackendError::Failed(format!("{step} reaches beyond the end of `{name}`"))
+        BackendError::Failed(match self.workload.program().buffers.get(buffer) {
+            Some(buffer) => format!("{step} reaches beyond the end of `{}`", buffer.name),
+            None => format!("{step} reaches a buffer of another program"),
+        })
     }
 }

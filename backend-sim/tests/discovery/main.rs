@@ -14,6 +14,13 @@ fn profile(name: &str) -> Profile {
     Profile::built_in(name).unwrap()
 }
 
+/// A GTX 1080 with a quarter of the ways, which shortens the eviction search.
+fn small_chip() -> Profile {
+    let mut chip = profile("gtx1080");
+    chip.l2.ways = 4;
+    chip
+}
+
 fn probe(profile: &Profile, noise: Noise) -> SimulatedProbe {
     let simulator = Simulator::new(profile.clone());
     simulator.noisy_probe(Seed(1), noise).unwrap()

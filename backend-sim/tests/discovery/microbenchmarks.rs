@@ -3,7 +3,7 @@
 use fgpu_core::{BackendError, Cycles, row_conflicts, shared_resources};
 use fgpu_sim::Noise;
 
-use crate::{probe, profile};
+use crate::{probe, profile, small_chip};
 
 #[test]
 fn the_slow_pairs_are_the_two_spikes_of_the_papers_figure_3() {
@@ -18,10 +18,9 @@ fn the_slow_pairs_are_the_two_spikes_of_the_papers_figure_3() {
 
 #[test]
 fn threads_delay_the_primary_in_its_bank_and_not_from_another_module() {
-    for channels in [1, 3] {
-        let mut gtx1080 = profile("gtx1080");
-        gtx1080.dram.channels_per_module = channels;
-        let curves = shared_resources(&mut probe(&gtx1080, Noise::NONE), 10).unwrap();
+    for (mut chip, channels) in [(profile("gtx1080"), 1), (small_chip(), 3)] {
+        chip.dram.channels_per_module = channels;
+        let curves = shared_resources(&mut probe(&chip, Noise::NONE), 10).unwrap();
         for (resource, means) in curves {
             assert_eq!(means.len(), 10);
             assert!(
@@ -42,7 +41,7 @@ fn threads_delay_the_primary_in_its_bank_and_not_from_another_module() {
 #[test]
 fn impossible_numbers_of_threads_are_refused() {
     for threads in [0, usize::MAX] {
-        let result = shared_resources(&mut probe(&profile("gtx1080"), Noise::NONE), threads);
+        let result = shared_resources(&mut probe(&small_chip(), Noise::NONE), threads);
         assert!(matches!(result, Err(BackendError::Unsupported(_))));
     }
 }

@@ -5,9 +5,9 @@ use fgpu_core::{
 };
 use fgpu_sim::{Noise, SimulatedProbe};
 
-use crate::{probe, profile};
+use crate::{probe, small_chip};
 
-/// A GTX 1080 on which `change` stands between an access and the memory system.
+/// A chip on which `change` stands between an access and the memory system.
 struct Altered<F> {
     chip: SimulatedProbe,
     change: F,
@@ -40,7 +40,7 @@ impl<F: FnMut(Access) -> Access> Probe for Altered<F> {
 }
 
 fn find(change: impl FnMut(Access) -> Access) -> Result<Option<Modules>, BackendError> {
-    let chip = probe(&profile("gtx1080"), Noise::QUIET);
+    let chip = probe(&small_chip(), Noise::QUIET);
     Modules::find(&mut Altered { chip, change })
 }
 

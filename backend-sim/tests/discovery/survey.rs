@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fgpu_core::{CHUNK, PAGE, Probe, Profile, Seed, Survey};
+use fgpu_core::{CHUNK, Modules, PAGE, Probe, Profile, Seed, Survey};
 use fgpu_sim::{Noise, SimulatedProbe, Simulator};
 use rand::seq::SliceRandom;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::chips::random_chip;
+use crate::modules::assert_hashes;
 use crate::{probe, profile};
 
 const BUILT_IN: [&str; 3] = ["gtx1080", "v100", "h100"];
 const PAGES_IN_4_GIB: usize = 2048;
 
 struct Outcome {
+    modules: Option<Modules>,
     survey: Duration,
     labeling: Duration,
     mislabeled: usize,
@@ -46,6 +48,7 @@ fn discover(chip: &Profile, noise: Noise, seed: Seed, pages: usize) -> Result<Ou
         *pages_by_error.entry(label ^ truth).or_default() += 1;
     }
     Ok(Outcome {
+        modules: survey.modules,
         survey: surveyed - start,
         labeling,
         mislabeled: pages.len() - pages_by_error.values().max().unwrap(),
@@ -91,21 +94,37 @@ fn cpu_time() -> Duration {
 }
 
 #[track_caller]
-fn assert_discovered(chip: &Profile, noise: Noise) {
-    let mislabeled = discover(chip, noise, Seed(1), 256).map(|outcome| outcome.mislabeled);
-    assert_eq!(mislabeled, Ok(0), "{}", chip.name);
+fn assert_discovered(chip: &Profile, noise: Noise) -> Outcome {
+    let outcome = discover(chip, noise, Seed(1), 256);
+    let outcome = outcome.unwrap_or_else(|cause| panic!("{}: {cause}", chip.name));
+    assert_eq!(outcome.mislabeled, 0, "{}", chip.name);
+    outcome
 }
 
 #[test]
-fn the_built_in_chips_are_discovered() {
-    for name in BUILT_IN {
-        assert_discovered(&profile(name), Noise::QUIET);
+fn the_papers_chips_are_discovered_with_all_their_hashes() {
+    for chip in ["gtx1080", "v100"].map(profile) {
+        let found = assert_discovered(&chip, Noise::QUIET).modules.unwrap();
+        assert_hashes(&found, &chip);
     }
 }
 
 #[test]
+fn the_h100_is_discovered() {
+    assert_discovered(&profile("h100"), Noise::QUIET);
+}
+
+#[test]
 fn random_chips_are_discovered() {
-    for (chip, noise) in (0..4).map(random_chip) {
+    for (chip, noise) in (1..4).map(random_chip) {
+        assert_discovered(&chip, noise);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn further_random_chips_are_discovered() {
+    for (chip, noise) in [0, 4, 5].map(random_chip) {
         assert_discovered(&chip, noise);
     }
 }

@@ -63,7 +63,7 @@ fn a_miss_takes_between_an_open_row_and_a_conflict() {
 #[test]
 fn streaming_reads_approach_the_peak_of_dram_and_never_pass_it() {
     for name in ["gtx1080", "v100"] {
-        let (profile, size) = (profile(name), Bytes::mib(64));
+        let (profile, size) = (profile(name), Bytes::mib(32));
         let nanos = cycles(&profile, reader(size)) / f64::from(profile.clock_mhz) * 1e3;
         let share = size.0 as f64 / nanos / profile.dram.gb_per_s;
         assert!((0.8..=1.0).contains(&share), "{name}: {share}");

@@ -1,6 +1,7 @@
 //! The simulator through the `Backend` trait, with workloads whose runtimes can be worked out.
 
 mod closed_forms;
+mod extremes;
 mod mechanisms;
 mod options;
 mod paths;
@@ -25,6 +26,7 @@ struct Shape {
     warps: u32,
     rounds: u32,
     registers: u32,
+    shared_memory: Bytes,
     buffer: Bytes,
 }
 
@@ -33,6 +35,7 @@ const ONE_WARP: Shape = Shape {
     warps: 1,
     rounds: 1,
     registers: 16,
+    shared_memory: Bytes(0),
     buffer: Bytes::mib(1),
 };
 
@@ -76,7 +79,7 @@ fn tenant(
 ) -> TenantSpec {
     let mut program = Program::new("");
     let buffer = program.buffer("data", Role::Scratch, shape.buffer);
-    let kernel = program.kernel("work", shape.registers, Bytes(0));
+    let kernel = program.kernel("work", shape.registers, shape.shared_memory);
     program.launch(kernel, shape.blocks, shape.warps * 32, []);
     TenantSpec {
         spec: WorkloadSpec {

@@ -14,7 +14,7 @@ use crate::{
 fn colors_remove_the_interference_that_disjoint_sms_leave() {
     for name in ["gtx1080", "v100"] {
         let profile = profile(name);
-        let pair = [reader(Bytes::mib(16)), saturating(reader(Bytes::mib(256)))];
+        let pair = [reader(Bytes::mib(8)), saturating(reader(Bytes::mib(256)))];
         let slowdown = |mechanism| {
             runtime(&profile, mechanism, 2, &pair) / runtime(&profile, mechanism, 2, &pair[..1])
         };
@@ -35,7 +35,7 @@ fn colors_that_are_shared_isolate_nothing() {
 
 #[test]
 fn half_the_colors_give_half_the_bandwidth() {
-    let (v100, alone) = (profile("v100"), [reader(Bytes::mib(64))]);
+    let (v100, alone) = (profile("v100"), [reader(Bytes::mib(48))]);
     let whole = runtime(&v100, Mechanism::Mps, 1, &alone);
     assert_near(
         runtime(&v100, Mechanism::SmColor, 2, &alone),
@@ -103,13 +103,13 @@ fn a_short_job_waits_out_the_neighbors_time_slice() {
 fn a_run_depends_on_its_seed_and_not_on_how_it_is_advanced() {
     let v100 = profile("v100");
     let simulator = Simulator::new(v100.clone());
-    let pair = [reader(Bytes::mib(4)), saturating(reader(Bytes::mib(8)))];
+    let pair = [reader(Bytes::mib(1)), saturating(reader(Bytes::mib(8)))];
     let jobs = |mechanism, seed, steps: u64| {
         let mut run = simulator.open(mechanism, Seed(seed)).unwrap();
         run.apply(&pair, &equal_shares(&v100, mechanism, 2))
             .unwrap();
         let step = |step| {
-            run.advance(Nanos(120_000 * step / steps))
+            run.advance(Nanos(30_000 * step / steps))
                 .unwrap()
                 .tenants
                 .remove(0)

@@ -1,7 +1,7 @@
 //! Sides, shared ports, translation and launches, against closed forms.
 
 use fgpu_core::{
-    Bytes, CHUNK, Confinement, LINE_BYTES, Mechanism, Nanos, Profile, TenantSpec, Unit,
+    Bytes, CHUNK, Confinement, LINE_BYTES, Mechanism, Nanos, Profile, TenantSpec, Unit, XorHash,
 };
 
 use crate::closed_forms::cycles;
@@ -23,7 +23,7 @@ fn walk(size: Bytes, stride: u64) -> TenantSpec {
 /// Enough warps to keep every SM busy, each of which moves a KiB of a buffer that fits the L2.
 fn cached(stores: bool) -> (TenantSpec, f64) {
     let shape = Shape {
-        blocks: 9600,
+        blocks: 1200,
         warps: 8,
         buffer: Bytes::mib(4),
         ..ONE_WARP
@@ -63,7 +63,7 @@ fn a_far_line_is_near_once_it_has_been_read() {
 fn a_far_miss_adds_the_latency_of_the_link() {
     let mut h100 = profile("h100");
     h100.l2.ways = 2;
-    h100.l2.set_masks = fgpu_core::XorHash::new(Vec::new());
+    h100.l2.set_masks = XorHash::new(Vec::new());
     let mut step = |latency| {
         h100.crossbar.link.as_mut().unwrap().latency.0 = latency;
         cycles(&h100, walk(Bytes::mib(2), 512)) / 4096.0
@@ -74,28 +74,30 @@ fn a_far_miss_adds_the_latency_of_the_link() {
 #[test]
 fn one_side_uses_uncolored_memory_at_twice_the_rate_of_the_link() {
     let mut h100 = profile("h100");
-    h100.crossbar.link.as_mut().unwrap().bytes_per_cycle = 200.0;
-    let size = Bytes::mib(96);
+    h100.crossbar.link.as_mut().unwrap().bytes_per_cycle = 50.0;
+    // The reads are five times this L2.
+    h100.l2.set_masks = XorHash::new(&h100.l2.set_masks.masks()[..4]);
+    let size = Bytes::mib(16);
     let reads = (reader(size), size.0 as f64);
-    assert_near(rate(&h100, Mechanism::Sm, 2, reads), 400.0, 0.04);
-    assert_near(rate(&h100, Mechanism::Sm, 2, cached(true)), 400.0, 0.04);
+    assert_near(rate(&h100, Mechanism::Sm, 2, reads), 100.0, 0.04);
+    assert_near(rate(&h100, Mechanism::Sm, 2, cached(true)), 100.0, 0.04);
 }
 
 #[test]
 fn the_sms_of_a_gpc_share_its_ports() {
     let mut h100 = profile("h100");
     let port = h100.crossbar.port.as_mut().unwrap();
-    (port.bytes_per_cycle, port.store_bytes_per_cycle) = (100.0, 50.0);
+    (port.bytes_per_cycle, port.store_bytes_per_cycle) = (20.0, 10.0);
     // The first eighth is the smallest GPC.
     let ports = f64::from(h100.gpcs[0].iter().min().unwrap().div_ceil(port.sms));
     assert_near(
         rate(&h100, Mechanism::Sm, 8, cached(false)),
-        100.0 * ports,
+        20.0 * ports,
         0.03,
     );
     assert_near(
         rate(&h100, Mechanism::Sm, 8, cached(true)),
-        50.0 * ports,
+        10.0 * ports,
         0.03,
     );
 }

@@ -10,8 +10,8 @@ use crate::{ONE_WARP, Shape, assert_near, equal_shares, profile, reader, saturat
 /// The first tenant's second job in microseconds, and the requests of all until then.
 fn simulate(simulator: &Simulator, profile: &Profile, tenants: &[TenantSpec]) -> (f64, u64) {
     let mut run = simulator.open(Mechanism::Sm, Seed(1)).unwrap();
-    run.apply(tenants, &equal_shares(profile, Mechanism::Sm, 2))
-        .unwrap();
+    let plan = equal_shares(profile, Mechanism::Sm, tenants.len());
+    run.apply(tenants, &plan).unwrap();
     let mut jobs = Vec::new();
     for step in (1..).map(|step| Nanos::micros(20 * step)) {
         jobs.append(&mut run.advance(step).unwrap().tenants[0].jobs);
@@ -36,9 +36,15 @@ fn saving(tenants: &[TenantSpec]) -> f64 {
     all as f64 / some as f64
 }
 
+/// Tenants share what a sample may cost, so among ten even a short job has to be cut.
+fn among_light_neighbors(first: TenantSpec) -> Vec<TenantSpec> {
+    let light = tenant(ONE_WARP, |ops, _, _| ops.compute(Unit::Alu, 100_000));
+    [vec![first], vec![light; 9]].concat()
+}
+
 #[test]
 fn some_waves_stand_for_a_long_kernel() {
-    assert!(saving(&[reader(Bytes::mib(384))]) > 3.0);
+    assert!(saving(&among_light_neighbors(reader(Bytes::mib(80)))) > 3.0);
 }
 
 #[test]
@@ -59,28 +65,28 @@ fn some_rounds_stand_for_a_long_loop_beside_a_busy_neighbor() {
 #[test]
 fn some_launches_stand_for_many() {
     let workloads = fgpu_workloads::registry();
-    let params = Params::from_iter([("elements".into(), (1 << 19).into())]);
+    let params = Params::from_iter([("elements".into(), (1 << 17).into())]);
     let spec = workloads.spec("sn", &params, Seed(1)).unwrap();
     let sort = TenantSpec {
         workload: Arc::clone(&workloads.build(&spec).unwrap()),
         spec,
         ..reader(Bytes::mib(1))
     };
-    assert!(saving(&[sort]) > 3.0);
+    assert!(saving(&among_light_neighbors(sort)) > 3.0);
 }
 
 #[test]
 fn a_kernel_whose_blocks_differ_runs_whole() {
     let shape = Shape {
-        blocks: 40_000,
+        blocks: 12_000,
         warps: 8,
         ..ONE_WARP
     };
     let ramp = tenant(shape, |ops, data, index| {
         ops.load(data, 0, 512);
-        ops.compute(Unit::Alu, index as u32 / 1000);
+        ops.compute(Unit::Alu, index as u32 / 300);
     });
-    assert_near(saving(&[ramp]), 1.0, 0.3);
+    assert_near(saving(&among_light_neighbors(ramp)), 1.0, 0.3);
 }
 
 #[test]

@@ -11,7 +11,7 @@ mod solve;
 mod survey;
 
 pub use gpcs::group_by_counter;
-pub use modules::*;
+pub use modules::{Modules, SharedResource, row_conflicts, shared_resources};
 pub use palette::Palette;
 pub use probe::{Access, Probe, Reader, Trial};
 pub use sides::Sides;
@@ -38,9 +38,9 @@ fn least_times(
 }
 
 /// The middle value, or the upper of the two.
-fn median<T: Copy + Default + PartialOrd>(values: impl IntoIterator<Item = T>) -> T {
+fn median<T: Copy + Default + Ord>(values: impl IntoIterator<Item = T>) -> T {
     let mut sorted: Vec<T> = values.into_iter().collect();
-    sorted.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+    sorted.sort_unstable();
     sorted.get(sorted.len() / 2).copied().unwrap_or_default()
 }
 

@@ -48,8 +48,8 @@ impl Default for Settings {
     }
 }
 
-/// Starts from `deadline`'s partitions. It lends the SMs of idle tenants to best-effort ones, and helps a
-/// tenant whose jobs are late. It never recolors, which would restart a tenant.
+/// Starts from `deadline`'s partitions. It lends the SMs of idle tenants to best-effort ones, and
+/// helps a tenant whose jobs are late. It never recolors, which would restart a tenant.
 pub(super) struct Feedback {
     settings: Settings,
     sizing: Deadline,
@@ -74,9 +74,6 @@ impl Feedback {
         let (margin, tolerance) = (settings.margin, settings.tolerance);
         if settings.period < Nanos::micros(10) {
             return Err(ParamError::new("period", "must be at least 10 us"));
-        }
-        if settings.budget < Bandwidth::gb_per_s(1) {
-            return Err(ParamError::new("budget", "must be at least 1 GB/s"));
         }
         Ok(Self {
             settings,
@@ -162,10 +159,10 @@ impl Feedback {
             .partitions()
             .to_vec();
         let halvings = self.budget_steps().checked_sub(1);
+        let budget = halvings.map(|n| Bandwidth(self.settings.budget.0 >> n).max(Bandwidth::LEAST));
         for (tenant, status) in progress.tenants.iter().enumerate() {
             if view.tenants[tenant].deadline.is_none() {
-                partitions[tenant].budget =
-                    halvings.map(|n| Bandwidth(self.settings.budget.0 >> n));
+                partitions[tenant].budget = budget;
             }
             let Some(Loan { borrower, is_safe }) = self.arrangement.loans[tenant] else {
                 continue;

@@ -102,9 +102,6 @@ impl Policy for Manual {
                 (self.budget(name)).map_err(|error| Infeasible(error.to_string()))?;
             partitions.push(partition);
         }
-        pool::divide_memory(view, &mut partitions);
-        let plan = Plan::new(view.layout, partitions, Sharing::most_under(view.mechanism))?;
-        view.check(&plan)?;
-        Ok(plan)
+        pool::with_memory(view, partitions, Sharing::most_under(view.mechanism))
     }
 }

@@ -10,6 +10,7 @@ mod loans;
 mod manual;
 mod pool;
 mod predictor;
+mod proportional;
 mod registry;
 mod shared_colors;
 mod split;
@@ -29,6 +30,37 @@ pub use weighted::Weighted;
 use crate::{BackendError, Layout, Mechanism, Nanos, Plan, PlanError};
 
 /// Decides a plan. The same policy runs on every backend.
+///
+/// ```
+/// # mod fgpu { pub use fgpu_core as core; }
+/// use fgpu::core::{
+///     Bandwidth, Equal, Infeasible, Plan, Policy, PolicyKind, Predictor, Sharing, View,
+/// };
+///
+/// /// Equal partitions, with a budget for each tenant that has no deadline.
+/// #[derive(Default, serde::Serialize, serde::Deserialize)]
+/// struct Paced {
+///     budget: Option<Bandwidth>,
+/// }
+///
+/// impl Policy for Paced {
+///     fn plan(&mut self, view: &View<'_>, model: &dyn Predictor) -> Result<Plan, Infeasible> {
+///         let mut partitions = Equal.plan(view, model)?.partitions().to_vec();
+///         for (partition, tenant) in partitions.iter_mut().zip(view.tenants) {
+///             partition.budget = self.budget.filter(|_| tenant.deadline.is_none());
+///         }
+///         Ok(Plan::new(view.layout, partitions, Sharing::Colors)?)
+///     }
+/// }
+///
+/// // Once it is registered, a manifest can say `policy.paced.budget = "200 GB/s"`.
+/// let kind = PolicyKind::new("paced", "Paces best-effort tenants", Ok::<Paced, _>);
+/// # use fgpu_core::{Mechanism, Params, Profile, plan_for};
+/// # let params = Params::from_iter([("budget".into(), "200 GB/s".into())]);
+/// # let layout = Profile::built_in("v100").unwrap().layout();
+/// # let plan = plan_for(&mut *kind.build(&params).unwrap(), &layout, Mechanism::Sm, 2).unwrap();
+/// # assert_eq!(plan.partitions()[1].budget, Some(Bandwidth::gb_per_s(200)));
+/// ```
 pub trait Policy {
     /// One partition for each of the view's tenants, or the reason that there is none.
     ///

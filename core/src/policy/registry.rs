@@ -5,13 +5,14 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Policy;
 use super::deadline::Deadline;
 use super::feedback::Feedback;
 use super::manual::Manual;
+use super::proportional::Proportional;
 use super::utility::Utility;
-use super::{Equal, Infeasible, Policy, Predictor, View, Weighted, pool};
 use crate::params::{self, ParamError, Params};
-use crate::{Plan, Sharing, UnknownName, find_name};
+use crate::{UnknownName, find_name};
 
 type Build = dyn Fn(&Params) -> Result<Box<dyn Policy>, ParamError> + Send + Sync;
 
@@ -50,27 +51,28 @@ impl PolicyKind {
     }
 
     /// Its name in manifests.
+    #[doc(hidden)]
     pub fn name(&self) -> &'static str {
         self.name
     }
 
     /// What it does, in one line.
+    #[doc(hidden)]
     pub fn about(&self) -> &'static str {
         self.about
     }
 
     /// Its parameters with their default values.
+    #[doc(hidden)]
     pub fn defaults(&self) -> &Params {
         &self.defaults
     }
 
     /// Builds a policy with the defaults for the parameters that are not given.
+    #[doc(hidden)]
     pub fn build(&self, given: &Params) -> Result<Box<dyn Policy>, ParamError> {
-        for name in given.keys() {
-            let known = self.defaults.keys().map(|known| (known.as_str(), ()));
-            find_name("parameter", name, known).map_err(|error| ParamError::new(name, error))?;
-        }
-        (self.build)(given)
+        let unknown = |error: UnknownName| ParamError::new(&error.given, &error);
+        (self.build)(&params::completed(&self.defaults, given).map_err(unknown)?)
     }
 }
 
@@ -120,11 +122,13 @@ impl PolicyRegistry {
     }
 
     /// The kinds, in the order of registration.
+    #[doc(hidden)]
     pub fn kinds(&self) -> &[PolicyKind] {
         &self.kinds
     }
 
     /// The kind that has `name`.
+    #[doc(hidden)]
     pub fn find(&self, name: &str) -> Result<&PolicyKind, UnknownName> {
         find_name("policy", name, self.kinds.iter().map(|it| (it.name, it)))
     }
@@ -132,23 +136,3 @@ impl PolicyRegistry {
 
 #[derive(Default, Serialize, Deserialize)]
 struct NoParams {}
-
-/// [`Equal`] or [`Weighted`] for a scenario's tenants.
-struct Proportional {
-    by_weight: bool,
-}
-
-impl Policy for Proportional {
-    fn plan(&mut self, view: &View<'_>, model: &dyn Predictor) -> Result<Plan, Infeasible> {
-        let plan = if self.by_weight {
-            Weighted::new(view.tenants.iter().map(|demand| demand.weight)).plan(view, model)?
-        } else {
-            Equal.plan(view, model)?
-        };
-        let mut partitions = plan.partitions().to_vec();
-        pool::divide_memory(view, &mut partitions);
-        let plan = Plan::new(view.layout, partitions, Sharing::Colors)?;
-        view.check(&plan)?;
-        Ok(plan)
-    }
-}

@@ -47,6 +47,7 @@ pub struct Status {
 
 impl<'a> Progress<'a> {
     /// A run at `now`.
+    #[doc(hidden)]
     pub fn new(now: Nanos, plan: &'a Plan, tenants: &'a [Status]) -> Self {
         Self { now, plan, tenants }
     }

@@ -1,6 +1,8 @@
 //! Device profiles: one TOML file on a GPU, with all that the simulator knows of it.
 
 mod check;
+mod fault;
+mod limits;
 mod parts;
 
 use std::iter::repeat_n;
@@ -10,12 +12,18 @@ use serde::{Deserialize, Serialize};
 use toml::de::DeTable;
 
 use crate::{Bytes, Confinement, LINE_BYTES, Layout, UnknownName, XorHash, find_name};
+use fault::Fault;
 pub use parts::{
     CrossbarProfile, DramProfile, DramRefresh, DramTiming, HostProfile, L1Profile, L2Profile,
     LinkProfile, PortProfile, SmProfile, TlbProfile,
 };
 
-const FORMAT: u32 = 1;
+const FORMAT: u64 = 1;
+
+/// That of a profile that names none, in every release.
+fn first_format() -> u64 {
+    1
+}
 
 const BUILT_IN_TEXTS: [&str; 4] = [
     include_str!("../../profiles/gtx1070.toml"),
@@ -29,7 +37,8 @@ const BUILT_IN_TEXTS: [&str; 4] = [
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Profile {
-    format: u32,
+    #[serde(default = "first_format")]
+    format: u64,
     /// The device's name in tables, such as `v100`.
     pub name: String,
     /// The card, in one line.
@@ -96,7 +105,6 @@ impl Profile {
     }
 
     /// A built-in profile as it is written, with the source of each value.
-    #[doc(hidden)]
     pub fn built_in_text(name: &str) -> Result<&'static str, UnknownName> {
         find_name(
             "device",
@@ -109,10 +117,11 @@ impl Profile {
     pub fn parse(text: &str) -> Result<Self, ProfileError> {
         #[derive(Deserialize)]
         struct Versioned {
-            format: u32,
+            #[serde(default = "first_format")]
+            format: u64,
         }
 
-        let locate = |fault: check::Fault| ProfileError {
+        let locate = |fault: Fault| ProfileError {
             message: fault.to_string(),
             span: span_of(text, fault.key),
         };
@@ -131,11 +140,15 @@ impl Profile {
         })
     }
 
+    /// The number of L2 slices.
+    pub fn slice_count(&self) -> usize {
+        self.dram.channels() << self.l2.slice_masks.masks().len()
+    }
+
     /// The capacity of all L2 slices together.
     pub fn l2_size(&self) -> Bytes {
-        let Self { l2, dram, .. } = self;
-        let set_bits = l2.slice_masks.masks().len() + l2.set_masks.masks().len();
-        Bytes(((dram.channels() as u64) << set_bits) * u64::from(l2.ways) * LINE_BYTES)
+        let sets = (self.slice_count() as u64) << self.l2.set_masks.masks().len();
+        Bytes(sets * u64::from(self.l2.ways) * LINE_BYTES)
     }
 
     /// The SMs and colors.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::units::fractional_nanos;
 use crate::{Bytes, Cycles, Nanos, Submission, XorHash};
 
 /// What the driver and the launch hardware cost.
@@ -255,8 +256,10 @@ impl DramProfile {
 #[non_exhaustive]
 pub struct DramRefresh {
     /// From the start of one to the start of the next.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub interval: f64,
     /// The length of each.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub duration: f64,
 }
 
@@ -266,19 +269,27 @@ pub struct DramRefresh {
 #[non_exhaustive]
 pub struct DramTiming {
     /// Activate to read or write, in one bank.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub rcd: f64,
     /// Precharge to activate, in one bank.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub rp: f64,
     /// Activate to precharge, in one bank.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub ras: f64,
     /// End of a write to precharge, in one bank.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub wr: f64,
     /// Activate to activate, in one channel.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub rrd: f64,
     /// An activate to the fourth after it, in one channel.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub faw: f64,
     /// The pause on the data bus from a read to a write.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub rtw: f64,
     /// The pause on the data bus from a write to a read.
+    #[serde(deserialize_with = "fractional_nanos")]
     pub wtr: f64,
 }

@@ -18,16 +18,14 @@ fn refusal(from: &str, to: &str) -> (String, String) {
 fn built_in_profiles_have_their_cards_dimensions() {
     let dimensions = |name: &&str| {
         let profile = built_in(name);
-        let Profile { l2, dram, .. } = &profile;
-        let slices = dram.channels() << l2.slice_masks.masks().len();
-        let lines = (slices << l2.set_masks.masks().len()) as u64 * u64::from(l2.ways);
         let layout = profile.layout();
         format!(
-            "{}: {} SMs, {} colors, {slices} slices, {}",
+            "{}: {} SMs, {} colors, {} slices, {}",
             layout.name,
             layout.sm_count(),
             layout.color_count(),
-            Bytes(lines * LINE_BYTES)
+            profile.slice_count(),
+            profile.l2_size()
         )
     };
     assert_eq!(
@@ -87,10 +85,39 @@ fn a_profile_survives_windows_line_ends_and_being_written() {
 }
 
 #[test]
+fn a_profile_of_the_first_format_keeps_its_meaning() {
+    let text = include_str!("../../profiles/example.toml");
+    let profile = Profile::parse(text).unwrap();
+    let kept: Profile = serde_json::from_str(include_str!("format-1.json")).unwrap();
+    assert_eq!(profile, kept);
+    assert_eq!(Profile::parse(&format!("format = 1\n{text}")), Ok(profile));
+}
+
+#[test]
+fn a_misspelt_key_is_refused_in_every_table() {
+    for text in BUILT_IN_TEXTS {
+        for (at, _) in text.match_indices(" = ") {
+            let misspelt = format!("{}s{}", &text[..at], &text[at..]);
+            let error = Profile::parse(&misspelt).unwrap_err();
+            assert!(error.message.starts_with("unknown field"), "{error}");
+            assert_eq!(error.span.unwrap().end, at + 1);
+        }
+    }
+}
+
+#[test]
 fn each_fault_is_named_and_located() {
     #[rustfmt::skip]
     let faults = [
-        ("format = 1", "format = 2\nnovelty = 1", "format 1, not 2", "2"),
+        ("format = 1", "format = 2\nnovelty = 1", "format 1, not 2; it needs a newer fgpu", "2"),
+        ("format = 1", "format = 0", "format 1, not 0", "0"),
+        ("[7, 0]", "[0, 0]", "`compute_capability`", "[0, 0]"),
+        ("latency = 193", "latency = \"126 ns\"", "number of cycles", "\"126 ns\""),
+        ("launch_ns = 5000", "launch_ns = \"5 s\"", "to 100ms, not 5s", "\"5 s\""),
+        ("rcd = 14", "rcd = \"14 ticks\"", "a time such as", "\"14 ticks\""),
+        ("wtr = 17.6", "wtr = 1000", "could not turn", "3900"),
+        ("[0x113a08080]", "[0]", "is empty", "[0]"),
+        ("0x3a582000, 0x74b59000]", "0x3a582000, 0]", "is empty", "[0x3e4c48000, 0x3a582000, 0]"),
         ("mshrs =", "mhsrs =", "unknown field `mhsrs`", "mhsrs"),
         ("\"v100\"", "\"../v100\"", "`name`", "\"../v100\""),
         ("clock_mhz = 1530", "clock_mhz = 0", "from 100 to 10000, not 0", "0"),
@@ -102,7 +129,7 @@ fn each_fault_is_named_and_located() {
         ("rcd = 14", "rcd = -1", "`dram.timing_ns.rcd`", "-1"),
         ("latency = 193", "latency = 20", "must exceed", "20"),
         ("[0x113a08080]", "[0x40]", "split a line", "[0x40]"),
-        ("[0x113a08080]", "[0x3670a2400]", "XOR of others", "[0x3670a2400]"),
+        ("[0x113a08080]", "[0x3670a2400]", "XOR of other", "[0x3670a2400]"),
         ("[0x113a08080]", "[0x10000000000]", "address bits", "[0x10000000000]"),
         ("row_size = \"2 KiB\"", "row_size = 3000", "power of two", "3000"),
     ];

@@ -74,9 +74,11 @@ pub enum Unit {
 
 impl Unit {
     /// In the order of their discriminants.
+    #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::Alu, Self::Double, Self::Shared, Self::Tensor];
 
     /// The multiply-adds in one instruction of [`Self::Tensor`], and 1 for the others.
+    #[doc(hidden)]
     pub fn work_per_instruction(self) -> u64 {
         match self {
             Self::Tensor => 16 * 16 * 16,
@@ -122,12 +124,14 @@ pub struct WarpOps {
 impl WarpOps {
     /// The operations so far.
     #[inline]
+    #[doc(hidden)]
     pub fn as_slice(&self) -> &[Op] {
         &self.ops
     }
 
     /// Forgets the operations and keeps the allocation.
     #[inline]
+    #[doc(hidden)]
     pub fn clear(&mut self) {
         self.ops.clear();
     }

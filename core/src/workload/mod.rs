@@ -22,6 +22,72 @@ pub use registry::{WorkloadError, WorkloadKind, WorkloadRegistry, WorkloadSpec};
 /// A job never writes an input and never reads what an earlier job left, so the outputs are the
 /// same after any number of jobs. Building a workload should be cheap: data that does not decide
 /// its launches waits for first use.
+///
+/// ```
+/// # mod fgpu { pub use fgpu_core as core; }
+/// use fgpu::core::{
+///     Arg, BufferId, Bytes, Mismatch, Outputs, ParamError, Program, Role, Rounds, Seed, Warp,
+///     WarpOps, Workload, WorkloadKind,
+/// };
+///
+/// const SOURCE: &str = r#"extern "C" __global__ void ones(char *out) {
+///     out[blockIdx.x * 32 + threadIdx.x] = 1;
+/// }"#;
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Size {
+///     blocks: u32,
+/// }
+///
+/// impl Default for Size {
+///     fn default() -> Self {
+///         Self { blocks: 1024 }
+///     }
+/// }
+///
+/// struct Ones {
+///     program: Program,
+///     out: BufferId,
+/// }
+///
+/// fn ones(Size { blocks }: Size, _: Seed) -> Result<Ones, ParamError> {
+///     if blocks == 0 {
+///         return Err(ParamError::new("blocks", "must be at least 1"));
+///     }
+///     let mut program = Program::new(SOURCE);
+///     let out = program.buffer("out", Role::Output, Bytes(u64::from(blocks) * 32));
+///     let kernel = program.kernel("ones", 16, Bytes(0));
+///     program.launch(kernel, blocks, 32, [Arg::Buffer(out)]);
+///     Ok(Ones { program, out })
+/// }
+///
+/// impl Workload for Ones {
+///     fn program(&self) -> &Program {
+///         &self.program
+///     }
+///
+///     fn fill(&self, _: BufferId, _: &mut [u8]) {} // It has no inputs.
+///
+///     fn accesses(&self, warp: Warp, _round: u32, ops: &mut WarpOps) -> Rounds {
+///         ops.store(self.out, warp.block * 32, 32);
+///         Rounds::Done
+///     }
+///
+///     fn check(&self, outputs: &Outputs<'_>) -> Result<(), Mismatch> {
+///         match outputs.get(self.out)?.iter().position(|&byte| byte != 1) {
+///             Some(at) => Err(Mismatch(format!("byte {at} is not 1"))),
+///             None => Ok(()),
+///         }
+///     }
+/// }
+///
+/// // Once it is registered, a manifest can say `workload.ones.blocks = 64`.
+/// let kind = WorkloadKind::new("ones", "fills a buffer with ones", ones);
+///
+/// let small = ones(Size { blocks: 1 }, Seed(1))?;
+/// assert_eq!(small.check(&Outputs::from_iter([(small.out, &[1; 32][..])])), Ok(()));
+/// # Ok::<(), ParamError>(())
+/// ```
 pub trait Workload: Send + Sync {
     /// The kernels, the buffers and the steps of one job.
     fn program(&self) -> &Program;

@@ -17,12 +17,15 @@ pub struct Program {
     #[doc(hidden)]
     pub language: Language,
     /// The kernels, indexed by [`KernelId`].
+    #[doc(hidden)]
     pub kernels: Vec<Kernel>,
     /// The buffers, indexed by [`BufferId`].
+    #[doc(hidden)]
     pub buffers: Vec<Buffer>,
     /// One job.
     pub steps: Vec<Step>,
     /// How a card must get the job. By default the backend chooses.
+    #[doc(hidden)]
     pub submission: Option<Submission>,
     /// Whether the check needs [`Outputs::native`](super::Outputs::native).
     #[doc(hidden)]
@@ -34,7 +37,6 @@ pub struct Program {
 
 /// How a source becomes PTX.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[doc(hidden)]
 pub enum Language {
     /// NVRTC compiles it, with these options.
     Cuda(Vec<String>),
@@ -44,7 +46,6 @@ pub enum Language {
 
 /// A program that launches its own work, and prints the times of its jobs.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[doc(hidden)]
 pub struct External {
     /// The executable and its arguments.
     pub words: Vec<String>,
@@ -71,7 +72,8 @@ impl Program {
         }
     }
 
-    /// Declares a kernel of the source.
+    /// Declares a kernel of the source. The simulator works out its occupancy from `registers`
+    /// for each thread and static `shared_memory` for each block.
     pub fn kernel(&mut self, name: &str, registers: u32, shared_memory: Bytes) -> KernelId {
         self.kernels.push(Kernel {
             name: name.to_owned(),
@@ -135,6 +137,7 @@ impl Program {
     }
 
     /// The buffers that have `role`.
+    #[doc(hidden)]
     pub fn buffers_with(&self, role: Role) -> impl Iterator<Item = (BufferId, &Buffer)> {
         (0..)
             .map(BufferId)
@@ -154,6 +157,7 @@ pub struct KernelId(u32);
 
 impl KernelId {
     /// Its place in [`Program::kernels`].
+    #[doc(hidden)]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -164,7 +168,7 @@ impl KernelId {
 pub struct BufferId(u32);
 
 impl BufferId {
-    /// Its place in [`Program::buffers`].
+    /// How many buffers were declared before it.
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -193,7 +197,6 @@ pub struct Buffer {
     /// Its size.
     pub size: Bytes,
     /// For an input: the places whose addresses are its first 64-bit words, as buffer and offset.
-    #[doc(hidden)]
     pub pointers: Vec<(BufferId, u64)>,
 }
 
@@ -208,12 +211,13 @@ pub enum Role {
     Scratch,
 }
 
-/// One thing that a job does.
+/// One thing that a job does: a launch, or another step, which a `match` takes with a `_` arm.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Runs a kernel.
     Launch(Launch),
     /// Copies a whole buffer to the start of another that is at least as large.
+    #[doc(hidden)]
     Copy {
         /// The source.
         from: BufferId,
@@ -221,6 +225,7 @@ pub enum Step {
         to: BufferId,
     },
     /// Sets every byte of a buffer.
+    #[doc(hidden)]
     Fill {
         /// The destination.
         buffer: BufferId,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Workload;
-use crate::params::{ParamError, Params, defaults, typed};
+use crate::params::{ParamError, Params, completed, defaults, typed};
 use crate::{Seed, UnknownName, find_name};
 
 /// All that is needed to build a workload.
@@ -25,7 +25,6 @@ pub struct WorkloadSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
     /// Where the paths of a [`WorkloadKind::own`] start.
-    #[doc(hidden)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<PathBuf>,
 }
@@ -163,16 +162,19 @@ impl WorkloadKind {
     }
 
     /// Its name in manifests.
+    #[doc(hidden)]
     pub fn name(&self) -> &'static str {
         self.name
     }
 
     /// What it does, in one line.
+    #[doc(hidden)]
     pub fn about(&self) -> &'static str {
         self.about
     }
 
     /// Its parameters with their default values.
+    #[doc(hidden)]
     pub fn defaults(&self) -> &Params {
         &self.defaults
     }
@@ -192,11 +194,13 @@ impl WorkloadRegistry {
     }
 
     /// The kinds, in the order of registration.
+    #[doc(hidden)]
     pub fn kinds(&self) -> &[WorkloadKind] {
         &self.kinds
     }
 
     /// Completes `overrides` with the kind's defaults. [`Self::build`] checks the values.
+    #[doc(hidden)]
     pub fn spec(
         &self,
         kind: &str,
@@ -204,12 +208,7 @@ impl WorkloadRegistry {
         seed: Seed,
     ) -> Result<WorkloadSpec, WorkloadError> {
         let kind = self.find(kind)?;
-        let mut params = kind.defaults.clone();
-        for (given, value) in overrides {
-            let names = kind.defaults.keys().map(|name| (name.as_str(), name));
-            let name = find_name("parameter", given, names).map_err(WorkloadError::UnknownParam)?;
-            params.insert(name.clone(), value.clone());
-        }
+        let params = completed(&kind.defaults, overrides).map_err(WorkloadError::UnknownParam)?;
         Ok(WorkloadSpec {
             kind: kind.name.to_owned(),
             params,
@@ -220,11 +219,13 @@ impl WorkloadRegistry {
     }
 
     /// Builds the workload that `spec` describes.
+    #[doc(hidden)]
     pub fn build(&self, spec: &WorkloadSpec) -> Result<Arc<dyn Workload>, WorkloadError> {
         Ok((self.find(&spec.kind)?.build)(spec)?)
     }
 
     /// The kind that has `name`.
+    #[doc(hidden)]
     pub fn find(&self, name: &str) -> Result<&WorkloadKind, WorkloadError> {
         find_name(
             "workload",

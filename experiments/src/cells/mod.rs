@@ -16,12 +16,10 @@ use fgpu_core::{
 
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::manifest::{Manifest, Sweep};
+use crate::manifest::{MAX_CELLS, Manifest, Sweep};
 use crate::source::Source;
 pub use rounds::{pool, repeated, shuffle};
 use variant::Variant;
-
-const MAX_CELLS: usize = 100_000;
 
 /// A cell that is ready to run.
 #[derive(Clone)]

@@ -125,6 +125,7 @@ fn check_workloads(comparison: &Comparison, sides: [&Workloads; 2]) -> Result<()
             if own != theirs {
                 let [own, theirs] =
                     [own, theirs].map(|it| it.map_or("none".into(), Value::to_string));
+                let key = key.escape_debug();
                 differences.push(format!("\n  {name} has `{key}` {own} against {theirs}"));
             }
         }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::ValueHint;
 use fgpu_analysis::Tables;
 use fgpu_core::BackendKind;
 
@@ -18,12 +19,13 @@ use crate::store::{Build, Header, Record, ResultDir};
 #[derive(clap::Args)]
 pub struct ManifestArgs {
     /// A manifest's file, or a built-in one from `fgpu list`
+    #[arg(value_hint = ValueHint::FilePath)]
     manifest: String,
     /// Where to run, in place of the manifest's choice
     #[arg(long, value_name = "sim|cuda")]
     backend: Option<BackendKind>,
     /// A device in place of the manifest's: a built-in profile, a profile's file or the card's name
-    #[arg(long, value_name = "NAME|FILE")]
+    #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath)]
     device: Option<String>,
     /// The card for `--backend cuda`
     #[arg(long, value_name = "UUID|INDEX")]

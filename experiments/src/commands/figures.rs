@@ -1,5 +1,6 @@
 //! `fgpu figures`: the tables, figures and report of a run, from its record and CSV tables alone.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -119,7 +120,7 @@ fn notices(header: &Header, gallery: &Gallery<'_>) -> impl Iterator<Item = Notic
 
 /// The seed, the build, and each driver or simulator once.
 fn provenance(header: &Header, inputs: &Inputs) -> Vec<(String, String)> {
-    let in_words = |facts: &std::collections::BTreeMap<String, String>| {
+    let in_words = |facts: &BTreeMap<String, String>| {
         Vec::from_iter(facts.iter().map(|(key, value)| format!("{key} {value}"))).join(", ")
     };
     let own = [

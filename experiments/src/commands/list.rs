@@ -23,7 +23,7 @@ pub fn list(registry: &Registry) -> Result<()> {
     }
     print("\nMechanisms\n")?;
     for &mechanism in Mechanism::ALL {
-        entry(mechanism.name(), about(mechanism))?;
+        entry(mechanism.name(), mechanism.about())?;
     }
     print("\nPolicies, with their default parameters\n")?;
     for kind in registry.policies.kinds() {
@@ -51,16 +51,6 @@ pub fn list(registry: &Registry) -> Result<()> {
 
 fn entry(name: &str, text: &str) -> Result<()> {
     print(format_args!("  {name:NAME_WIDTH$} {text}\n"))
-}
-
-fn about(mechanism: Mechanism) -> &'static str {
-    match mechanism {
-        Mechanism::TimeSlice => "No MPS: the whole GPU, in turns",
-        Mechanism::Mps => "MPS with no limits",
-        Mechanism::MpsQos => "MPS with an active thread percentage",
-        Mechanism::Sm => "Disjoint SMs",
-        Mechanism::SmColor => "Disjoint SMs and disjoint memory colors",
-    }
 }
 
 fn assignments(params: &Params) -> String {

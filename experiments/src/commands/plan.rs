@@ -46,7 +46,7 @@ pub struct Args {
 pub fn plan(args: &Args, registry: &Registry) -> Result<()> {
     let manifest = args.source.load(registry)?;
     let chosen = choose(args, &manifest)?;
-    let stop = interrupt::flag()?;
+    let stop = interrupt::flag_for(manifest.backend)?;
     let devices = args.source.open(&manifest, Detail::Sampled)?;
     let bench = Bench::new(&manifest, &devices)?;
     let mut refusals = 0;
@@ -148,9 +148,9 @@ fn line(
     }
     let micros =
         |time: Option<Nanos>| time.map_or("-".into(), |it| format!("{:.0}", it.as_micros()));
-    let sms = match model.mechanism {
-        Mechanism::TimeSlice | Mechanism::Mps => layout.sm_count(),
-        _ => partition.sms.len(),
+    let sms = match model.mechanism.limits_sms() {
+        true => partition.sms.len(),
+        false => layout.sm_count(),
     };
     Ok([
         letter(tenant).to_string(),

@@ -49,7 +49,7 @@ pub fn run(args: &Args, registry: &Registry) -> Result<()> {
         return print(Listing::of(&experiment, &agenda, args.shard)?);
     }
 
-    let stop = interrupt::flag()?;
+    let stop = interrupt::flag_for(manifest.backend)?;
     let devices = experiment.open()?;
     let pass = |scope| {
         let watcher = &Progress::new();

@@ -26,29 +26,30 @@ pub fn run(
     mut report: impl FnMut(Finding) -> Result<()>,
 ) -> Result<()> {
     let mut check = |subject, outcome: Result<String>| {
-        if stop.load(Ordering::Relaxed) {
-            return Err(Error::failed("interrupted"));
-        }
-        let outcome = outcome.map_err(|error| Problem {
-            cause: error.to_string(),
-            remedy: REMEDY.into(),
-        });
+        check_uninterrupted(stop)?;
+        let outcome = outcome.map_err(|error| Problem::new(error.to_string(), REMEDY));
         report(Finding { subject, outcome })
     };
-    let card = match CudaBackend::probe_afresh(gpu, CudaOptions::default()) {
-        Ok((card, ..)) => card,
+    let (card, survey) = match CudaBackend::probe_afresh(gpu, CudaOptions::default()) {
+        Ok((card, survey, _)) => (card, survey),
         Err(error) => return check("probe", Err(error.into())),
     };
     let layout = card.layout();
     let (sms, sides, colors) = (layout.sm_count(), layout.side_count(), layout.color_count());
+    let caveat = survey
+        .caveat()
+        .map_or(String::new(), |it| format!("; {it}"));
     check(
         "probe",
-        Ok(format!("SMs: {sms}, sides: {sides}, colors: {colors}")),
+        Ok(format!(
+            "SMs: {sms}, sides: {sides}, colors: {colors}{caveat}"
+        )),
     )?;
 
     let test = SelfTest {
         card: &card,
         workloads,
+        stop,
         mechanism: match colors {
             1 => Mechanism::Sm,
             _ => Mechanism::SmColor,
@@ -62,9 +63,17 @@ pub fn run(
     check("colors", test.colors())
 }
 
+fn check_uninterrupted(stop: &AtomicBool) -> Result<()> {
+    if stop.load(Ordering::Relaxed) {
+        return Err(Error::failed("interrupted"));
+    }
+    Ok(())
+}
+
 struct SelfTest<'a> {
     card: &'a CudaBackend,
     workloads: &'a WorkloadRegistry,
+    stop: &'a AtomicBool,
     mechanism: Mechanism,
 }
 
@@ -137,6 +146,7 @@ impl SelfTest<'_> {
         let granted = run.apply(&vec![tenant; plan.partitions().len()], plan)?;
         run.advance(Nanos::millis(20))?;
         run.finish()?;
+        check_uninterrupted(self.stop)?;
         Ok(granted)
     }
 

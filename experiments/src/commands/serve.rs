@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use fgpu_core::{Backend, Bytes, Mechanism, Weighted, plan_for};
+use fgpu_core::{Backend, BackendError, Bytes, Mechanism, Weighted, plan_for};
 use fgpu_cuda::{CudaBackend, CudaOptions, Server, ServerEvent};
 
 use super::{print, status};
@@ -65,5 +65,9 @@ pub fn serve(args: &Args) -> Result<()> {
         }
         ServerEvent::Note(line) => note(line),
     };
-    Ok(server.serve(card, (mechanism, plan), args.memory, &signaled, report)?)
+    let served = server.serve(card, (mechanism, plan), args.memory, &signaled, report);
+    served.map_err(|error| match error {
+        BackendError::Unsupported(cause) => Error::input(cause),
+        error => error.into(),
+    })
 }

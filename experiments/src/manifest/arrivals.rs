@@ -1,24 +1,17 @@
 //! When a tenant's jobs are released.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use fgpu_core::{Bytes, Interval, Nanos, Seed};
+use fgpu_core::{Interval, Nanos, Seed};
 use serde::Serialize;
 
+use super::arrival_file;
+use crate::digest::sha256;
 use crate::error::Result;
-use crate::source::Source;
-use crate::store::sha256;
 
 /// A cell's file holds every job.
 pub const MAX_JOBS: usize = 2_000_000;
-const MAX_FILE: Bytes = Bytes::mib(256);
-/// The name of the column gives its unit, in nanoseconds.
-const COLUMNS: [(&str, f64); 4] = [
-    ("time_s", 1e9),
-    ("time_ms", 1e6),
-    ("time_us", 1e3),
-    ("time_ns", 1.0),
-];
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,7 +29,7 @@ pub enum Pattern {
         /// Of the times alone, which is the same however the file was saved.
         sha256: String,
         #[serde(skip)]
-        times: Vec<Nanos>,
+        times: Arc<[Nanos]>,
     },
 }
 
@@ -50,11 +43,11 @@ pub struct Bursts {
 impl Pattern {
     /// Reads a CSV file with a column of times.
     pub fn recorded(path: &Path) -> Result<Self> {
-        let times = parse(&Source::read(path, MAX_FILE)?)?;
+        let times = arrival_file::read(path)?;
         let bytes = Vec::from_iter(times.iter().flat_map(|time| time.0.to_le_bytes()));
         Ok(Self::Recorded {
             sha256: sha256(&bytes),
-            times,
+            times: times.into(),
         })
     }
 
@@ -138,74 +131,6 @@ pub fn uniform(seed: Seed, index: u64) -> f64 {
     (seed.at(index) >> (u64::BITS - BITS)) as f64 / (1_u64 << BITS) as f64
 }
 
-/// The times of a CSV file, sorted.
-fn parse(source: &Source) -> Result<Vec<Nanos>> {
-    let mut reader = csv::ReaderBuilder::new()
-        .flexible(true)
-        .trim(csv::Trim::All)
-        .from_reader(source.text.as_bytes());
-    let mut records = reader
-        .headers()
-        .cloned()
-        .into_iter()
-        .map(Ok)
-        .chain(reader.into_records());
-    let mut next = || -> Result<Option<csv::StringRecord>> {
-        let filled = records.find(|it| !it.as_ref().is_ok_and(|it| it.iter().all(str::is_empty)));
-        filled
-            .transpose()
-            .map_err(|cause| source.error(None, cause))
-    };
-    let header = next()?.unwrap_or_default();
-    let unit_of = |name: &str| COLUMNS.iter().find(|it| it.0.eq_ignore_ascii_case(name));
-    let found = header
-        .iter()
-        .enumerate()
-        .filter_map(|(column, name)| Some((column, unit_of(name)?.1)));
-    let [(column, unit)] = found.collect::<Vec<_>>()[..] else {
-        return Err(source.error(
-            None,
-            "the first line must name the columns, between commas, and exactly one of them must be \
-             `time_s`, `time_ms`, `time_us` or `time_ns`",
-        ));
-    };
-    let mut times = Vec::new();
-    while let Some(record) = next()? {
-        let refuse = |cause: String| {
-            // A record's position is before any blank lines that precede it.
-            let start = record.position().map_or(0, |it| it.byte() as usize);
-            let rest = source.text[start..].trim_start();
-            let start = source.text.len() - rest.len();
-            source.error(
-                start..start + rest.find(['\r', '\n']).unwrap_or(rest.len()),
-                cause,
-            )
-        };
-        if record
-            .iter()
-            .skip(header.len())
-            .any(|field| !field.is_empty())
-        {
-            return Err(refuse(
-                "this line has more fields than the first; write decimals with a point".into(),
-            ));
-        }
-        let text = record.get(column).unwrap_or_default();
-        match text.parse::<f64>() {
-            Ok(time) if time.is_finite() && time >= 0.0 => {
-                times.push(Nanos((time * unit).round() as u64))
-            }
-            _ => {
-                return Err(refuse(format!(
-                    "{text:?} is no time: write a number such as 12.5, from 0 up"
-                )));
-            }
-        }
-    }
-    times.sort_unstable();
-    Ok(times)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -215,15 +140,6 @@ mod tests {
             start: Nanos(start),
             end: Nanos(end),
         }
-    }
-
-    fn parsed(text: &str) -> std::result::Result<Vec<u64>, String> {
-        let source = Source {
-            origin: "a.csv".into(),
-            text: text.into(),
-        };
-        let times = parse(&source).map_err(|error| error.to_string())?;
-        Ok(times.into_iter().map(|time| time.0).collect())
     }
 
     #[test]
@@ -254,31 +170,5 @@ mod tests {
             .filter(|it| it[1] - it[0] > Nanos(1000))
             .count();
         assert!((long as f64 / releases.len() as f64 - (-1.0_f64).exp()).abs() < 0.015);
-    }
-
-    #[test]
-    fn a_file_gives_the_same_times_however_it_was_saved() {
-        for text in [
-            "time_us\n0\n1.5\n",
-            "id, Time_US ,size\r\n7,1.5,3\r\n\r\n8,\"0\",4\r\n,,\r\n",
-            "\n \ntime_ms,\r1.5e-3,\r0,,",
-        ] {
-            assert_eq!(parsed(text), Ok(vec![0, 1500]), "{text:?}");
-        }
-    }
-
-    #[test]
-    fn a_doubtful_file_is_refused_at_its_line() {
-        for (text, cause) in [
-            ("0\n1\n", "must name the columns"),
-            ("time_s,time_ms\n1,2\n", "exactly one"),
-            ("id;time_ms\n1;2\n", "between commas"),
-            ("time_ms\n1\n\n2,5\n", "a.csv:4"),
-            ("time_ms\n-1\n", "is no time"),
-            ("id,time_ms\n1\n", "is no time"),
-            ("time_ms\nNaN\n", "is no time"),
-        ] {
-            assert!(parsed(text).unwrap_err().contains(cause), "{text:?}");
-        }
     }
 }

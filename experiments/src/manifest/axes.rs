@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Value};
 
+use super::checks::same;
 use super::syntax::Table;
-use super::workloads::same;
 use crate::error::Result;
 use crate::source::Source;
 
-/// Of one workload, policy, device or scenario.
+/// Of all workloads and policies, and again of all scenarios.
 pub const MAX_VARIANTS: usize = 10_000;
 /// A longer value is shown by its end, which for a path is the file's name.
 const MAX_SHOWN_CHARS: usize = 24;

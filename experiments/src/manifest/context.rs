@@ -6,10 +6,10 @@ use fgpu_analysis::{Label, distinct};
 use fgpu_core::BackendKind;
 use toml::Spanned;
 
+use super::checks::{same, some};
 use super::policies::Policies;
-use super::some;
 use super::syntax::List;
-use super::workloads::{Workloads, same};
+use super::workloads::Workloads;
 use crate::error::Result;
 use crate::source::Source;
 

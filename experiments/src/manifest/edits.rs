@@ -6,7 +6,7 @@ use fgpu_analysis::distinct;
 use toml_edit::{Array, DocumentMut, Item, Key, TableLike, Value};
 
 use super::Entries;
-use super::workloads::same;
+use super::checks::same;
 use crate::error::{Error, Result};
 use crate::source::Source;
 
@@ -79,6 +79,14 @@ pub fn edited(source: Source, sets: &[Assignment], axes: &[Assignment]) -> Resul
         let root = document.as_table_mut();
         let axis = [&[AXES.to_owned()], &path[..]].concat();
         let done = match value_of(value) {
+            // Several lists, each of which is a value.
+            _ if option == "--axis"
+                && value.starts_with('[')
+                && value.parse::<Value>().is_err()
+                && let Ok(lists) = format!("[{value}]").parse() =>
+            {
+                assign(root, &axis, &lists)
+            }
             list @ Value::Array(_) if option == "--axis" => assign(root, &axis, &list),
             _ if option == "--axis" => assign(root, &axis, &value_of(&format!("[{value}]"))),
             // As an axis, it gives the changed device a name of its own.

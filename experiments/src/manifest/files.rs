@@ -1,16 +1,16 @@
 //! The files that a workload depends on.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use fgpu_core::{ParamError, WorkloadError, WorkloadRegistry, WorkloadSpec};
-use sha2::{Digest, Sha256};
+
+use crate::digest::{open_regular, sha256_of_file};
 
 /// In place of the hash of an optional file that is not there.
 const ABSENT: &str = "absent";
 
-/// Makes each path absolute, starting from `folder`, and notes the hash of its contents.
+/// Makes each path absolute, starting from `folder`.
 pub fn resolve(
     spec: &mut WorkloadSpec,
     folder: &Path,
@@ -35,11 +35,30 @@ pub fn resolve(
             continue;
         };
         let refuse = |cause| ParamError::new(param, unreadable(&path, &cause));
-        let hash = match hash_of(&path) {
-            Err(_) if kind.is_optional_file(param) => ABSENT.into(),
-            hash => hash.map_err(refuse)?,
-        };
+        if !kind.is_optional_file(param) {
+            open_regular(&path).map_err(refuse)?;
+        }
         (spec.params).insert(param.into(), absolute(&path).map_err(refuse)?.into());
+    }
+    Ok(())
+}
+
+/// Notes the hash of each file that a parameter names. Build the workload first, which refuses a
+/// file that is too large without reading it.
+pub fn note_named(
+    spec: &mut WorkloadSpec,
+    registry: &WorkloadRegistry,
+) -> Result<(), WorkloadError> {
+    let kind = registry.find(&spec.kind)?;
+    for &param in kind.file_params() {
+        let given = spec.params.get(param).and_then(|value| value.as_str());
+        let Some(path) = given.filter(|given| !given.is_empty()).map(Path::new) else {
+            continue;
+        };
+        let hash = match sha256_of_file(path) {
+            Err(_) if kind.is_optional_file(param) => ABSENT.into(),
+            hash => hash.map_err(|cause| ParamError::new(param, unreadable(path, &cause)))?,
+        };
         spec.files.insert(param.into(), hash);
     }
     Ok(())
@@ -48,7 +67,7 @@ pub fn resolve(
 /// Notes the hashes of files that no parameter names. Those of one name share an entry.
 pub fn note_further(spec: &mut WorkloadSpec, paths: &[PathBuf]) -> Result<(), String> {
     for path in paths {
-        let hash = hash_of(path).map_err(|cause| unreadable(path, &cause))?;
+        let hash = sha256_of_file(path).map_err(|cause| unreadable(path, &cause))?;
         let name = path.file_name().unwrap_or_default().display();
         (spec.files.entry(format!("file {name}")))
             .and_modify(|earlier| *earlier += &format!(" {hash}"))
@@ -75,25 +94,6 @@ pub fn without_folders(spec: &WorkloadSpec) -> WorkloadSpec {
 fn absolute(path: &Path) -> io::Result<String> {
     let path = std::path::absolute(path)?.into_os_string().into_string();
     path.map_err(|_| io::Error::other("its path is not UTF-8"))
-}
-
-/// Traces can be larger than memory, so it reads a piece at a time.
-fn hash_of(path: &Path) -> io::Result<String> {
-    // A pipe or a device might never end.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let (mut file, mut hash) = (BufReader::new(File::open(path)?), Sha256::new());
-    while let piece @ [_, ..] = file.fill_buf()? {
-        hash.update(piece);
-        let length = piece.len();
-        file.consume(length);
-    }
-    Ok(hash
-        .finalize()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect())
 }
 
 fn unreadable(path: &Path, cause: &io::Error) -> String {

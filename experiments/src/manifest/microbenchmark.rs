@@ -7,6 +7,7 @@ use fgpu_core::{BackendKind, find_name};
 use serde::Serialize;
 use toml::Spanned;
 
+use super::checks::within;
 use super::syntax;
 use super::workloads::Workloads;
 use crate::error::Result;
@@ -96,14 +97,16 @@ impl Microbenchmark {
             Some(given) => workloads.find(given),
             None => Err(source.error(span.clone(), format!("`{name}` needs the key `{key}`"))),
         };
+        let count = |given: &Option<_>, key, range, default| {
+            (given.as_ref()).map_or(Ok(default), |given| within(source, given, key, range))
+        };
         let kind = match name {
             ROW_CONFLICTS => Kind::Probed(Probed::RowConflicts {
-                lines: count(source, written.lines.as_ref(), LINES)?.unwrap_or(DEFAULT_LINES),
+                lines: count(&written.lines, "lines", LINES, DEFAULT_LINES)?,
                 contiguous: contiguous(source, written.contiguous.as_ref(), backend)?,
             }),
             SHARED_RESOURCES => Kind::Probed(Probed::SharedResources {
-                threads: count(source, written.threads.as_ref(), THREADS)?
-                    .unwrap_or(DEFAULT_THREADS),
+                threads: count(&written.threads, "threads", THREADS, DEFAULT_THREADS)?,
             }),
             _ => Kind::ColorMatrix {
                 workload: find("workload", &written.workload)?,
@@ -171,19 +174,5 @@ fn contiguous(
             Err(source.error(asked.span(), cause))
         }
         asked => Ok(asked.is_some()),
-    }
-}
-
-fn count(
-    source: &Source,
-    given: Option<&Spanned<usize>>,
-    allowed: RangeInclusive<usize>,
-) -> Result<Option<usize>> {
-    match given {
-        Some(count) if !allowed.contains(count.get_ref()) => {
-            let cause = format!("this must be from {} to {}", allowed.start(), allowed.end());
-            Err(source.error(count.span(), cause))
-        }
-        _ => Ok(given.map(|count| *count.get_ref())),
     }
 }

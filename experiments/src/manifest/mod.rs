@@ -1,9 +1,13 @@
 //! Manifests: what to run, checked in full before any work starts.
 
+mod arrival_file;
 mod arrivals;
 mod axes;
+mod built_in;
+mod checks;
 mod context;
 mod edits;
+mod entries;
 mod files;
 mod microbenchmark;
 mod policies;
@@ -32,8 +36,11 @@ use crate::sampling::Rules;
 use crate::source::{MAX_TOML, Source};
 pub use arrivals::{MAX_JOBS, uniform};
 use axes::Axis;
+pub use built_in::BUILT_IN;
+use checks::within;
 use context::Context;
 pub use edits::Assignment;
+pub use entries::Entries;
 pub use files::without_folders;
 use microbenchmark::Microbenchmark;
 pub use microbenchmark::{Kind, Probed};
@@ -45,38 +52,8 @@ pub use sweep::Sweep;
 pub use task_sets::TaskSets;
 use workloads::Workloads;
 
-macro_rules! built_in {
-    ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../../manifests/", $name, ".toml")))),*]
-    };
-}
-
-/// The built-in manifests by name.
-pub const BUILT_IN: &[(&str, &str)] = built_in![
-    "quickstart",
-    "paper",
-    "paper-gtx1080",
-    "paper-v100",
-    "paper-row-conflicts",
-    "h100-halves",
-    "h100-quarters",
-    "h100-eighths",
-    "h100-stress",
-    "h100-budgets",
-    "h100-overheads",
-    "h100-launches",
-    "h100-unseen",
-    "policies",
-    "bursts",
-    "schedulability",
-    "h100-deadlines",
-    "calibration",
-    "access-models",
-    "row-conflicts",
-    "shared-resources",
-    "color-matrix",
-];
-
+/// Of sweeps with their repeats, and again of scenarios and task sets.
+pub const MAX_CELLS: usize = 100_000;
 const MAX_WORKLOADS: usize = 1000;
 const REPEATS: RangeInclusive<usize> = 1..=1000;
 
@@ -115,66 +92,6 @@ pub struct Manifest {
     /// It builds the workloads of repeats, which have other inputs.
     #[serde(skip)]
     pub registry: WorkloadRegistry,
-}
-
-/// What a manifest asks to run.
-#[derive(Serialize)]
-pub struct Entries {
-    #[serde(rename = "sweep")]
-    pub sweeps: Vec<Sweep>,
-    #[serde(rename = "microbenchmark", skip_serializing_if = "Vec::is_empty")]
-    pub microbenchmarks: Vec<Microbenchmark>,
-    #[serde(rename = "scenario", skip_serializing_if = "Vec::is_empty")]
-    pub scenarios: Vec<Scenario>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub task_sets: Vec<TaskSets>,
-}
-
-impl Entries {
-    /// Each mention of a workload.
-    fn workloads(&self) -> impl Iterator<Item = &Label> {
-        let swept = self
-            .sweeps
-            .iter()
-            .flat_map(|it| it.workloads.iter().chain(&it.interferers));
-        let drawn = self
-            .task_sets
-            .iter()
-            .flat_map(|it| it.workloads.iter().chain(&it.worst_neighbors));
-        let cast = self.scenarios.iter().flat_map(|it| {
-            it.tenants
-                .iter()
-                .map(|tenant| &tenant.workload)
-                .chain(&it.worst_neighbors)
-        });
-        swept
-            .chain(drawn)
-            .chain(cast)
-            .chain(self.in_color_matrices())
-    }
-
-    fn in_color_matrices(&self) -> impl Iterator<Item = &Label> {
-        let pairs = self
-            .microbenchmarks
-            .iter()
-            .filter_map(|entry| match &entry.kind {
-                Kind::ColorMatrix {
-                    workload,
-                    interferer,
-                } => Some([workload, interferer]),
-                Kind::Probed(_) => None,
-            });
-        pairs.flatten()
-    }
-
-    /// Each mention of a policy.
-    fn policies(&self) -> impl Iterator<Item = &Label> {
-        let of_families = self.task_sets.iter().flat_map(|it| &it.policies);
-        self.scenarios
-            .iter()
-            .flat_map(|it| &it.policies)
-            .chain(of_families)
-    }
 }
 
 fn specs<S: Serializer>(
@@ -324,30 +241,6 @@ fn repeats(source: &Source, written: Option<&Spanned<usize>>, entries: &Entries)
     Ok(repeats)
 }
 
-/// The items of a list that must have some.
-fn some<'a, T>(source: &Source, list: &'a Spanned<Vec<T>>, key: &str) -> Result<&'a [T]> {
-    match list.get_ref().as_slice() {
-        [] => Err(source.error(
-            list.span(),
-            format!("`{key}` is empty, so nothing would run"),
-        )),
-        items => Ok(items),
-    }
-}
-
-fn within<T>(source: &Source, given: &Spanned<T>, key: &str, range: RangeInclusive<T>) -> Result<T>
-where
-    T: Copy + PartialOrd + std::fmt::Display,
-{
-    let value = Some(*given.get_ref()).filter(|value| range.contains(value));
-    value.ok_or_else(|| {
-        source.error(
-            given.span(),
-            format!("`{key}` must be from {} to {}", range.start(), range.end()),
-        )
-    })
-}
-
 fn add_device(
     devices: &mut Vec<DeviceSpec>,
     device: DeviceSpec,
@@ -380,3 +273,6 @@ fn rules(source: &Source, written: &syntax::Sampling, backend: BackendKind) -> R
         BackendKind::Cuda => cuda,
     })
 }
+
+#[cfg(test)]
+mod tests;

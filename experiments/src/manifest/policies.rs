@@ -9,8 +9,8 @@ use serde::{Serialize, Serializer};
 use toml::Spanned;
 
 use super::axes::Point;
+use super::checks::same;
 use super::syntax::Table;
-use super::workloads::same;
 use crate::error::Result;
 use crate::source::Source;
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 use toml::Spanned;
 
 use super::arrivals::{Bursts, MAX_JOBS, Pattern};
+use super::checks::within;
 use super::context::{Context, new_name};
 use super::syntax;
 use crate::error::Result;
@@ -99,10 +100,8 @@ impl Tenant {
         let source = context.source;
         let workload = context.workloads.find(&written.workload)?;
         let unnamed = Spanned::new(written.workload.span(), workload.to_string());
-        let weight = written.weight.as_ref().map(|weight| {
-            let valid = u8::try_from(*weight.get_ref()).ok().filter(|&it| it > 0);
-            valid.ok_or_else(|| source.error(weight.span(), "`weight` must be from 1 to 255"))
-        });
+        let weight = written.weight.as_ref();
+        let weight = weight.map(|it| within(source, it, "weight", 1..=u8::MAX.into()));
         let join = written
             .join
             .as_ref()
@@ -115,7 +114,7 @@ impl Tenant {
         let tenant = Self {
             name: new_name(source, written.name.as_ref().unwrap_or(&unnamed), names)?,
             workload,
-            weight: weight.transpose()?.unwrap_or(1),
+            weight: weight.transpose()?.map_or(1, |it| it as u8),
             memory: written.memory.unwrap_or(Bytes(0)),
             arrivals: pattern(written, context)?,
             deadline: deadline.transpose()?,
@@ -188,11 +187,6 @@ fn pattern(written: &syntax::Tenant, context: &Context<'_>) -> Result<Pattern> {
 }
 
 fn time(source: &Source, given: &Spanned<Time>, key: &str) -> Result<Nanos> {
-    let time = Some(given.get_ref().0).filter(|time| (SHORTEST..=LONGEST).contains(time));
-    time.ok_or_else(|| {
-        source.error(
-            given.span(),
-            format!("`{key}` must be from {SHORTEST} to {LONGEST}"),
-        )
-    })
+    let time = Spanned::new(given.span(), given.get_ref().0);
+    within(source, &time, key, SHORTEST..=LONGEST)
 }

@@ -1,14 +1,20 @@
 //! A `[[sweep]]`, with each key checked by itself and against the others.
 
+use std::ops::RangeInclusive;
+
 use fgpu_analysis::{Label, distinct};
 use fgpu_core::{Bandwidth, Bytes, Confinement, Mechanism, Pages};
 use serde::{Deserialize, Serialize};
 use toml::{Spanned, Value};
 
+use super::checks::{some, within};
+use super::syntax;
 use super::workloads::{Workloads, is_idle};
-use super::{some, syntax};
 use crate::error::Result;
 use crate::source::Source;
+
+/// No chip has as many SMs.
+const PARTITIONS: RangeInclusive<usize> = 1..=1024;
 
 /// Every workload beside every interferer, under each mechanism, number of partitions and budget.
 #[derive(Clone, Serialize)]
@@ -86,9 +92,7 @@ impl Sweep {
                 ("colored pages", "pages", "`sm-color`")
             } else if !self.budgets.is_empty() && !mechanism.confines_sms() {
                 ("SMs of its own to pace", "budgets", "`sm` or `sm-color`")
-            } else if self.shares.is_some()
-                && matches!(mechanism, Mechanism::TimeSlice | Mechanism::Mps)
-            {
+            } else if self.shares.is_some() && !mechanism.limits_sms() {
                 (
                     "way to weigh tenants",
                     "shares",
@@ -142,11 +146,9 @@ impl Sweep {
 fn division(source: &Source, written: &syntax::Sweep) -> Result<(Vec<usize>, Option<Vec<u8>>)> {
     match (&written.partitions, &written.shares) {
         (Some(partitions), None) => {
-            let counts = some(source, partitions, "partitions")?;
-            if let Some(zero) = counts.iter().find(|count| *count.get_ref() == 0) {
-                return Err(source.error(zero.span(), "there must be at least one partition"));
-            }
-            Ok((distinct(counts.iter().map(|count| *count.get_ref())), None))
+            let counts = some(source, partitions, "partitions")?.iter();
+            let counts = counts.map(|count| within(source, count, "partitions", PARTITIONS));
+            Ok((distinct(counts.collect::<Result<Vec<_>>>()?), None))
         }
         (None, Some(shares)) => {
             let weight = |share: &Spanned<usize>| match u8::try_from(*share.get_ref()) {

@@ -6,9 +6,10 @@ use fgpu_analysis::{Label, distinct};
 use fgpu_core::BackendKind;
 use serde::Serialize;
 
+use super::checks::{some, within};
 use super::context::Context;
 use super::scenario::MAX_TENANTS;
-use super::{some, syntax, within};
+use super::syntax;
 use crate::error::Result;
 
 const MAX_SETS: usize = 100_000;

@@ -7,17 +7,16 @@ use fgpu_analysis::Label;
 use fgpu_core::Profile;
 use toml::{Spanned, Value};
 
-use super::Entries;
-use super::axes::{Axis, Point, Target};
+use super::axes::{Axis, MAX_VARIANTS, Point, Target};
+use super::checks::same;
 use super::context::Context;
-use super::workloads::same;
+use super::{Entries, MAX_CELLS};
 use crate::device::DeviceSpec;
 use crate::error::Result;
 use crate::source::Source;
 
 /// `run.json` has the whole profile of each.
 const MAX_DEVICES: usize = 1000;
-const MAX_SCENARIOS: usize = 10_000;
 
 /// The variants of each name that has any.
 #[derive(Default)]
@@ -28,6 +27,15 @@ impl Variants {
         self.0
             .get(name)
             .map_or(std::slice::from_ref(name), Vec::as_slice)
+    }
+
+    fn has(&self, given: &str) -> bool {
+        self.0.keys().any(|name| same(name.as_str(), given))
+    }
+
+    /// How many there are once `names` are expanded.
+    fn count(&self, names: &[Label]) -> usize {
+        names.iter().map(|name| self.of(name).len()).sum()
     }
 
     fn expand(&self, names: &mut Vec<Label>) {
@@ -57,67 +65,7 @@ impl Entries {
         context: &mut Context<'_>,
     ) -> Result<()> {
         let source = context.source;
-        let (mut workloads, mut policies) = (Variants::default(), Variants::default());
-        let points = |name: &Label, kind| {
-            Point::all_of(
-                source,
-                axes.iter().filter(|it| varies(&it.target, kind, name)),
-            )
-        };
-        let unused = |name: &Spanned<String>| {
-            let cause =
-                format!("nothing in this manifest runs `{name}`, so its axis would do nothing");
-            Err(source.error(name.span(), cause))
-        };
-        for axis in axes {
-            match &axis.target {
-                Target::Workload(name)
-                    if !workloads
-                        .0
-                        .keys()
-                        .any(|it| same(it.as_str(), name.get_ref())) =>
-                {
-                    let label = context.workloads.find(name)?;
-                    if self.in_color_matrices().any(|it| *it == label) {
-                        let cause = format!(
-                            "`color-matrix` has one table for a device, so `{label}` cannot vary"
-                        );
-                        return Err(source.error(name.span(), cause));
-                    }
-                    if self.workloads().all(|it| *it != label) {
-                        return unused(name);
-                    }
-                    let variants =
-                        context
-                            .workloads
-                            .vary(&label, name, &points(&label, Target::Workload)?)?;
-                    workloads.0.insert(label, variants);
-                }
-                Target::Policy(name)
-                    if !policies
-                        .0
-                        .keys()
-                        .any(|it| same(it.as_str(), name.get_ref())) =>
-                {
-                    let label = context.policies.find(name)?;
-                    if self.policies().all(|it| *it != label) {
-                        return unused(name);
-                    }
-                    let variants =
-                        context
-                            .policies
-                            .vary(&label, name, &points(&label, Target::Policy)?)?;
-                    policies.0.insert(label, variants);
-                }
-                _ => {}
-            }
-        }
-        for sweep in &mut self.sweeps {
-            workloads.expand(&mut sweep.workloads);
-            workloads.expand(&mut sweep.interferers);
-        }
-        (self.scenarios.iter_mut()).for_each(|it| policies.expand(&mut it.policies));
-        (self.task_sets.iter_mut()).for_each(|it| policies.expand(&mut it.policies));
+        let (workloads, policies) = self.define_variants(axes, context)?;
         vary_users(source, axes, &mut self.scenarios, |it| {
             let own = it.tenants.iter_mut().map(|tenant| &mut tenant.workload);
             once(&mut it.name)
@@ -131,24 +79,96 @@ impl Entries {
                 .chain(&mut it.worst_neighbors)
                 .collect()
         })?;
-
         let devices = vary_devices(source, axes, devices)?;
-        let per_device = self.scenarios.len() + self.task_sets.len() + self.sweeps.len();
-        if devices
-            .0
-            .values()
-            .any(|variants| variants.len() * per_device > MAX_SCENARIOS)
-        {
-            let cause = format!(
-                "the axes make over {MAX_SCENARIOS} sweeps and scenarios; split the manifest"
-            );
-            return Err(source.error(None, cause));
+        self.check_size(source, [&workloads, &policies, &devices])?;
+
+        for sweep in &mut self.sweeps {
+            workloads.expand(&mut sweep.workloads);
+            workloads.expand(&mut sweep.interferers);
         }
+        (self.scenarios.iter_mut()).for_each(|it| policies.expand(&mut it.policies));
+        (self.task_sets.iter_mut()).for_each(|it| policies.expand(&mut it.policies));
         devices.spread(&mut self.sweeps, |it| &mut it.device);
         devices.spread(&mut self.microbenchmarks, |it| &mut it.device);
         devices.spread(&mut self.scenarios, |it| &mut it.device);
         devices.spread(&mut self.task_sets, |it| &mut it.device);
         Ok(())
+    }
+
+    /// Builds the variants of the workloads, and of the policies.
+    fn define_variants(
+        &self,
+        axes: &[Axis],
+        context: &mut Context<'_>,
+    ) -> Result<(Variants, Variants)> {
+        let source = context.source;
+        let (mut workloads, mut policies) = (Variants::default(), Variants::default());
+        let mut count = 0;
+        let mut points = |name: &Spanned<String>, label: &Label, kind, is_used: bool| {
+            let own = axes.iter().filter(|it| varies(&it.target, kind, label));
+            let points = Point::all_of(source, own)?;
+            count += points.len();
+            let cause = if !is_used {
+                format!("nothing in this manifest runs `{name}`, so its axis would do nothing")
+            } else if count > MAX_VARIANTS {
+                format!("the axes make over {MAX_VARIANTS} variants in all; split the manifest")
+            } else {
+                return Ok(points);
+            };
+            Err(source.error(name.span(), cause))
+        };
+        for axis in axes {
+            match &axis.target {
+                Target::Workload(name) if !workloads.has(name.get_ref()) => {
+                    let label = context.workloads.find(name)?;
+                    if self.in_color_matrices().any(|it| *it == label) {
+                        let cause = format!(
+                            "`color-matrix` has one table for a device, so `{label}` cannot vary"
+                        );
+                        return Err(source.error(name.span(), cause));
+                    }
+                    let is_used = self.workloads().any(|it| *it == label);
+                    let points = points(name, &label, Target::Workload, is_used)?;
+                    let variants = context.workloads.vary(&label, name, &points)?;
+                    workloads.0.insert(label, variants);
+                }
+                Target::Policy(name) if !policies.has(name.get_ref()) => {
+                    let label = context.policies.find(name)?;
+                    let is_used = self.policies().any(|it| *it == label);
+                    let points = points(name, &label, Target::Policy, is_used)?;
+                    let variants = context.policies.vary(&label, name, &points)?;
+                    policies.0.insert(label, variants);
+                }
+                _ => {}
+            }
+        }
+        Ok((workloads, policies))
+    }
+
+    /// Refuses too many cells before the variants are put in, which might not fit in memory.
+    fn check_size(&self, source: &Source, variants: [&Variants; 3]) -> Result<()> {
+        let [workloads, policies, devices] = variants;
+        // A sweep has at least a cell for each name. Its agenda counts them all.
+        let swept = self.sweeps.iter().map(|it| {
+            let names = workloads.count(&it.workloads) + workloads.count(&it.interferers);
+            (&it.device, names, 1)
+        });
+        let played = self.scenarios.iter();
+        let played = played.map(|it| (&it.device, policies.count(&it.policies), 1));
+        let drawn = self.task_sets.iter().map(|it| {
+            let parts = it.tenants.len() + it.simulated;
+            (&it.device, policies.count(&it.policies), parts)
+        });
+        let cells = |(device, names, parts)| devices.of(device).len() * names * parts;
+        let what = if swept.map(cells).sum::<usize>() > MAX_CELLS {
+            "sweeps"
+        } else if played.chain(drawn).map(cells).sum::<usize>() > MAX_CELLS {
+            "scenarios and task sets"
+        } else {
+            return Ok(());
+        };
+        let cause = format!("the {what} have over {MAX_CELLS} cells; split the manifest");
+        Err(source.error(None, cause))
     }
 }
 
@@ -177,6 +197,12 @@ fn vary_users<T: Clone>(
                 .any(|it| varies(&axis.target, Target::Workload, it))
         };
         for point in Point::all_of(source, axes.iter().filter(is_used))? {
+            if users.len() == MAX_VARIANTS {
+                let cause = format!(
+                    "there are over {MAX_VARIANTS} scenarios or families of task sets; split the manifest"
+                );
+                return Err(source.error(point.span(), cause));
+            }
             let mut names = names(users.push_mut(user.clone()));
             *names[0] = point.name_of_user(source, names[0])?;
             for workload in &mut names[1..] {

@@ -11,6 +11,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::axes::Point;
+use super::checks::same;
 use super::files;
 use super::syntax::Table;
 use crate::error::Result;
@@ -208,6 +209,7 @@ impl<'a> Workloads<'a> {
             return Err(self.source.error(key.span(), cause));
         }
         let workload = self.registry.build(&spec).map_err(locate)?;
+        files::note_named(&mut spec, self.registry).map_err(locate)?;
         files::note_further(&mut spec, &workload.further_files())
             .map_err(|cause| self.source.error(name.span(), cause))?;
         Ok(TenantSpec {
@@ -225,8 +227,4 @@ fn entry<'t, T>(table: &'t Table<T>, wanted: &str) -> Option<(&'t Spanned<String
 /// Whether a sweep means no interferer by `name`.
 pub fn is_idle(name: &str) -> bool {
     same(name, Label::idle().as_str())
-}
-
-pub fn same(a: &str, b: &str) -> bool {
-    find_name("name", a, [(b, ())]).is_ok()
 }

@@ -168,7 +168,7 @@ fn a_refusal_comes_before_any_work() {
     for (from, to, cause) in [
         (r#""sm"]"#, r#""sm", "mps"]"#, "the script has no MPS"),
         ("[2]", "[2, 3]", "cannot be split 3 ways"),
-        ("[2]", "[9223372036854775807]", "too few"),
+        ("[2]", "[1024]", "too few"),
     ] {
         let dir = tempdir().unwrap();
         let (result, runs) = Experiment::of(MANIFEST.replace(from, to)).run(&dir);

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 
-use fgpu_analysis::{Label, Played, ScenarioId};
+use fgpu_analysis::{Alone, Label, Played, ScenarioId};
 use fgpu_core::{BackendError, Infeasible, Nanos, Plan, Policy, TenantSpec, View};
 use serde_json::{Value, json};
 
@@ -24,7 +24,7 @@ pub struct Baseline<'a> {
 }
 
 impl Measurable for Baseline<'_> {
-    type Result = Nanos;
+    type Result = Alone;
 
     fn name(&self) -> CellName {
         CellName::Baseline {
@@ -46,16 +46,16 @@ impl Measurable for Baseline<'_> {
         _: &Rules,
         stop: &AtomicBool,
         _: Option<&mut Timeline>,
-    ) -> Result<Option<Nanos>, BackendError> {
-        Ok(Some(self.gauge.baseline(self.job, stop)?.mean))
+    ) -> Result<Option<Alone>, BackendError> {
+        self.gauge.flagged_baseline(self.job, stop).map(Some)
     }
 
-    fn is_whole(&self, runtime: &Nanos, _: &Rules) -> bool {
-        *runtime > Nanos(0)
+    fn is_whole(&self, alone: &Alone, _: &Rules) -> bool {
+        alone.runtime > Nanos(0)
     }
 
-    fn describe(runtime: &Nanos) -> String {
-        format!("{:.1} µs", runtime.as_micros())
+    fn describe(alone: &Alone) -> String {
+        format!("{:.1} µs", alone.runtime.as_micros())
     }
 }
 

@@ -1,17 +1,18 @@
 //! Times a job in a partition, once, on a card or on the simulator.
 
-use std::cmp::Reverse;
 use std::iter::once;
 use std::sync::atomic::AtomicBool;
 
+use fgpu_analysis::Alone;
 use fgpu_core::{
-    Arrivals, Backend, BackendError, BackendKind, Bytes, ColorSet, Layout, Mechanism, Memo, Nanos,
-    Partition, Plan, Prediction, Profile, Seed, Sharing, SmSet, TenantSpec,
+    Arrivals, Backend, BackendError, BackendKind, Bytes, ColorSet, Mechanism, Memo, Nanos,
+    Partition, Plan, Prediction, Seed, Sharing, TenantSpec,
 };
 use fgpu_sim::Simulator;
 
+use super::layouts::{first_gpcs_alike, profile_of_card};
 use crate::device::Device;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::manifest::Manifest;
 use crate::runner::CoRun;
 use crate::sampling::Rules;
@@ -22,7 +23,15 @@ const SIM_RULES: Rules = Rules {
     ..Rules::SIM
 };
 
-pub type Timed = std::result::Result<Prediction, BackendError>;
+pub type Timed = Result<Prediction, BackendError>;
+
+/// A prediction, and what may have disturbed the run behind it.
+#[derive(Clone)]
+struct Timing {
+    prediction: Prediction,
+    throttled: Option<bool>,
+    foreign_process: Option<bool>,
+}
 
 pub struct Gauge<'a> {
     pub device: &'a Device,
@@ -30,7 +39,7 @@ pub struct Gauge<'a> {
     simulator: Option<Simulator>,
     pub rules: Rules,
     seed: Seed,
-    known: Memo<Timed>,
+    known: Memo<Result<Timing, BackendError>>,
 }
 
 impl<'a> Gauge<'a> {
@@ -49,7 +58,7 @@ impl<'a> Gauge<'a> {
 
     /// A sampled simulator of `device`. That of a card is its built-in profile with its own GPCs,
     /// which differ between cards of one model.
-    pub fn simulated(device: &'a Device, manifest: &Manifest) -> Result<Self> {
+    pub fn simulated(device: &'a Device, manifest: &Manifest) -> Result<Self, Error> {
         let profile = match &device.profile {
             Some(profile) => profile.clone(),
             None => profile_of_card(device).map_err(|cause| {
@@ -75,9 +84,26 @@ impl<'a> Gauge<'a> {
 
     /// With the whole GPU and no partitioning.
     pub fn baseline(&self, job: &TenantSpec, stop: &AtomicBool) -> Timed {
+        self.time(Mechanism::TimeSlice, vec![(job, self.whole())], stop)
+    }
+
+    /// The same run, as the tables need it.
+    pub fn flagged_baseline(
+        &self,
+        job: &TenantSpec,
+        stop: &AtomicBool,
+    ) -> Result<Alone, BackendError> {
+        let timing = self.timing(Mechanism::TimeSlice, vec![(job, self.whole())], stop)?;
+        Ok(Alone {
+            runtime: timing.prediction.mean,
+            throttled: timing.throttled,
+            foreign_process: timing.foreign_process,
+        })
+    }
+
+    fn whole(&self) -> Partition {
         let layout = self.backend().layout();
-        let whole = Partition::new(layout.all_sms(), layout.all_colors(), layout.memory);
-        self.time(Mechanism::TimeSlice, vec![(job, whole)], stop)
+        Partition::new(layout.all_sms(), layout.all_colors(), layout.memory)
     }
 
     pub fn alone(
@@ -121,8 +147,7 @@ impl<'a> Gauge<'a> {
         };
         let mut neighbors = Vec::from_iter((0..layout.side_count()).filter_map(rest));
         if !mechanism.confines_sms() && (mechanism != Mechanism::MpsQos || neighbors.is_empty()) {
-            let whole = Partition::new(layout.all_sms(), layout.all_colors(), Bytes(0));
-            neighbors = vec![(neighbor, whole); others.max(1)];
+            neighbors = vec![(neighbor, self.whole()); others.max(1)];
         }
         self.time(mechanism, once((job, own)).chain(neighbors).collect(), stop)
     }
@@ -175,6 +200,15 @@ impl<'a> Gauge<'a> {
         company: Vec<(&TenantSpec, Partition)>,
         stop: &AtomicBool,
     ) -> Timed {
+        Ok(self.timing(mechanism, company, stop)?.prediction)
+    }
+
+    fn timing(
+        &self,
+        mechanism: Mechanism,
+        company: Vec<(&TenantSpec, Partition)>,
+        stop: &AtomicBool,
+    ) -> Result<Timing, BackendError> {
         let (backend, count) = (self.backend(), company.len() as u64);
         let layout = backend.layout();
         let footprint = |job: &TenantSpec| job.workload.program().footprint();
@@ -218,82 +252,14 @@ impl<'a> Gauge<'a> {
                 plan,
             };
             let measured = co_run.measure(&self.rules, stop, None)?;
-            let prediction = measured.and_then(|it| Prediction::of(&it.samples));
-            prediction.ok_or_else(|| BackendError::Failed("interrupted".into()))
+            let timing = measured.and_then(|it| {
+                Some(Timing {
+                    prediction: Prediction::of(&it.samples)?,
+                    throttled: it.throttled(),
+                    foreign_process: it.foreign_process,
+                })
+            });
+            timing.ok_or_else(|| BackendError::Failed("interrupted".into()))
         })
-    }
-}
-
-/// Within each side and size, the first GPCs get as many SMs as the fullest have in `sms`.
-fn first_gpcs_alike(layout: &Layout, sms: &SmSet) -> SmSet {
-    let mut gpcs = gpcs(layout);
-    let kind = |gpc: &Vec<usize>| (layout.sm_sides[gpc[0]], gpc.len());
-    let count = |gpc: &Vec<usize>| gpc.iter().filter(|&&sm| sms.contains(sm)).count();
-    if gpcs.iter().any(|gpc| gpc.len() % layout.sm_grain != 0) {
-        return sms.clone();
-    }
-    gpcs.sort_by_key(kind);
-    let moved = gpcs.chunk_by(|a, b| kind(a) == kind(b)).flat_map(|alike| {
-        let mut counts = Vec::from_iter(alike.iter().map(count));
-        counts.sort_by_key(|&count| Reverse(count));
-        alike
-            .iter()
-            .zip(counts)
-            .flat_map(|(gpc, count)| gpc[..count].iter().copied())
-    });
-    moved.collect()
-}
-
-/// The SMs of each GPC, which a layout numbers in a row.
-pub fn gpcs(layout: &Layout) -> Vec<Vec<usize>> {
-    let sms = Vec::from_iter(0..layout.sm_count());
-    let place = |sm: usize| (layout.sm_sides[sm], layout.sm_gpcs[sm]);
-    sms.chunk_by(|&a, &b| place(a) == place(b))
-        .map(Vec::from)
-        .collect()
-}
-
-fn profile_of_card(device: &Device) -> std::result::Result<Profile, String> {
-    let card = &device.layout;
-    let mut profile = Profile::built_in(device.name.as_str()).map_err(|it| it.to_string())?;
-    let colors = |layout: &Layout| {
-        Vec::from_iter((0..layout.side_count()).map(|it| layout.colors_of(it).len()))
-    };
-    let (found, expected) = (colors(card), colors(&profile.layout()));
-    if found != expected {
-        return Err(format!(
-            "its sides have {found:?} colors, and its profile's have {expected:?}"
-        ));
-    }
-    // Only on a chip with sides are the GPCs probed.
-    if card.side_count() > 1 {
-        profile.gpcs = vec![Vec::new(); card.side_count()];
-        for gpc in gpcs(card) {
-            profile.gpcs[card.sm_sides[gpc[0]]].push(gpc.len().try_into().unwrap_or(u8::MAX));
-        }
-    }
-    profile.validate().map_err(|it| it.to_string())?;
-    match profile.layout().sm_count() {
-        count if count == card.sm_count() => Ok(profile),
-        count => Err(format!(
-            "it has {} SMs, and its profile has {count}",
-            card.sm_count()
-        )),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_gpcs_of_one_side_and_size_stand_for_each_other() {
-        let mut profile = Profile::built_in("h100").unwrap();
-        profile.gpcs = vec![vec![12, 18, 18, 18], vec![16, 16, 16, 18]];
-        let first =
-            |sms: &str| first_gpcs_alike(&profile.layout(), &sms.parse().unwrap()).to_string();
-        assert_eq!(first("48-65"), "12-29");
-        assert_eq!(first("0-11,30-33,48-65"), "0-33");
-        assert_eq!(first("98-131"), "66-81,114-131");
     }
 }

@@ -3,6 +3,7 @@
 mod cast;
 mod cells;
 mod gauge;
+mod layouts;
 mod model;
 mod play;
 mod task_sets;
@@ -21,7 +22,7 @@ use crate::store::Record;
 pub use cast::Cast;
 use cells::{Baseline, Trial, trial_name};
 use gauge::Gauge;
-pub use gauge::gpcs;
+pub use layouts::gpcs;
 pub use model::Model;
 
 /// A manifest's scenarios and task sets with the devices that time their jobs.
@@ -91,7 +92,7 @@ impl<'a> Bench<'a> {
         let baselines = runner.run(&baselines)?;
         record.note(&baselines, runner.store);
         let baselines: HashMap<_, _> = (baselines.measured.into_iter())
-            .map(|(cell, runtime)| ((&cell.gauge.device.name, cell.name), runtime))
+            .map(|(cell, alone)| ((&cell.gauge.device.name, cell.name), alone))
             .collect();
 
         let trials = scenarios

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tempfile::TempDir;
 
-use super::record::sha256;
 use super::{Build, FORMAT, Record, write};
+use crate::digest::sha256;
 use crate::error::{Error, Result};
+use crate::progress::note;
 use crate::runner::{CellName, Measurable};
 use crate::sampling::Rules;
 use crate::timeline::Timeline;
@@ -74,10 +76,25 @@ impl CellStore {
         };
         let json = serde_json::to_vec(&file).map_err(Error::failed)?;
         let name = file_name(&file.cell, &file.key);
-        if let Some((folder, timeline)) = self.timelines.as_ref().zip(timeline) {
-            write(&folder.join(&name), timeline.to_json().as_bytes())?;
+        write(&self.folder.join(&name), &json).inspect_err(|_| self.rescue(&name, &json))?;
+        match self.timelines.as_ref().zip(timeline) {
+            Some((folder, timeline)) => write(&folder.join(name), timeline.to_json().as_bytes()),
+            None => Ok(()),
         }
-        write(&self.folder.join(name), &json)
+    }
+
+    /// A cell can take hours, and the temporary folder is often on another disk.
+    fn rescue(&self, name: &str, json: &[u8]) {
+        let Ok(folder) = TempDir::with_prefix("fgpu-cell-") else {
+            return;
+        };
+        if write(&folder.path().join(name), json).is_ok() {
+            note(format!(
+                "A finished cell is kept as {}; once there is room, move it to {}",
+                folder.keep().join(name).display(),
+                self.folder.display()
+            ));
+        }
     }
 
     /// The name of a cell's file.

@@ -25,7 +25,7 @@ pub use cells::CellStore;
 pub use comparison::ComparisonDir;
 pub use inputs::Inputs;
 pub use profile::check_profile_path;
-pub use record::{Build, Failure, Header, Record, sha256};
+pub use record::{Build, Failure, Header, Record};
 
 /// The version of `run.json` and of a cell's file.
 const FORMAT: u32 = 1;
@@ -92,7 +92,12 @@ impl ResultDir {
             refuse("is not a folder".into())
         } else if has(&RECORD) {
             match self.header() {
-                Ok(old) if new.continues(&old) => Ok(()),
+                Ok(old) if new.continues(&old) => match self.tables_if_any() {
+                    Ok(_) => Ok(()),
+                    Err(error) => refuse(format!(
+                        "has a file that a run would replace, and that is no table of one ({error})"
+                    )),
+                },
                 Ok(old) => refuse(format!("holds another experiment, {old}")),
                 Err(error) => refuse(format!("holds no run to resume ({error})")),
             }
@@ -173,9 +178,19 @@ impl ResultDir {
     }
 
     pub fn tables(&self) -> Result<Tables> {
+        // Every finished run has these two.
+        for file in [CellRow::FILE, VariationRow::FILE].map(|name| self.path.join(name)) {
+            let unreadable = |cause| format!("cannot read {}: {cause}", file.display());
+            file.metadata()
+                .map_err(|cause| Error::Input(unreadable(cause)))?;
+        }
+        self.tables_if_any()
+    }
+
+    fn tables_if_any(&self) -> Result<Tables> {
         Ok(Tables {
-            cells: self.table()?,
-            variation: self.table()?,
+            cells: self.table_if_any()?,
+            variation: self.table_if_any()?,
             causes: self.table_if_any()?,
             runtimes: self.table_if_any()?,
             partitions: self.table_if_any()?,
@@ -193,13 +208,9 @@ impl ResultDir {
         })
     }
 
-    fn table<R: Row>(&self) -> Result<Vec<R>> {
-        read_table(&self.path)
-    }
-
     fn table_if_any<R: Row>(&self) -> Result<Vec<R>> {
         if self.path.join(R::FILE).exists() {
-            self.table()
+            read_table(&self.path)
         } else {
             Ok(Vec::new())
         }
@@ -225,6 +236,20 @@ impl ResultDir {
 fn read_table<R: Row>(folder: &Path) -> Result<Vec<R>> {
     let source = Source::read(&folder.join(R::FILE), MAX_FILE)?;
     R::from_csv(&source.text).map_err(|cause| source.error(None, cause))
+}
+
+/// Refuses `folder` if it has something else under the name of the table of `R`.
+pub fn check_table_path<R: Row>(folder: &Path) -> Result<()> {
+    let path = folder.join(R::FILE);
+    let is_ours = || Source::read(&path, MAX_FILE).is_ok_and(|it| it.text.starts_with(R::HEADER));
+    if path.symlink_metadata().is_ok() && !is_ours() {
+        return Err(Error::input(format!(
+            "{} already has `{}`, which is no table of fgpu; choose another folder with --out",
+            folder.display(),
+            R::FILE
+        )));
+    }
+    Ok(())
 }
 
 fn remove_if_any(path: &Path) -> Result<()> {

@@ -2,15 +2,15 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fgpu_core::Profile;
 
 use crate::error::{Error, Result};
 use crate::source::{MAX_TOML, Source};
 
-/// Refuses a path that cannot be written, or that holds anything but a profile.
-pub fn check_profile_path(path: &Path) -> Result<()> {
+/// The file to write for `path`, unless it cannot be written or holds anything but a profile.
+pub fn check_profile_path(path: &Path) -> Result<PathBuf> {
     let refuse = |cause: &dyn std::fmt::Display| {
         let path = path.display();
         Err(Error::input(format!(
@@ -23,10 +23,11 @@ pub fn check_profile_path(path: &Path) -> Result<()> {
         path.file_name().is_none() || path.to_string_lossy().ends_with(std::path::is_separator);
     match fs::symlink_metadata(path) {
         _ if names_no_file => refuse(&"that is not a file's name"),
-        Ok(_) if path.is_file() && is_profile() => Ok(()),
+        // Renaming would replace a link rather than the profile behind it.
+        Ok(_) if path.is_file() && is_profile() => path.canonicalize().or_else(|it| refuse(&it)),
         Ok(_) => refuse(&"it exists and is not a device profile; give `--out` another file"),
         Err(cause) if cause.kind() != ErrorKind::NotFound => refuse(&cause),
-        Err(_) if path.with_file_name(".").is_dir() => Ok(()),
+        Err(_) if path.with_file_name(".").is_dir() => Ok(path.to_owned()),
         Err(_) => refuse(&"its folder does not exist"),
     }
 }

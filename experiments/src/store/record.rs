@@ -6,14 +6,16 @@ use fgpu_analysis::{Label, Setting, distinct};
 use fgpu_core::{BackendKind, Seed};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{CellStore, FORMAT};
 use crate::device::Device;
+use crate::digest::sha256_of_file;
 use crate::error::{Error, Result};
 use crate::manifest::Manifest;
 use crate::runner::{CellName, Measurable, Outcome};
 use crate::source::Source;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize)]
 pub struct Record<'a> {
@@ -120,7 +122,10 @@ impl Header {
 
         let Versioned { format } = parse(source)?;
         if format != FORMAT {
-            let cause = format!("it has format {format}, and this fgpu reads format {FORMAT}");
+            let cause = format!(
+                "it has format {format}, and fgpu {VERSION} reads only format {FORMAT}; open it \
+                 with a later release"
+            );
             return Err(source.error(None, cause));
         }
         parse(source)
@@ -166,19 +171,12 @@ pub struct Build {
 
 impl Build {
     pub fn current() -> Result<Self> {
-        let executable = std::env::current_exe()
-            .and_then(std::fs::read)
+        let sha256 = std::env::current_exe()
+            .and_then(|path| sha256_of_file(&path))
             .map_err(|cause| Error::failed(format!("cannot read fgpu's executable: {cause}")))?;
         Ok(Self {
-            version: env!("CARGO_PKG_VERSION"),
-            sha256: sha256(&executable),
+            version: VERSION,
+            sha256,
         })
     }
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
 }

@@ -265,3 +265,10 @@ fn the_schema_takes_each_built_in_manifest_and_no_misspelling() {
     }
     assert!(check(&SCENARIO.replace("\"va\", elements", "\"mm\", elements")).is_err());
 }
+
+#[test]
+fn the_values_of_an_axis_can_be_lists() {
+    let command = "run m.toml --dry-run --axis profile.gpcs=[[4,4]],[[8,8]]";
+    let listing = Folder::with(TINY).succeeds(command).stdout;
+    assert!(listing.contains("gpcs=4+4/2") && listing.contains("gpcs=8+8/2"));
+}

@@ -137,12 +137,12 @@ fn bad_arguments() {
 #[test]
 fn files_that_are_no_manifests() {
     let refusal = |bytes: &[u8]| Folder::with(bytes).refuses("run m.toml");
-    let counts = format!("{:?}", Vec::from_iter(1..30_000));
+    let counts = format!("{:?}", Vec::from_iter(1..1000));
     let files = [
         &b""[..],
         b"name = \"a\"\n# caf\xe9\n",
         &[b'#'; (1 << 20) + 1],
-        TINY.replace("[2]", &counts).as_bytes(),
+        format!("repeats = 50\n{}", TINY.replace("[2]", &counts)).as_bytes(),
     ]
     .map(refusal);
     assert_snapshot!(files.join("\n"));

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -57,13 +58,18 @@ samples = 3
 time = "0 us"
 "#;
 
-/// With an unbroken run in `whole`.
-fn mixed() -> Folder {
+struct Unbroken {
+    tables: Vec<(String, String)>,
+    cells: usize,
+}
+
+static UNBROKEN: LazyLock<Unbroken> = LazyLock::new(|| {
     let folder = Folder::with(MIXED);
     folder.succeeds("run m.toml --out whole");
-    assert!(folder.tables("whole").len() >= 10);
-    folder
-}
+    let (tables, cells) = (folder.tables("whole"), folder.list("whole/cells").len());
+    assert!(tables.len() >= 10);
+    Unbroken { tables, cells }
+});
 
 /// Where it ended by itself first, which a kill that comes late allows, the result is `false`.
 fn kill_after(folder: &Folder, is_cue: impl Fn(&str) -> bool, delay: Duration) -> bool {
@@ -84,7 +90,7 @@ fn kill_after(folder: &Folder, is_cue: impl Fn(&str) -> bool, delay: Duration) -
 
 #[test]
 fn twenty_kills_change_no_byte() {
-    let folder = mixed();
+    let folder = Folder::with(MIXED);
     let mut kills = 0;
     for attempt in 0..200 {
         // The first ones strike among the cells, and the others as tables and figures are written.
@@ -101,12 +107,12 @@ fn twenty_kills_change_no_byte() {
     }
     assert_eq!(kills, 20);
     folder.succeeds("run m.toml --out killed");
-    assert_eq!(folder.tables("killed"), folder.tables("whole"));
+    assert_eq!(folder.tables("killed"), UNBROKEN.tables);
 }
 
 #[test]
 fn four_shards_at_once_run_each_cell_once_and_change_no_byte() {
-    let folder = mixed();
+    let folder = Folder::with(MIXED);
     let shard = |number| {
         let mut run = folder.command(&format!("run m.toml --out shared --shard {number}/4"));
         run.stdout(Stdio::null())
@@ -122,10 +128,10 @@ fn four_shards_at_once_run_each_cell_once_and_change_no_byte() {
             .matches(" s] ")
             .count()
     });
-    let all = folder.list("whole/cells").len();
+    let all = UNBROKEN.cells;
     assert_eq!(cells_run.iter().sum::<usize>(), all);
     assert!(cells_run.iter().all(|&cells| cells > all / 5));
-    assert_eq!(folder.tables("shared"), folder.tables("whole"));
+    assert_eq!(folder.tables("shared"), UNBROKEN.tables);
 }
 
 #[test]
@@ -193,7 +199,7 @@ fn await_empty_queue() {
 #[test]
 #[ignore = "needs Slurm; run it through .ci/slurm"]
 fn a_slurm_array_changes_no_byte() {
-    let folder = mixed();
+    let folder = Folder::with(MIXED);
     let submit = |out: &str, options: &str| {
         let mut command = folder.command("submit m.toml --shards 4 --out");
         let output = command
@@ -207,7 +213,7 @@ fn a_slurm_array_changes_no_byte() {
     let out = "it's \"$(touch x)\" 100%j\n#SBATCH";
     submit(out, "-- --time=5");
     await_empty_queue();
-    assert_eq!(folder.tables(out), folder.tables("whole"));
+    assert_eq!(folder.tables(out), UNBROKEN.tables);
     let logs = folder.list(&format!("{out}/slurm"));
     assert_eq!(logs.len(), 5, "{logs:?}");
     let merge = folder.read(&format!("{out}/slurm/{}", logs[0]));
@@ -227,9 +233,9 @@ fn a_slurm_array_changes_no_byte() {
         control("scontrol", &["release", &job]);
     }
     await_empty_queue();
-    assert_eq!(folder.tables("lost"), folder.tables("whole"));
+    assert_eq!(folder.tables("lost"), UNBROKEN.tables);
 
     let refused = folder.fgpu("submit m.toml --out refused -- --partition=none");
     assert_eq!((refused.status, refused.stdout.as_str()), (Some(1), ""));
-    assert_eq!(folder.list(""), [out, "lost", "m.toml", "refused", "whole"]);
+    assert_eq!(folder.list(""), [out, "lost", "m.toml", "refused"]);
 }

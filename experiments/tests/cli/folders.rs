@@ -4,7 +4,7 @@ use std::fs;
 
 use insta::assert_snapshot;
 
-use crate::{Folder, TINY};
+use crate::{Folder, TINY, repository};
 
 /// A run in format 1, which every later release must open.
 pub fn kept() -> Folder {
@@ -24,6 +24,24 @@ fn a_kept_run_is_redrawn() {
             .read("out/figures/runtime-v100-2.svg")
             .contains("simulated")
     );
+}
+
+#[test]
+fn a_kept_run_with_every_table_opens_whole() {
+    let (folder, kept) = (Folder::with(""), "experiments/tests/cli/format-1/whole");
+    for file in fs::read_dir(repository().join(kept))
+        .unwrap()
+        .map(Result::unwrap)
+    {
+        folder.write(
+            file.file_name().to_str().unwrap(),
+            fs::read(file.path()).unwrap(),
+        );
+    }
+    let printed = folder.succeeds("figures .").stdout;
+    let mut figures = folder.list("figures");
+    figures.retain(|name| name.ends_with(".svg"));
+    assert_snapshot!(format!("{printed}\n{}", figures.join("\n")));
 }
 
 #[test]
@@ -107,7 +125,7 @@ fn what_is_not_this_experiments_is_never_overwritten() {
 fn unlike_numbers_of_sms_in_one_comparison_get_a_warning() {
     let is_flagged = |run: &str| {
         let folder = Folder::with("");
-        let kept = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/results");
+        let kept = repository().join("docs/results");
         for file in ["run.json", "cells.csv", "variation.csv"] {
             folder.write(file, std::fs::read(kept.join(run).join(file)).unwrap());
         }
@@ -121,4 +139,21 @@ fn unlike_numbers_of_sms_in_one_comparison_get_a_warning() {
         ["h100-quarters", "h100-eighths"].map(is_flagged),
         [false, true]
     );
+}
+
+#[test]
+fn recording_leaves_a_table_of_the_users_alone() {
+    let folder = Folder::with(TINY);
+    folder.write("out/models.csv", "model,year\nT,1908\n");
+    let message = folder.refuses("record m.toml --out out");
+    assert!(message.contains("no table of fgpu"), "{message}");
+}
+
+#[test]
+fn a_rerun_leaves_a_file_of_the_users_that_has_a_tables_name() {
+    let folder = kept();
+    folder.write("out/policies.csv", "mine");
+    let message = folder.refuses("run quickstart --out out");
+    assert!(message.contains("policies.csv"), "{message}");
+    assert_eq!(folder.read("out/policies.csv"), "mine");
 }

@@ -22,6 +22,7 @@ proptest! {
         cases: 4,
         max_shrink_iters: 8,
         failure_persistence: None,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
         ..ProptestConfig::default()
     })]
 

@@ -2,6 +2,7 @@
 
 mod axes;
 mod bad_input;
+mod claims;
 #[cfg(unix)]
 mod clusters;
 mod compare;
@@ -11,6 +12,10 @@ mod fit;
 mod folders;
 mod jobs;
 mod kernels;
+#[cfg(target_os = "linux")]
+mod limits;
+#[cfg(unix)]
+mod manual;
 mod microbenchmarks;
 mod runs;
 mod scenarios;
@@ -19,7 +24,7 @@ mod signals;
 mod traces;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -48,6 +53,21 @@ struct Output {
     status: Option<i32>,
     stdout: String,
     stderr: String,
+}
+
+impl Output {
+    fn of(mut command: Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
+            status: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
 impl Folder {
@@ -100,12 +120,20 @@ impl Folder {
     }
 
     fn fgpu(&self, args: &str) -> Output {
-        let output = self.command(args).output().unwrap();
-        Output {
-            status: output.status.code(),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        }
+        Output::of(self.command(args))
+    }
+
+    /// Runs `script` in a shell that finds the command, with this as its temporary folder too.
+    #[cfg(unix)]
+    fn shell(&self, script: &str) -> Output {
+        let own = Path::new(env!("CARGO_BIN_EXE_fgpu")).parent().unwrap();
+        let mut shell = Command::new("sh");
+        shell
+            .arg("-c")
+            .arg(format!("PATH=$0:$PATH; {script}"))
+            .arg(own);
+        shell.current_dir(&self.0).env("TMPDIR", self.0.path());
+        Output::of(shell)
     }
 
     #[track_caller]

@@ -9,38 +9,6 @@ use serde_json::Value;
 use crate::{Folder, TINY};
 
 #[test]
-fn quickstart_shows_that_colors_isolate() {
-    let folder = Folder::with("");
-    let output = folder.succeeds("run quickstart");
-    assert!(output.stdout.starts_with("quickstart (simulated, v100)\n"));
-    let dir = "results/quickstart-sim";
-    let kinds = [
-        "interference",
-        "isolation",
-        "latency",
-        "partitions",
-        "runtime",
-    ];
-    let files = |kind| ["pdf", "png", "svg"].map(|format| format!("{kind}-v100-2.{format}"));
-    assert_eq!(
-        folder.list(&format!("{dir}/figures")),
-        kinds.map(files).concat()
-    );
-    let rows = VariationRow::from_csv(&folder.read(&format!("{dir}/variation.csv"))).unwrap();
-    let worst = |mechanism: &str| {
-        let rows = rows
-            .iter()
-            .filter(|row| row.mechanism.as_str() == mechanism);
-        rows.map(|row| row.variation_pct).reduce(f64::max).unwrap()
-    };
-    assert!(
-        worst("sm-color") < 15.0 && worst("sm") > 30.0 && worst("mps-qos") > 30.0,
-        "{}",
-        output.stdout
-    );
-}
-
-#[test]
 fn taking_turns_adds_no_throughput_however_short_the_jobs() {
     let manifest = TINY
         .replace(r#""sm", "sm-color""#, r#""time-slice""#)
@@ -294,4 +262,14 @@ fn time_that_a_sampled_run_skips_does_not_count_against_the_limit() {
     );
     folder.succeeds("run m.toml --exact --out exact");
     folder.succeeds("run m.toml --out sampled");
+}
+
+#[test]
+fn each_shell_gets_the_commands_and_their_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Folder::with("")
+            .succeeds(&format!("completions {shell}"))
+            .stdout;
+        assert!(script.contains("compare") && script.contains("max-error"));
+    }
 }

@@ -1,7 +1,14 @@
 //! A signal ends a run in order, with its finished cells saved.
 
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::SIGHUP;
+use signal_hook::flag::register_conditional_default;
 
 use crate::{Folder, TINY};
 
@@ -33,6 +40,8 @@ fn slow_manifest() -> String {
 
 #[test]
 fn each_signal_stops_a_run_between_steps() {
+    // Under `nohup` the runs would inherit an ignored SIGHUP; a handler is not inherited.
+    register_conditional_default(SIGHUP, Arc::new(AtomicBool::new(true))).unwrap();
     for signal in ["INT", "TERM", "HUP"] {
         let folder = Folder::with(slow_manifest());
         let (status, rest) = signal_during(folder.command("run m.toml --out out --jobs 1"), signal);
@@ -55,4 +64,20 @@ fn a_run_under_nohup_outlives_a_hangup() {
     run.current_dir(folder.path(""));
     let (status, rest) = signal_during(run, "HUP");
     assert_eq!(status, Some(0), "{rest}");
+}
+
+#[test]
+fn a_second_ctrl_c_does_not_wait_for_the_step_to_end() {
+    let folder = Folder::with(format!("{TINY}step = \"1 s\"").replace("4096", "16777216"));
+    let mut run = folder.command("run m.toml --exact --jobs 1");
+    let mut child = run.stderr(Stdio::piped()).spawn().unwrap();
+    let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(progress.next().unwrap().unwrap().ends_with("6 to run"));
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    // Signals that wait count as one.
+    while child.try_wait().unwrap().is_none() {
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        std::thread::yield_now();
+    }
+    assert_eq!(child.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
 }

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use crate::host::{FGPU, Host, in_repository, library, succeeded};
+use crate::host::{FGPU, Host, in_repository, library};
+use crate::machine::succeeded;
 
 fn output_in_rust(host: &Host) -> String {
     let example = Path::new(FGPU).with_file_name("examples/client");

@@ -3,17 +3,29 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use fgpu_cuda::{PartitionState, Status};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::machine::{Machine, eventually};
+use crate::machine::{Machine, STRIPPED_FGPU, WORKSHOP, eventually, succeeded};
 
 pub const FGPU: &str = env!("CARGO_BIN_EXE_fgpu");
+
+static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let (mut build, client) = (Command::new("cc"), WORKSHOP.join("client"));
+    build.args(["-std=c99", "-Wall", "-Wextra", "-Werror", "-O1", "-o"]);
+    build.arg(&client);
+    build.arg(in_repository("experiments/tests/serving/client.c"));
+    build.arg("-I").arg(in_repository("backend-cuda/c/include"));
+    succeeded(build.arg(library()).output().unwrap());
+    client
+});
 
 pub struct Host {
     pub machine: Machine,
@@ -23,23 +35,22 @@ pub struct Host {
 
 impl Host {
     pub fn new(faults: Option<&'static str>) -> Self {
-        let host = Self {
-            machine: Machine::new(),
-            faults,
-        };
+        let machine = faults.map_or_else(Machine::bare, |_| Machine::new());
         let ptx = in_repository("experiments/examples/clients/add_vectors.ptx");
-        fs::copy(ptx, host.path("add_vectors.ptx")).unwrap();
-        let mut build = Command::new("cc");
-        build.args(["-std=c99", "-Wall", "-Wextra", "-Werror", "-O1", "-o"]);
-        build.arg(host.path("client"));
-        build.arg(in_repository("experiments/tests/serving/client.c"));
-        build.arg("-I").arg(in_repository("backend-cuda/c/include"));
-        succeeded(build.arg(library()).output().unwrap());
-        host
+        fs::copy(ptx, machine.path("add_vectors.ptx")).unwrap();
+        symlink(&*CLIENT, machine.path("client")).unwrap();
+        Self { machine, faults }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.machine.0.path().join(name)
+        self.machine.path(name)
+    }
+
+    pub fn fgpu(&self, words: &str) -> Command {
+        match self.faults {
+            Some(_) => self.command(&*STRIPPED_FGPU, words),
+            None => self.command(FGPU, words),
+        }
     }
 
     /// `words` are split at spaces.
@@ -74,7 +85,7 @@ impl Host {
     }
 
     pub fn serve(&self, options: &str) -> Server<'_> {
-        let mut command = self.command(FGPU, &format!("serve {options}"));
+        let mut command = self.fgpu(&format!("serve {options}"));
         command.stderr(File::create(self.path("server.log")).unwrap());
         let mut server = Server {
             process: command.spawn().unwrap(),
@@ -95,11 +106,11 @@ pub struct Server<'a> {
 
 impl Server<'_> {
     pub fn log(&self) -> String {
-        fs::read_to_string(self.host.path("server.log")).unwrap()
+        self.host.machine.read("server.log")
     }
 
     pub fn status(&self) -> Status {
-        let output = self.host.command(FGPU, "status --json").output().unwrap();
+        let output = self.host.fgpu("status --json").output().unwrap();
         serde_json::from_str(&succeeded(output)).unwrap()
     }
 
@@ -144,20 +155,4 @@ pub fn in_repository(path: &str) -> PathBuf {
 pub fn library() -> PathBuf {
     let tests = std::env::current_exe().unwrap();
     tests.with_file_name("libfgpu_client.so")
-}
-
-/// Its standard output.
-#[track_caller]
-pub fn succeeded(output: Output) -> String {
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{}: {errors}", output.status);
-    String::from_utf8(output.stdout).unwrap()
-}
-
-#[track_caller]
-pub fn assert_fails(command: &mut Command, status: i32, cause: &str) {
-    let output = command.output().unwrap();
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(errors.contains(cause), "{errors}");
-    assert_eq!(output.status.code(), Some(status), "{errors}");
 }

@@ -6,10 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use fgpu_cuda::PartitionState::{Broken, Free, Held, Returning};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::host::{FGPU, Host, assert_fails, succeeded};
-use crate::machine::eventually;
+use crate::host::Host;
+use crate::machine::{assert_fails, eventually, side_by_side, succeeded};
 
-const SMALL: &str = "--memory 24MiB";
+const SMALL: &str = "--memory 16MiB";
 
 #[test]
 fn clients_compute_under_both_mechanisms_and_status_shows_what_they_hold() {
@@ -18,7 +18,7 @@ fn clients_compute_under_both_mechanisms_and_status_shows_what_they_hold() {
     let mode = fs::metadata(host.path("socket")).unwrap().permissions();
     assert_eq!(mode.mode() & 0o777, 0o600);
     let holder = host.paused("join-at 1 work graph current pause misuse leave");
-    let table = succeeded(host.command(FGPU, "status").output().unwrap());
+    let table = succeeded(host.fgpu("status").output().unwrap());
     let table = (table.replace(&format!("{} (client)", holder.id()), "PID (client)"))
         .replace(&format!("process {}", server.process.id()), "process PID");
     let without_time = |line: &str| line.split(", for ").next().unwrap().to_owned() + "\n";
@@ -44,11 +44,7 @@ fn a_killed_clients_partition_is_wiped_once_mps_has_let_go_and_nothing_is_probed
     let host = Host::new(Some(""));
     let server = host.serve(SMALL);
     let neighbor = host.paused("join work pause graph leave");
-    let probes = || {
-        (host.machine.log().into_iter())
-            .filter(|it| it.1 == "probing")
-            .count()
-    };
+    let probes = || host.machine.count("probing");
     let probes_before = probes();
 
     let mut victim = host.paused("join work queue queue pause");
@@ -108,11 +104,17 @@ fn the_card_is_taken_until_the_clients_of_a_dead_server_have_gone() {
     const TAKEN: &str = "the GPU is taken";
     let host = Host::new(Some(""));
     let mut server = host.serve(SMALL);
-    assert_fails(&mut host.command(FGPU, "probe"), 1, TAKEN);
+    let assert_taken = |words| {
+        assert_fails(host.fgpu(words).env("FGPU_TIMEOUT", "50ms"), 1, TAKEN);
+    };
+    assert_taken("probe");
+    let doctor = host.fgpu("doctor").env("FGPU_TIMEOUT", "50ms").output();
+    let report = String::from_utf8(doctor.unwrap().stdout).unwrap();
+    assert!(report.contains(TAKEN), "{report}");
     fs::write(host.path("lingering"), "").unwrap();
     server.signal(Signal::KILL);
     server.process.wait().unwrap();
-    assert_fails(&mut host.command(FGPU, "serve"), 1, TAKEN);
+    assert_taken("serve");
     fs::remove_file(host.path("lingering")).unwrap();
     eventually("nothing is left", || host.machine.is_clean(&[]).ok());
     host.serve(SMALL).stop();
@@ -142,11 +144,12 @@ fn after_a_fault_the_partitions_are_made_anew_once_the_other_clients_have_left()
 
 #[test]
 fn a_signal_lets_clients_finish_and_a_second_leaves_them_running() {
-    for signals in [
+    let cases = [
         &[Signal::INT][..],
         &[Signal::INT, Signal::TERM],
         &[Signal::KILL],
-    ] {
+    ];
+    side_by_side(cases, |signals| {
         let host = Host::new(Some(""));
         let mut server = host.serve(SMALL);
         let client = host.paused("join pause work leave");
@@ -160,6 +163,8 @@ fn a_signal_lets_clients_finish_and_a_second_leaves_them_running() {
         }
         if signals != [Signal::INT] {
             assert!(!server.process.wait().unwrap().success());
+            // By then the keeper has ended all that it would, and that is no client.
+            host.machine.await_event("quit");
         }
         succeeded(client.wait_with_output().unwrap());
         assert_eq!(
@@ -168,7 +173,7 @@ fn a_signal_lets_clients_finish_and_a_second_leaves_them_running() {
         );
         eventually("nothing is left", || host.machine.is_clean(&[]).ok());
         assert_fails(&mut host.client("join"), 1, "no server is on");
-    }
+    });
 }
 
 #[test]
@@ -182,25 +187,23 @@ fn what_cannot_be_served_or_joined_is_refused_with_its_cause() {
         ("serve --memory lots", 2, "a size such as"),
         ("serve --shares 1,0", 2, "0 is not in 1..=255"),
         ("serve --partitions 9", 2, "9"),
-        ("serve --memory 1GiB", 1, "has room for at most 172.0 MiB"),
+        ("serve --memory 1GiB", 2, "has room for at most 172.0 MiB"),
         ("serve --socket client", 1, "it is no socket"),
     ] {
-        assert_fails(&mut host.command(FGPU, words), status, cause);
+        assert_fails(&mut host.fgpu(words), status, cause);
         assert!(!host.path("socket").exists());
     }
-    let mut old = host.command(FGPU, "serve");
+    let mut old = host.fgpu("serve");
     assert_fails(
         old.env("STAND_IN_FAULT", "IsOld"),
-        1,
+        2,
         "a driver for CUDA 12.5",
     );
+    let without_mps = "cannot run nvidia-cuda-mps-control";
+    assert_fails(host.fgpu("serve").env("PATH", "nowhere"), 1, without_mps);
 
     let server = host.serve("--shares 2,1,1 --memory 8MiB");
-    assert_fails(
-        &mut host.command(FGPU, "serve"),
-        1,
-        "a server is running there",
-    );
+    assert_fails(&mut host.fgpu("serve"), 1, "a server is running there");
     let mut lost = host.client("join");
     assert_fails(
         lost.env("STAND_IN_FAULT", "MissesMps"),

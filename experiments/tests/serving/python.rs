@@ -4,7 +4,8 @@ use std::process::{Command, Stdio};
 
 use rustix::process::Pid;
 
-use crate::host::{Host, in_repository, library, succeeded};
+use crate::host::{Host, in_repository, library};
+use crate::machine::succeeded;
 
 fn python(host: &Host) -> Command {
     // The stand-in's machine has a PATH of its own.

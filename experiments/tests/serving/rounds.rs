@@ -1,13 +1,15 @@
 //! Clients that come and go leak nothing.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use fgpu_cuda::PartitionState::{Free, Held};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::host::{Host, Server, succeeded};
+use crate::host::{Host, Server};
+use crate::machine::succeeded;
 
 /// In turn: leaving, returning from `main` without, and `_exit` while idle.
 const ENDINGS: [&str; 4] = ["leave", "", "leave", "vanish"];
@@ -20,7 +22,13 @@ fn family(id: u32) -> Vec<(String, usize, u64)> {
         Some(line.split_whitespace().next()?.to_owned())
     };
     let own = id.to_string();
-    let descriptors = fs::read_dir(format!("/proc/{id}/fd")).map_or(0, Iterator::count);
+    let entries = fs::read_dir(format!("/proc/{id}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let targets = entries.filter_map(|entry| fs::read_link(entry.path()).ok());
+    // The server keeps opening each holder's `stat` for a moment, to see whether it lives.
+    let descriptors = targets.filter(|target| !target.ends_with("stat")).count();
     let resident = field(&own, "VmRSS:").map_or(0, |it| it.parse().unwrap());
     let mut members = vec![(field(&own, "Name:").unwrap(), descriptors, resident)];
     for entry in fs::read_dir("/proc").unwrap().flatten() {
@@ -35,13 +43,25 @@ fn family(id: u32) -> Vec<(String, usize, u64)> {
 }
 
 /// Each round checks that its memory is wiped. Returns the server's processes afterwards.
-fn rounds(host: &Host, server: &Server<'_>, count: usize) -> Vec<(String, usize, u64)> {
+fn rounds(
+    host: &Host,
+    server: &Server<'_>,
+    pairs: usize,
+    count: usize,
+) -> Vec<(String, usize, u64)> {
     for ending in ENDINGS.iter().cycle().take(count) {
-        host.run(&format!("join-at 1 work {ending}"));
+        host.run(&format!("pairs {pairs} join-at 1 work {ending}"));
     }
     server.await_states(&[Held, Free]);
-    // The server closes the connection of that last question when it next looks.
-    std::thread::sleep(Duration::from_millis(500));
+    // The server closes the connections that have ended after one answer and before the next.
+    let mut connection = UnixStream::connect(host.path("socket")).unwrap();
+    for _ in 0..2 {
+        let mut length = 0_u64.to_le_bytes();
+        connection.write_all(&length).unwrap();
+        connection.read_exact(&mut length).unwrap();
+        let mut answer = vec![0; usize::from_le_bytes(length)];
+        connection.read_exact(&mut answer).unwrap();
+    }
     family(server.process.id())
 }
 
@@ -54,7 +74,10 @@ fn rounds_leak_no_partition_descriptor_or_process() {
     let host = Host::new(Some(""));
     let server = host.serve("--memory 8MiB");
     let neighbor = host.paused("join pause");
-    let (before, after) = (rounds(&host, &server, 1), rounds(&host, &server, 12));
+    let (before, after) = (
+        rounds(&host, &server, 1001, 1),
+        rounds(&host, &server, 1001, 12),
+    );
     assert_eq!(descriptors(&after), descriptors(&before));
     assert_eq!(server.status().partitions[1].leases, 13);
     succeeded(neighbor.wait_with_output().unwrap());
@@ -65,6 +88,7 @@ fn rounds_leak_no_partition_descriptor_or_process() {
 #[ignore = "needs a GPU"]
 fn two_hundred_rounds_leak_nothing_on_a_card() {
     const ROUNDS: usize = 200;
+    const PAIRS: usize = 200_003;
     const QUIET: Duration = Duration::from_secs(4);
     let host = Host::new(None);
     let used_mib = || {
@@ -109,11 +133,11 @@ fn two_hundred_rounds_leak_nothing_on_a_card() {
         time.tv_sec * 1_000_000_000 + time.tv_nsec
     };
 
-    let (before, used_before) = (rounds(&host, &server, ENDINGS.len()), used_mib());
+    let (before, used_before) = (rounds(&host, &server, PAIRS, ENDINGS.len()), used_mib());
     let quiet_start = now();
     std::thread::sleep(QUIET);
     let (busy_start, start) = (now(), Instant::now());
-    let after = rounds(&host, &server, ROUNDS);
+    let after = rounds(&host, &server, PAIRS, ROUNDS);
     let (busy_end, elapsed, used_after) = (now(), start.elapsed(), used_mib());
     File::create(host.path("over")).unwrap();
     let jobs = timings.join().unwrap();

@@ -1,5 +1,7 @@
 //! Shapes, which are kept until the size of their sheet is known.
 
+use std::collections::BTreeSet;
+
 use plotters::coord::Shift;
 use plotters::element::DashedPathElement;
 use plotters::prelude::*;
@@ -101,11 +103,18 @@ impl Canvas {
     /// The shapes on a white sheet of `size`.
     pub fn finish(self, size: Point) -> Result<Figure, FigureError> {
         let size = (size.0.unsigned_abs(), size.1.unsigned_abs());
+        // A font cannot be cut down to no letter at all.
+        let mut letters = BTreeSet::from([' ']);
+        for shape in &self.0 {
+            if let Shape::Text(text, ..) = shape {
+                letters.extend(text.chars());
+            }
+        }
         let mut svg = String::new();
         let sheet = SVGBackend::with_string(&mut svg, size).into_drawing_area();
         self.paint(&sheet).map_err(FigureError::new)?;
         drop(sheet);
-        Ok(Figure::new(size, &svg))
+        Ok(Figure::new(size, &svg, letters))
     }
 
     fn paint(

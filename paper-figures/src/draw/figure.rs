@@ -5,6 +5,8 @@ use std::fmt::Display;
 use std::sync::{LazyLock, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use font_subset::Font;
+use plotters::style::FontStyle;
 use resvg::{tiny_skia, usvg};
 
 use super::pen::{FAMILY, faces};
@@ -55,13 +57,17 @@ pub struct Figure {
     size: (u32, u32),
     /// The children of the SVG's root.
     elements: String,
+    /// Those of its text.
+    letters: BTreeSet<char>,
+    /// With its fonts, which its file and the report share.
+    svg: OnceLock<Result<String, FigureError>>,
     /// With its text set, which the PNG and the PDF share.
     tree: OnceLock<Result<usvg::Tree, FigureError>>,
 }
 
 impl Figure {
     /// Takes over an SVG whose root tag is its first line.
-    pub(crate) fn new(size: (u32, u32), svg: &str) -> Self {
+    pub(crate) fn new(size: (u32, u32), svg: &str, letters: BTreeSet<char>) -> Self {
         let (_, rest) = svg.split_once('\n').unwrap_or_default();
         // The root gives the family, with a fallback for editors that ignore embedded fonts.
         let family = format!(" font-family=\"{FAMILY}\"");
@@ -69,6 +75,8 @@ impl Figure {
         Self {
             size,
             elements: elements.replace(&family, "").replace(" opacity=\"1\"", ""),
+            letters,
+            svg: OnceLock::new(),
             tree: OnceLock::new(),
         }
     }
@@ -87,11 +95,17 @@ impl Figure {
 
     /// Its SVG.
     pub fn svg(&self) -> Result<String, FigureError> {
-        let used: BTreeSet<char> = self.elements.chars().collect();
+        self.svg.get_or_init(|| self.with_fonts()).clone()
+    }
+
+    fn with_fonts(&self) -> Result<String, FigureError> {
+        static FONTS: LazyLock<[(FontStyle, Font<'static>); 2]> = LazyLock::new(|| {
+            let parse = |face| Font::opentype(face).expect("the embedded fonts are valid");
+            faces().map(|(weight, face)| (weight, parse(face)))
+        });
         let mut style = String::from("<style>\n");
-        for (weight, face) in faces() {
-            let font = font_subset::Font::opentype(face).map_err(FigureError::new)?;
-            let subset = font.subset(&used).map_err(FigureError::new)?;
+        for (weight, font) in &*FONTS {
+            let subset = font.subset(&self.letters).map_err(FigureError::new)?;
             style += &format!(
                 "@font-face {{ font-family: \"{FAMILY}\"; font-weight: {}; \
                  src: url(data:font/ttf;base64,{}); }}\n",
@@ -148,6 +162,8 @@ fn encode(opaque: &tiny_skia::Pixmap, dots_per_inch: f32) -> Result<Vec<u8>, png
     let mut encoder = png::Encoder::new(&mut bytes, opaque.width(), opaque.height());
     encoder.set_color(png::ColorType::Rgba);
     encoder.set_compression(png::Compression::Default);
+    // Flat colors compress better, and sooner, as they are.
+    encoder.set_filter(png::FilterType::NoFilter);
     encoder.set_pixel_dims(Some(png::PixelDimensions {
         xppu: dots_per_meter,
         yppu: dots_per_meter,

@@ -1,5 +1,7 @@
 //! A table of slowdowns whose tiles are the darker the more they hold.
 
+use std::ops::Range;
+
 use fgpu_analysis::Estimate;
 use plotters::style::RGBColor;
 use plotters::style::colors::WHITE;
@@ -85,25 +87,49 @@ impl HeatMap {
         let tile_width = tile_width.max(Pen::TEXT.widest(words).min(WIDEST_NAME)) + PADDING;
         let (gutter, gaps) = (name_width + PADDING, gaps(&self.columns));
         // Columns that do not fit go on in another panel.
-        let fitting = ((page.room() - gutter - gaps) / tile_width).max(1) as usize;
-        let count = self.columns.len();
-        let across = count.div_ceil(count.div_ceil(fitting).max(1)).max(1);
-        let parts = self.panels.iter().flat_map(|panel| {
-            let firsts = (0..count).step_by(across);
-            firsts.map(move |first| (panel, first..count.min(first + across)))
-        });
-        let least_width = (across as i32 * tile_width + gaps).max(520);
-        page.panels(
-            &Vec::from_iter(parts),
+        let fitting = (page.room() - gutter - gaps) / tile_width;
+        let columns = even_ranges(self.columns.len(), fitting);
+        let across = columns.first().map_or(1, Range::len) as i32;
+        let least_width = (across * tile_width + gaps).max(520);
+        // And rows in another band of panels.
+        let height = page.free_height() - self.height_beside_rows(least_width, tile_width);
+        let bands = even_ranges(self.rows.len(), height / grid.row_height);
+        let mut parts = Vec::new();
+        for rows in bands {
+            for panel in &self.panels {
+                parts.extend(columns.iter().map(|it| (panel, [rows.clone(), it.clone()])));
+            }
+        }
+        page.panels_in_bands(
+            &parts,
+            self.panels.len() * columns.len(),
             [gutter, least_width],
             |((head, _), _)| head.clone(),
-            |canvas, ((_, tiles), columns), slot| {
-                let width =
-                    ((slot.width() - gaps) / across as i32).min(WIDEST_TILE.max(tile_width));
-                grid.draw(canvas, slot, tiles, columns.clone(), width)
+            |canvas, ((_, tiles), ranges), slot| {
+                let width = ((slot.width() - gaps) / across).min(WIDEST_TILE.max(tile_width));
+                grid.draw(canvas, slot, tiles, ranges.clone(), width)
             },
         );
     }
+
+    /// The most that a panel's head, the names of its columns and the gaps between its rows take.
+    fn height_beside_rows(&self, panel_width: i32, tile_width: i32) -> i32 {
+        let heads = self.panels.iter().map(|(head, _)| head.height(panel_width));
+        let name = |it: &Heading| Pen::TEXT.wrap(&it.name, tile_width - PADDING).len();
+        let lines = Pen::NOTE.wrap(self.titles[1], tile_width).len()
+            + self.columns.iter().map(name).max().unwrap_or(0);
+        heads.max().unwrap_or(0) + lines as i32 * LINE + PADDING + gaps(&self.rows)
+    }
+}
+
+/// `0..count` in as few ranges of about one length as have at most `fitting` in each, or one.
+fn even_ranges(count: usize, fitting: i32) -> Vec<Range<usize>> {
+    let ranges = count.div_ceil(fitting.max(1) as usize).max(1);
+    let length = count.div_ceil(ranges).max(1);
+    let firsts = (0..count).step_by(length);
+    firsts
+        .map(|first| first..count.min(first + length))
+        .collect()
 }
 
 /// The room that the gaps between `headings` take.
@@ -123,7 +149,7 @@ impl Grid<'_> {
         canvas: &mut Canvas,
         slot: Slot,
         tiles: &[Tile],
-        columns: std::ops::Range<usize>,
+        [rows, columns]: [Range<usize>; 2],
         width: i32,
     ) -> i32 {
         let (map, height) = (self.map, self.row_height);
@@ -139,7 +165,7 @@ impl Grid<'_> {
             );
             top = top.max(canvas.paragraph(name, Pen::TEXT, HPos::Center, at, width - PADDING) + 6);
         }
-        let y = |row| top + offset(&map.rows[..=row], height);
+        let y = |row| top + offset(&map.rows[rows.start..=row], height);
         let center = |row, lines: usize| y(row) + (height - lines as i32 * LINE) / 2;
         if slot.gutter.is_some() {
             let right = slot.left - PADDING;
@@ -149,7 +175,8 @@ impl Grid<'_> {
                 HPos::Right,
                 (right, top - LINE / 2 - 6),
             );
-            for (row, Heading { name, .. }) in map.rows.iter().enumerate() {
+            for row in rows.clone() {
+                let name = &map.rows[row].name;
                 let at = (
                     right,
                     center(row, Pen::TEXT.wrap(name, self.name_width).len()),
@@ -158,7 +185,8 @@ impl Grid<'_> {
             }
         }
         let shades = DerivedColorMap::new(&SHADES);
-        for tile in tiles.iter().filter(|tile| columns.contains(&tile.column)) {
+        let is_here = |tile: &&Tile| rows.contains(&tile.row) && columns.contains(&tile.column);
+        for tile in tiles.iter().filter(is_here) {
             // The root keeps a slowdown of a tenth of the largest apart from none.
             let depth = (tile.slowdown_pct.value / self.darkest).max(0.0).sqrt();
             let (x, y, lines) = (x(tile.column), y(tile.row), tile.lines());
@@ -169,6 +197,6 @@ impl Grid<'_> {
                 canvas.text(line, pen, HPos::Center, (x + width / 2, y));
             }
         }
-        top + offset(&map.rows, height) + height
+        y(rows.end - 1) + height
     }
 }

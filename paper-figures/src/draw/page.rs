@@ -6,6 +6,7 @@ use super::{Canvas, Figure, FigureError, Key, LINE, Pen};
 
 const MARGIN: i32 = 20;
 const PANEL_GAP: i32 = 30;
+const HEAD_GAP: i32 = LINE / 3;
 const KEY_GAP: i32 = 34;
 /// Rows of panels end by 8 inches, which leaves a page room for the notes and a caption.
 const HEIGHT: i32 = 2400;
@@ -35,6 +36,17 @@ impl Head {
             title: title.to_string(),
             lines: Vec::new(),
         }
+    }
+
+    fn texts(&self) -> impl Iterator<Item = (&String, Pen)> {
+        let lines = self.lines.iter().map(|line| (line, Pen::NOTE));
+        std::iter::once((&self.title, Pen::HEADING)).chain(lines)
+    }
+
+    /// How tall it is over a panel of `width`.
+    pub fn height(&self, width: i32) -> i32 {
+        let lines = self.texts().map(|(text, pen)| pen.wrap(text, width).len());
+        HEAD_GAP + lines.sum::<usize>() as i32 * LINE
     }
 }
 
@@ -101,6 +113,11 @@ impl Page {
         self.room
     }
 
+    /// How tall a row of panels may be, with its heads.
+    pub fn free_height(&self) -> i32 {
+        self.height - self.bottom
+    }
+
     /// Adds a sentence to those below the panels.
     pub fn note(&mut self, text: impl Into<String>) {
         self.notes.push(text.into());
@@ -154,20 +171,33 @@ impl Page {
     pub fn panels<T>(
         &mut self,
         items: &[T],
+        widths: [i32; 2],
+        head: impl Fn(&T) -> Head,
+        body: impl FnMut(&mut Canvas, &T, Slot) -> i32,
+    ) {
+        self.panels_in_bands(items, items.len(), widths, head, body);
+    }
+
+    /// As [`Self::panels`], where each `band` of so many items begins a row.
+    pub fn panels_in_bands<T>(
+        &mut self,
+        items: &[T],
+        band: usize,
         [gutter, least_width]: [i32; 2],
         head: impl Fn(&T) -> Head,
         mut body: impl FnMut(&mut Canvas, &T, Slot) -> i32,
     ) {
         let room = self.room - gutter + PANEL_GAP;
         let fitting = (room / (least_width + PANEL_GAP)).max(1) as usize;
-        let rows = items.len().div_ceil(fitting).max(1);
-        let across = items.len().div_ceil(rows).max(1);
+        let rows = band.div_ceil(fitting).max(1);
+        let across = band.div_ceil(rows).max(1);
         let pitch = room / across as i32;
         let (heading, mut row_height) = ((self.canvas.clone(), self.bottom), 0);
-        for (index, row) in items.chunks(across).enumerate() {
-            if index > 0 && self.bottom + row_height > self.height {
+        let mut drawn = 0;
+        for row in items.chunks(band.max(1)).flat_map(|it| it.chunks(across)) {
+            if drawn > 0 && self.bottom + row_height > self.height {
                 if self.earlier.len() + 1 == self.most_parts {
-                    return self.leave_out(items.len() - index * across, items.len(), "panels");
+                    return self.leave_out(items.len() - drawn, items.len(), "panels");
                 }
                 let full = std::mem::replace(&mut self.canvas, heading.0.clone());
                 self.earlier
@@ -189,15 +219,15 @@ impl Page {
                 self.bottom = self.bottom.max(body(&mut self.canvas, item, slot));
             }
             row_height = self.bottom - start;
+            drawn += row.len();
         }
     }
 
     fn draw_head(&mut self, head: &Head, left: i32, width: i32) -> i32 {
-        let lines = head.lines.iter().map(|line| (line, Pen::NOTE));
-        let texts = std::iter::once((&head.title, Pen::HEADING)).chain(lines);
-        texts.fold(self.bottom + LINE / 3, |top, (text, pen)| {
-            (self.canvas).paragraph(text, pen, HPos::Left, (left, top), width)
-        })
+        head.texts()
+            .fold(self.bottom + HEAD_GAP, |top, (text, pen)| {
+                (self.canvas).paragraph(text, pen, HPos::Left, (left, top), width)
+            })
     }
 
     /// Its parts, of which there is at least one. Each has the title, the legends and the notes.

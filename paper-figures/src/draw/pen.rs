@@ -72,6 +72,10 @@ impl Pen {
     /// after a `-`, `_` or `=` if it has one.
     pub fn wrap(self, text: &str, width: i32) -> Vec<String> {
         let fits = |text: &str| self.width(text.trim_end()) <= width;
+        if fits(text) {
+            let line = Some(text.trim()).filter(|line| !line.is_empty());
+            return Vec::from_iter(line.map(String::from));
+        }
         let mut pieces: Vec<&str> = text.split_inclusive(' ').collect();
         let finer: [fn(char) -> bool; 2] = [|c| "-_=".contains(c), |_| true];
         for ends_piece in finer {

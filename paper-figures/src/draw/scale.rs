@@ -1,7 +1,7 @@
 //! An axis with round ticks. It holds whatever an edited table may give it.
 
 const MOST_INTERVALS: f64 = 7.0;
-/// Tables refuse larger numbers in most columns, and an axis ignores them in the others.
+/// Tables refuse larger numbers, and an axis ignores those that are made of theirs.
 const LARGEST: f64 = 1e15;
 /// Tables tell nothing smaller from zero.
 const SMALLEST: f64 = 1e-6;
@@ -20,7 +20,7 @@ enum Warp {
 
 #[derive(Clone, Debug)]
 pub struct Scale {
-    /// Rising, each with its label; there is at least one.
+    /// Rising, each with its label.
     pub ticks: Vec<(f64, String)>,
     pub ends: [f64; 2],
     warp: Warp,
@@ -34,6 +34,15 @@ impl Scale {
             [least, most],
             (least.abs().max(most.abs()) / 500.0).max(0.01),
         )
+    }
+
+    /// With no ticks, for a plot with nothing to place along it.
+    pub fn blank() -> Self {
+        Self {
+            ticks: Vec::new(),
+            ends: [0.0, 1.0],
+            warp: Warp::Linear,
+        }
     }
 
     /// With ticks at whole numbers only.

@@ -99,6 +99,7 @@ pub fn paper() -> Side {
         variation: bars.setting.iter().map(variation).collect(),
         curves: PAPER.curves().collect(),
         conflicts: vec![PAPER.row_conflicts.clone()],
+        ignored: Vec::new(),
     }
 }
 

@@ -124,7 +124,8 @@ impl PaperTable {
             rows,
             ..
         } = &self.table;
-        let escape = |text: &str| text.replace('%', "\\%").replace('†', "\\dag{}");
+        // On a small TeX, `\dag` comes from a bitmap font, which publishers refuse.
+        let escape = |text: &str| text.replace('%', "\\%").replace('†', "$\\dagger$");
         let line = |fields: &Vec<String>| format!("    {} \\\\\n", escape(&fields.join(" & ")));
         let head =
             |part: fn(&Column) -> &str| line(&columns.iter().map(|it| part(it).into()).collect());

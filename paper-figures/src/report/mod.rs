@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fgpu_analysis::blocks::{Block, Notice, Table, cut};
+use fgpu_analysis::printable;
 use fgpu_core::BackendKind;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -25,7 +26,7 @@ impl Exhibit {
         // As images, the figures keep their fonts apart, of which each has another subset.
         let url = |part: &Figure| {
             let svg = BASE64_STANDARD.encode(part.svg()?);
-            Ok(format!("data:image/svg+xml;base64,{svg}"))
+            Ok(PreEscaped(format!("data:image/svg+xml;base64,{svg}")))
         };
         let (wide, narrow) = match columns {
             Columns::One => (chart.draw(Columns::Two)?, parts),
@@ -113,7 +114,7 @@ impl Report<'_> {
                 }
             }
         };
-        page.into_string() + "\n"
+        printable(&page.into_string()) + "\n"
     }
 
     fn finding(&self, notices: &[&Notice]) -> Markup {
@@ -192,8 +193,11 @@ fn notice(notice: &Notice) -> Markup {
     }
 }
 
-/// `text`, of which what stands between backticks is code.
+/// `text`, of which what stands between backticks is code, if they come in pairs.
 fn with_code(text: &str) -> Markup {
+    if text.matches('`').count() % 2 == 1 {
+        return html! { (text) };
+    }
     html! {
         @for (index, part) in text.split('`').enumerate() {
             @if index % 2 == 1 { code { (part) } } @else { (part) }

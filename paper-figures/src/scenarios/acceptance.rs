@@ -8,21 +8,16 @@ use crate::draw::{Axis, Datum, Key, MOST_SERIES, Page, Scale, Series};
 /// For each family, a chart for each number of tenants, and one across them if there are several.
 pub fn acceptance_charts(scenarios: &Scenarios) -> Vec<Chart<'_>> {
     let mut charts = Vec::new();
-    for (_, family) in grouped(&scenarios.acceptance, |row| (&row.device, &row.task_sets)) {
+    for family in scenarios.by_family() {
         let counts = distinct(family.iter().map(|row| Some(row.tenants)));
         let across = (counts.len() > 1).then_some(None);
-        charts.extend(
-            counts
-                .into_iter()
-                .chain(across)
-                .map(|it| chart(family.clone(), it)),
-        );
+        charts.extend(counts.into_iter().chain(across).map(|it| chart(family, it)));
     }
     charts
 }
 
 /// With a number of `tenants` it is drawn by utilization, and without by the number of tenants.
-fn chart(family: Vec<&AcceptanceRow>, tenants: Option<usize>) -> Chart<'_> {
+fn chart(family: &[AcceptanceRow], tenants: Option<usize>) -> Chart<'_> {
     let (device, sets) = (&family[0].device, &family[0].task_sets);
     let (name, part) = match tenants {
         Some(count) => (count.to_string(), format!("{count} tenants")),
@@ -32,43 +27,34 @@ fn chart(family: Vec<&AcceptanceRow>, tenants: Option<usize>) -> Chart<'_> {
         format!("acceptance-{device}-{sets}-{name}"),
         &format!("{device}, {sets}, {part}"),
         family[0].backend,
-        move |page| draw(page, &family, tenants),
+        move |page| draw(page, family, tenants),
     )
 }
 
-fn draw(page: &mut Page, family: &[&AcceptanceRow], tenants: Option<usize>) {
+fn draw(page: &mut Page, family: &[AcceptanceRow], tenants: Option<usize>) {
     let x = |row: &AcceptanceRow| tenants.map_or(row.tenants as f64, |_| 100.0 * row.utilization);
     let is_shown = |row: &&AcceptanceRow| tenants.is_none_or(|it| it == row.tenants);
-    let policies = grouped(family.iter().copied(), |row| &row.policy);
+    let policies = grouped(family, |row| &row.policy);
     let policies = page.keep(policies, MOST_SERIES, "policies");
     let series = || (0..).map(|index| Key::Line(Series(index))).zip(&policies);
     page.legend("Policy:", series().map(|(key, (policy, _))| (key, policy)));
     let title = tenants.map_or("Tenants", |_| "Utilization of the whole GPU (%)");
     let axes = [
-        Axis::new(
-            Scale::whole(family.iter().copied().filter(is_shown).map(x)),
-            title,
-        ),
+        Axis::new(Scale::whole(family.iter().filter(is_shown).map(x)), title),
         Axis::new(Scale::whole([0.0, 100.0]), "Task sets accepted (%)"),
     ];
     page.plot(axes, |plot| {
         for (key, (_, rows)) in series() {
             let mut rows = Vec::from_iter(rows.iter().copied().filter(is_shown));
             rows.sort_by(|a, b| x(a).total_cmp(&x(b)));
-            let datum = |rows: &[&AcceptanceRow]| {
-                Datum::at(
-                    x(rows[0]),
-                    AcceptanceRow::accepted_pct(rows.iter().copied()),
-                )
-            };
+            let datum =
+                |rows: &[&AcceptanceRow]| Datum::at(x(rows[0]), AcceptanceRow::accepted_pct(rows));
             plot.draw(key, rows.chunk_by(|a, b| x(a) == x(b)).map(datum));
         }
     });
     // The screen can be far too strict with one policy, so the curves must not go without this.
     let counts = policies.iter().map(|(policy, rows)| {
-        let total = |count: fn(&AcceptanceRow) -> u32| -> u64 {
-            rows.iter().map(|row| u64::from(count(row))).sum()
-        };
+        let total = |count| AcceptanceRow::total(rows, count);
         let lax = total(|it| it.accepted_but_missed);
         let strict = total(|it| it.rejected_but_met);
         format!("{policy} {lax} / {strict} of {}", total(|it| it.simulated))

@@ -96,9 +96,10 @@ fn draw_lines(plot: &mut Plot<'_>, lines: &[Line<'_>]) {
     }
     for (look, (_, rows)) in series {
         let pen = Pen::NOTE.colored(look.color());
-        for row in rows {
+        let line = Vec::from_iter(rows.iter().map(|row| point(plot, row)));
+        for (row, &marker) in rows.iter().zip(&line) {
             let text = (row.budget_gb_per_s).map_or("none".into(), |rate| rate.to_string());
-            if let Some(at) = room.take_near(point(plot, row), pen.width(&text)) {
+            if let Some(at) = room.take_near(marker, pen.width(&text), &line) {
                 plot.canvas.text(&text, pen, HPos::Center, at);
             }
         }

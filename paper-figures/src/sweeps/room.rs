@@ -33,8 +33,9 @@ impl Room {
         }
     }
 
-    /// The center of a free place for a label of `width` next to a marker.
-    pub fn take_near(&mut self, (x, y): Point, width: i32) -> Option<Point> {
+    /// The center of a free place for a label of `width` next to a marker, and no nearer to
+    /// another of its `line`.
+    pub fn take_near(&mut self, (x, y): Point, width: i32, line: &[Point]) -> Option<Point> {
         let half = (width / 2 + 2, LABEL_HEIGHT / 2);
         let (dx, dy) = (half.0 + MARKER + 3, half.1 + MARKER + 3);
         let directions = [
@@ -57,7 +58,12 @@ impl Room {
         let is_free = |place: &Point| {
             let ([from, to], [first, last]) = (around(*place, half), self.bounds);
             let is_inside = first.0 < from.0 && first.1 < from.1 && to.0 < last.0 && to.1 < last.1;
-            is_inside && is_clear_of(&self.taken, *place)
+            let distance = |(x, y): Point| (x - place.0).pow(2) + (y - place.1).pow(2);
+            let is_nearest = || {
+                line.iter()
+                    .all(|&other| distance(other) >= distance((x, y)))
+            };
+            is_inside && is_nearest() && is_clear_of(&self.taken, *place)
         };
         let free = places.into_iter().filter(is_free);
         let place = free.min_by_key(|&place| !is_clear_of(&self.crossed, place))?;
@@ -68,4 +74,19 @@ impl Room {
 
 fn around((x, y): Point, (dx, dy): Point) -> [Point; 2] {
     [(x - dx, y - dy), (x + dx, y + dy)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_is_nearest_to_its_own_marker() {
+        let line = [(100, 100), (150, 100)];
+        let mut room = Room::inside([(0, 0), (300, 300)]);
+        room.take_line(&line);
+        // Another line's marker is in the best place, and the next best is over the neighbor.
+        room.take_line(&[(170, 70)]);
+        assert_eq!(room.take_near(line[1], 50, &line), Some((191, 100)));
+    }
 }

@@ -1,9 +1,11 @@
 //! The paper's numbers, and the figures of a comparison.
 
 use fgpu_analysis::comparison::{Comparison, Runtime, Side};
+use fgpu_core::BackendKind;
 use fgpu_figures::{curves, paper, scatter};
 
 use crate::geometry::assert_labels_are_apart;
+use crate::made_up::{Sweep, label, list, scenario};
 
 fn with_itself(side: Side) -> Comparison {
     Comparison::new(side.clone(), side).unwrap()
@@ -50,4 +52,15 @@ fn labels_stay_apart() {
         assert_labels_are_apart(&scatter(&comparison).unwrap().unwrap());
         assert_labels_are_apart(&curves(&comparison).unwrap().unwrap());
     }
+}
+
+#[test]
+fn a_comparison_names_the_tables_that_it_ignores() {
+    let side = |tables: &_| Side::of_run(label("run"), BackendKind::Sim, tables, &[]);
+    let ignored = "nothing in policies.csv or tenants.csv or acceptance.csv is compared";
+    let mut tables = scenario("day", &list("equal"), &list("va"));
+    let refusal = Comparison::new(side(&tables), side(&tables)).unwrap_err();
+    assert!(refusal.to_string().ends_with(ignored));
+    tables.cells = Sweep::default().tables().cells;
+    assert!(with_itself(side(&tables)).to_string().contains(ignored));
 }

@@ -302,6 +302,7 @@ fn a_starved_tenant_a_rare_miss_and_the_simulators_limits_all_show() {
     assert!(says("policies-v100-day").contains("equal (10.0, under 0.1)"));
     assert!(says("policies-v100-day").contains("not validated for scenarios"));
     assert!(tables.finding()[0].contains("are 0.0040%, under equal"));
+    assert!(Overview(&tables).to_string().contains(" 0.0040% "));
 }
 
 #[test]
@@ -338,4 +339,37 @@ fn a_larger_share_wins_nothing_and_a_workload_without_variation_excludes_nobody(
         "{finding}"
     );
     assert!(words(&tables, &Facts::default(), "isolation-card-2").contains("share differs"));
+}
+
+#[test]
+fn a_tall_heat_map_comes_in_parts_that_fit_a_page() {
+    let sweep = Sweep {
+        workloads: wide(20, 40),
+        ..three_mechanisms()
+    };
+    let (tables, facts) = (sweep.tables(), Facts::default());
+    let charts = Gallery::new(&tables, &facts).charts;
+    let map = charts.iter().find(|it| it.name() == "interference-card-2");
+    let parts = map.unwrap().draw(Columns::Two).unwrap();
+    let svgs = Vec::from_iter(parts.iter().map(|part| part.svg().unwrap()));
+    for svg in &svgs {
+        let (_, rest) = svg.split_once("height=\"").unwrap();
+        let inches: f64 = rest.split_once("in").unwrap().0.parse().unwrap();
+        assert!(inches < 8.5, "{inches}");
+    }
+    for slowdown in ["150%", "75%", "50%"] {
+        assert_eq!(
+            svgs.concat().matches(&format!("\n{slowdown}\n")).count(),
+            20
+        );
+    }
+}
+
+#[test]
+fn scenarios_on_several_devices_are_told_apart() {
+    let mut tables = scenario("day", &list("equal,deadline"), &list("va"));
+    assert!(!Overview(&tables).to_string().contains("day on"));
+    tables.scenarios.policies[1].device = "h100".parse().unwrap();
+    let overview = Overview(&tables).to_string();
+    assert!(overview.contains("day on v100  equal") && overview.contains("day on h100  deadline"));
 }

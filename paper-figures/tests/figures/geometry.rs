@@ -1,5 +1,7 @@
 //! Judges a figure by the shapes that a renderer finds in its SVG.
 
+use std::sync::LazyLock;
+
 use fgpu_figures::Figure;
 use resvg::usvg;
 
@@ -20,12 +22,21 @@ fn label_boxes(group: &usvg::Group, boxes: &mut Vec<(String, usvg::Rect)>) {
 }
 
 pub fn assert_labels_are_apart(figure: &Figure) {
-    let mut options = usvg::Options::default();
-    for face in [notosans::REGULAR_TTF, notosans::BOLD_TTF] {
-        options.fontdb_mut().load_font_data(face.to_vec());
-    }
+    static OPTIONS: LazyLock<usvg::Options<'static>> = LazyLock::new(|| {
+        let mut options = usvg::Options::default();
+        for face in [notosans::REGULAR_TTF, notosans::BOLD_TTF] {
+            options.fontdb_mut().load_font_data(face.to_vec());
+        }
+        options
+    });
     let svg = figure.svg().unwrap();
-    let tree = usvg::Tree::from_str(&svg, &options).unwrap();
+    let is_text = |line: &&str| {
+        !["@font", "<poly", "<rect"]
+            .iter()
+            .any(|it| line.starts_with(it))
+    };
+    let svg = Vec::from_iter(svg.lines().filter(is_text)).join("\n");
+    let tree = usvg::Tree::from_str(&svg, &OPTIONS).unwrap();
     let mut boxes = Vec::new();
     label_boxes(tree.root(), &mut boxes);
     assert_eq!(boxes.len(), svg.matches("<text").count());

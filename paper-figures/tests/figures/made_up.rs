@@ -57,36 +57,48 @@ impl Default for Sweep {
 
 impl Sweep {
     pub fn tables(&self) -> Tables {
-        let (mut cells, mut variation, mut runtimes, mut grants) = (vec![], vec![], vec![], vec![]);
-        let Self {
-            backend,
-            partitions,
-            ..
-        } = self;
-        let mechanisms = self.mechanisms.iter().zip(1..);
-        let settings = self
-            .devices
-            .iter()
-            .flat_map(|it| mechanisms.clone().map(move |other| (it, other)));
-        for (device, (mechanism, steadiness)) in settings {
-            let setting = format!("{backend},{device},{partitions},{mechanism}");
-            let rise = self.rise / f64::from(steadiness);
-            let grant = |it| format!("{setting},{it},{}-{},{}", it * 10, it * 10 + 9, it % 8);
-            grants.extend((0..*partitions).map(grant));
-            for workload in &self.workloads {
-                let (id, idle) = (format!("{setting},{workload}"), "idle".to_owned());
-                for (index, interferer) in (0..).zip([&idle].into_iter().chain(&self.interferers)) {
-                    let (id, runtime) =
-                        (format!("{id},{interferer}"), 0.5 + f64::from(index) * rise);
-                    cells.push(self.cell(&id, runtime, mechanism.starts_with("sm")));
-                    let point = |it| format!("{id},{it},{}", runtime * f64::from(150 + it));
-                    runtimes.extend([25, 50, 100].map(point));
+        // Copying rows is far quicker than reading them.
+        let mut tables = Tables::default();
+        let workloads = Vec::from_iter(self.workloads.iter().map(|it| label(it)));
+        let settings = Vec::from_iter(self.mechanisms.iter().zip(1..).map(|it| self.setting(it)));
+        for device in self.devices.iter().map(|it| label(it)) {
+            for setting in &settings {
+                macro_rules! copy {
+                    ($table:ident $(, $workload:ident)?) => {
+                        for mut row in setting.$table.iter().cloned() {
+                            row.device = device.clone();
+                            $(row.workload = $workload.clone();)?
+                            tables.$table.push(row);
+                        }
+                    };
                 }
-                let most = rise * self.interferers.len() as f64 * 200.0;
-                let worst = self.interferers.last();
-                variation.extend(worst.map(|worst| format!("{id},{most},{worst},0.5,1")));
+                copy!(partitions);
+                for workload in &workloads {
+                    copy!(cells, workload);
+                    copy!(variation, workload);
+                    copy!(runtimes, workload);
+                }
             }
         }
+        tables
+    }
+
+    /// The rows of one workload on one device.
+    fn setting(&self, (mechanism, steadiness): (&String, u32)) -> Tables {
+        let setting = format!("{},device,{},{mechanism}", self.backend, self.partitions);
+        let rise = self.rise / f64::from(steadiness);
+        let grant = |it| format!("{setting},{it},{}-{},{}", it * 10, it * 10 + 9, it % 8);
+        let grants = (0..self.partitions).map(grant);
+        let (id, idle) = (format!("{setting},workload"), "idle".to_owned());
+        let (mut cells, mut runtimes) = (vec![], vec![]);
+        for (index, interferer) in (0..).zip([&idle].into_iter().chain(&self.interferers)) {
+            let (id, runtime) = (format!("{id},{interferer}"), 0.5 + f64::from(index) * rise);
+            cells.push(self.cell(&id, runtime, mechanism.starts_with("sm")));
+            let point = |it| format!("{id},{it},{}", runtime * f64::from(150 + it));
+            runtimes.extend([25, 50, 100].map(point));
+        }
+        let most = rise * self.interferers.len() as f64 * 200.0;
+        let variation = (self.interferers.last()).map(|worst| format!("{id},{most},{worst},0.5,1"));
         let columns = CellRow::HEADER
             .split_inclusive(',')
             .take_while(|it| !it.starts_with("foreign"));

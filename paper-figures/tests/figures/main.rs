@@ -2,10 +2,12 @@
 
 mod comparison;
 mod contents;
+mod edited;
 mod geometry;
 mod layout;
 mod made_up;
 mod paper;
+mod users_text;
 
 use fgpu_analysis::Tables;
 use fgpu_figures::{Columns, Facts, Figure, Gallery};
@@ -25,7 +27,11 @@ fn figure(tables: &Tables, facts: &Facts, name: &str, columns: Columns) -> Figur
 /// All that the figure `name` says, as one line.
 #[track_caller]
 fn words(tables: &Tables, facts: &Facts, name: &str) -> String {
-    let svg = figure(tables, facts, name, Columns::Two).svg().unwrap();
+    text_of(&figure(tables, facts, name, Columns::Two))
+}
+
+fn text_of(figure: &Figure) -> String {
+    let svg = figure.svg().unwrap();
     let is_text = |line: &&str| !line.starts_with(['<', '@']);
     let text = Vec::from_iter(svg.lines().filter(is_text)).join(" ");
     text.replace("&apos;", "'")

@@ -6,7 +6,8 @@ pub use page_select::PageSelect;
 
 use crate::Error;
 use crate::classify::{Access, classify};
-use crate::module::{Instruction, Module};
+use crate::instruction::Instruction;
+use crate::module::Module;
 
 /// Holds the translated address, in a scope of the access's own.
 const ADDRESS: &str = "%fgpu_address";

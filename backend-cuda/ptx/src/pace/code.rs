@@ -4,7 +4,7 @@
 //! right before it. Nor does one sleep, which would let the rest of its warp run ahead.
 
 use super::FRACTION_BITS;
-use crate::module::{Address, Instruction};
+use crate::instruction::{Address, Instruction};
 
 /// The most that a warp can save up while it is idle.
 const CREDIT_SECTORS: u32 = 128;

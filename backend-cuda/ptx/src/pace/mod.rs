@@ -8,7 +8,9 @@ mod code;
 
 use crate::Error;
 use crate::classify::{Access, classify};
-use crate::module::{Function, Instruction, Module, size_of_type};
+use crate::function::Function;
+use crate::instruction::{Instruction, size_of_type};
+use crate::module::Module;
 
 const SECTOR: u128 = 32;
 /// A price is in cycles a sector, with this many bits after the point.
@@ -83,10 +85,8 @@ fn bursts(function: &Function) -> Result<Vec<Vec<Site>>, Error> {
     let mut bursts = Vec::new();
     let mut burst = Vec::new();
     for (index, instruction) in function.instructions.iter().enumerate() {
-        let interrupts = matches!(
-            instruction.operation(),
-            "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "bar" | "barrier"
-        );
+        let interrupts =
+            instruction.jumps() || matches!(instruction.operation(), "trap" | "bar" | "barrier");
         if interrupts || !instruction.labels.is_empty() {
             bursts.push(std::mem::take(&mut burst));
         }

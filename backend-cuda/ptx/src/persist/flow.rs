@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::module::{Function, Instruction};
+use crate::function::Function;
+use crate::instruction::{Instruction, register};
 
 /// Operations whose results depend on their operands alone.
 const PURE: &str = "\
@@ -108,7 +109,7 @@ impl Flow {
                     forks.push(Fork { at, apart });
                 }
                 if is_apart[at] || operand_varies || !is_pure(instruction, function) {
-                    varying.extend(results(instruction));
+                    varying.extend(instruction.results());
                 }
             }
             if known == (varying.len(), forks.len()) {
@@ -163,26 +164,6 @@ impl Flow {
         }
         order
     }
-}
-
-/// The register in a guard such as `!%p1` or an element such as `%v.x`.
-fn register(token: &str) -> &str {
-    let name = token.trim_start_matches('!');
-    name.split('.').next().unwrap_or(name)
-}
-
-/// The registers that an instruction may set.
-pub fn results(instruction: &Instruction) -> impl Iterator<Item = &str> {
-    let sets_none = match instruction.operation() {
-        "bra" | "brx" | "nanosleep" => true,
-        "bar" | "barrier" => !instruction.has_modifier("red"),
-        _ => false,
-    };
-    let first = instruction.operands.first();
-    let tokens = first.filter(|tokens| !sets_none && tokens[0] != "[");
-    let is_name = |name: &&str| name.starts_with(|c: char| c.is_alphabetic() || "_$%".contains(c));
-    let names = tokens.into_iter().flatten().map(|token| register(token));
-    names.filter(is_name)
 }
 
 /// Whether threads that run it with equal operands get equal results.

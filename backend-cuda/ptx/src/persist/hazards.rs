@@ -5,9 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use super::flow::{Flow, results};
+use super::flow::Flow;
 use crate::Error;
-use crate::module::{Function, Instruction, Module};
+use crate::function::Function;
+use crate::instruction::{Instruction, is_name};
+use crate::module::Module;
 
 const CLUSTERS: &str = "logical blocks form no clusters";
 /// The functions of the driver that never ask which block calls them.
@@ -46,11 +48,6 @@ pub fn refuse(function: &Function, instruction: &Instruction, cause: &'static st
     }
 }
 
-/// Whether it is a barrier of the block.
-fn is_barrier(instruction: &Instruction) -> bool {
-    matches!(instruction.operation(), "bar" | "barrier") && !instruction.has_modifier("warp")
-}
-
 /// Why an instruction is refused wherever it stands.
 fn objection(instruction: &Instruction, function: &Function) -> Option<&'static str> {
     let reads = |prefix| instruction.tokens().any(|token| token.starts_with(prefix));
@@ -68,7 +65,7 @@ fn objection(instruction: &Instruction, function: &Function) -> Option<&'static 
         _ if callee.is_some_and(|callee| !HARMLESS_CALLEES.contains(&callee)) => {
             "it calls a function whose code is not in the module"
         }
-        _ if is_barrier(instruction) && !is_whole_barrier_0(instruction) => {
+        _ if instruction.is_barrier() && !is_whole_barrier_0(instruction) => {
             "only barrier 0 of the whole block is supported"
         }
         _ => return None,
@@ -97,14 +94,14 @@ fn check_forks(module: &Module, function: &Function) -> Result<(), Error> {
         };
         function.instructions.iter().map(mark).collect()
     };
-    let barriers = marks(|instruction, _| is_barrier(instruction));
+    let barriers = marks(|instruction, _| instruction.is_barrier());
     let warp_wide = marks(awaits_other_lanes);
     let flow = Flow::of(function);
     // Lanes that go on to a barrier have not exited, so no correct kernel waits for them.
     let stops = |node: usize| {
         let instruction = function.instructions.get(node);
         instruction
-            .is_some_and(|instruction| is_barrier(instruction) && instruction.guard.is_none())
+            .is_some_and(|instruction| instruction.is_barrier() && instruction.guard.is_none())
     };
     for fork in flow.forks(function) {
         for &node in &fork.apart {
@@ -128,22 +125,20 @@ fn check_forks(module: &Module, function: &Function) -> Result<(), Error> {
 
 fn awaits_other_lanes(instruction: &Instruction, function: &Function) -> bool {
     let synchronizes = instruction.has_modifier("sync") || instruction.has_modifier("aligned");
-    if !synchronizes || is_barrier(instruction) {
+    if !synchronizes || instruction.is_barrier() {
         return false;
     }
     // A mask from `activemask` names only lanes that are there, until the next branch.
-    let mask = instruction.tokens().last();
-    let all = function.instructions.iter();
-    let at = all
-        .clone()
-        .position(|other| std::ptr::eq(other, instruction));
+    let Some(mask) = instruction.tokens().last().filter(|mask| is_name(mask)) else {
+        return true;
+    };
+    let at = function.instructions.element_offset(instruction);
     let mut after = instruction;
-    for before in all.take(at.unwrap_or(0)).rev() {
-        let branches = matches!(before.operation(), "bra" | "brx" | "call") || before.returns();
-        if branches || !after.labels.is_empty() {
+    for before in function.instructions[..at.unwrap_or(0)].iter().rev() {
+        if before.jumps() || !after.labels.is_empty() {
             break;
         }
-        if results(before).any(|result| Some(result) == mask) {
+        if before.results().any(|result| result == mask) {
             return before.operation() != "activemask" || before.guard.is_some();
         }
         after = before;

@@ -6,12 +6,12 @@ mod flow;
 mod hazards;
 mod launch;
 
-pub(crate) use flow::results;
 pub use launch::{PersistentLaunch, Proof};
 
 use self::hazards::refuse;
 use crate::Error;
-use crate::module::{Instruction, Module, size_of_type};
+use crate::instruction::{Instruction, size_of_type};
+use crate::module::Module;
 
 pub(crate) fn run(module: &mut Module) -> Result<(), Error> {
     hazards::check(module)?;

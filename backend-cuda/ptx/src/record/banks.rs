@@ -5,7 +5,7 @@
 
 use fgpu_core::{BANK_BYTES, bank_turns};
 
-use crate::module::{Instruction, size_of_type};
+use crate::instruction::{Instruction, size_of_type};
 
 /// Each thread of the first block logs this many accesses.
 pub const SAMPLES: u32 = 4096;

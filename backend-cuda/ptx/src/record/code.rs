@@ -6,7 +6,8 @@
 use super::banks::SAMPLES;
 use super::effect::{Access, is_predicate};
 use super::log::{COUNT_BITS, Log};
-use crate::module::{Function, Instruction};
+use crate::function::Function;
+use crate::instruction::Instruction;
 
 /// `%fgpu_warp` is the warp's place in the grid, and `%fgpu_samples` how many more accesses to
 /// shared memory the thread logs.

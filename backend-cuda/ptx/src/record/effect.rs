@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use fgpu_core::Unit;
 
 use crate::classify::{self, classify};
-use crate::module::{Function, Instruction, size_of_type};
-use crate::persist::results;
+use crate::function::Function;
+use crate::instruction::{Instruction, register, size_of_type};
 
 /// One instruction. Registers are numbered through the module.
 #[derive(Clone, Debug)]
@@ -67,7 +67,7 @@ pub struct Effects<'a> {
 impl<'a> Effects<'a> {
     pub fn new(function: &'a Function, first_register: usize) -> Self {
         let mut numbers = HashMap::new();
-        for name in function.instructions.iter().flat_map(results) {
+        for name in function.instructions.iter().flat_map(Instruction::results) {
             let next = first_register + numbers.len();
             numbers.entry(name).or_insert(next);
         }
@@ -111,13 +111,13 @@ impl<'a> Effects<'a> {
         Ok(Effect {
             action,
             sources: sources(instruction).filter_map(number).collect(),
-            results: results(instruction).filter_map(number).collect(),
+            results: instruction.results().filter_map(number).collect(),
             order,
         })
     }
 
     fn is_used(&self, instruction: &Instruction) -> bool {
-        results(instruction).any(|name| self.read.contains(name))
+        instruction.results().any(|name| self.read.contains(name))
     }
 
     fn access(&self, instruction: &Instruction, operand: usize) -> Action {
@@ -139,7 +139,7 @@ impl<'a> Effects<'a> {
         if is_generic && is_nameless && !instruction.names_global_variable {
             return Action::Compute(Unit::Shared, words(instruction));
         }
-        let has_results = results(instruction).next().is_some();
+        let has_results = instruction.results().next().is_some();
         Action::Access(Access {
             operand,
             is_generic,
@@ -154,7 +154,7 @@ impl<'a> Effects<'a> {
         // What no instruction sets and starts with `%` is a special register, which has to be read.
         let is_special = |name: &str| name.starts_with('%') && !self.numbers.contains_key(name);
         Ok(match instruction.operation() {
-            "bar" | "barrier" if !has("warp") => return barrier(instruction),
+            _ if instruction.is_barrier() => return barrier(instruction),
             "mbarrier" => return Err(WHOLE_BLOCKS),
             "membar" | "fence" => Action::Fence,
             "cp" if has("commit_group") => Action::Commit,
@@ -189,17 +189,17 @@ fn barrier(instruction: &Instruction) -> Result<Action, &'static str> {
 
 /// The names that an instruction may read.
 fn sources(instruction: &Instruction) -> impl Iterator<Item = &str> {
-    let sets_first = results(instruction).next().is_some();
+    let sets_first = instruction.results().next().is_some();
     let operands = instruction.operands.iter().skip(sets_first.into());
     let tokens = operands.flatten().chain(&instruction.guard);
-    tokens.filter_map(|token| token.trim_start_matches('!').split('.').next())
+    tokens.map(|token| register(token))
 }
 
 /// Whether the instructions that set `name` make it a predicate.
 pub fn is_predicate(function: &Function, name: &str) -> bool {
     function.instructions.iter().any(|instruction| {
         let tests = matches!(instruction.operation(), "setp" | "testp" | "isspacep");
-        (tests || instruction.has_modifier("pred")) && results(instruction).any(|set| set == name)
+        (tests || instruction.has_modifier("pred")) && instruction.results().any(|set| set == name)
     })
 }
 

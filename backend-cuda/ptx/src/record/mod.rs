@@ -16,7 +16,9 @@ use self::banks::Banked;
 use self::effect::{Action, Effects};
 use self::log::Site;
 use crate::Error;
-use crate::module::{Function, Instruction, Module};
+use crate::function::Function;
+use crate::instruction::Instruction;
+use crate::module::Module;
 
 pub(crate) fn run(module: &mut Module, log: Log, block_threads: u32) -> Result<Legend, Error> {
     let mut legend = Legend::default();
@@ -97,7 +99,7 @@ fn is_parameter_load(instruction: &Instruction) -> bool {
 }
 
 fn ends_stretch(instruction: &Instruction) -> bool {
-    instruction.returns() || matches!(instruction.operation(), "bra" | "brx" | "call" | "trap")
+    instruction.jumps() || instruction.operation() == "trap"
 }
 
 /// Logging takes registers. Told the size of a block, ptxas spills rather than take too many.

@@ -13,13 +13,13 @@ pub fn check(
     found: &[(usize, usize)],
 ) -> Result<()> {
     let (count, asked) = (found.len(), partition.sms.len());
-    match mechanism {
-        Mechanism::TimeSlice | Mechanism::Mps => ensure!(
+    match (mechanism.limits_sms(), mechanism.confines_sms()) {
+        (false, _) => ensure!(
             count >= layout.sm_count(),
             "its kernels ran on {count} SMs, not on all {}",
             layout.sm_count()
         ),
-        Mechanism::MpsQos => {
+        (true, false) => {
             // A whole percent, and then MPS's own rounding.
             let slack = layout.sm_count().div_ceil(100).max(layout.sm_grain).max(2);
             ensure!(
@@ -27,7 +27,7 @@ pub fn check(
                 "its kernels ran on {count} SMs, not on about {asked}"
             );
         }
-        Mechanism::Sm | Mechanism::SmColor => {
+        (true, true) => {
             let place = |sm: usize| (layout.sm_sides[sm], layout.sm_gpcs[sm]);
             let asked = shape(partition.sms.iter().map(place));
             let found = shape(found.iter().copied());

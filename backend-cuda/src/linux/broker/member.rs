@@ -18,6 +18,7 @@ use crate::linux::lease::wire::Terms;
 use crate::linux::mps::{Access, Control};
 use crate::linux::protocol::{Census, Fence, Request, Share};
 use crate::linux::seat::Seat;
+use crate::linux::warn;
 
 /// How long a running tenant goes on without a word from the broker.
 const DEADLINE: Nanos = Nanos::millis(10_000);
@@ -210,7 +211,7 @@ impl Drop for Member {
             Some(Err(error)) => format!("killing it could hang the GPU: {error:#}"),
         };
         let stray = format!("{} (process {id}) is stuck, and {cause}", self.child.name);
-        eprintln!("warning: {stray}");
+        warn(&stray);
         _ = self.stray.set(stray);
     }
 }

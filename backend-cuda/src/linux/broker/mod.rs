@@ -9,7 +9,6 @@ mod team;
 
 pub use premises::Premises;
 
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -57,10 +56,10 @@ impl Broker {
         card: Card,
         compiler: Compiler,
         submission: Submission,
-        executable: PathBuf,
+        launcher: Launcher,
     ) -> Result<Self> {
         let site = Site {
-            launcher: Launcher::new(executable)?,
+            launcher,
             card,
             compiler,
             gpu_uuid: device.uuid()?,

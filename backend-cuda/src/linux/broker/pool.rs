@@ -88,7 +88,7 @@ impl Pool {
             let bytes: Vec<u8> = stream.read(start, PAGE.0 as usize)?;
             let chunks = bytes.chunks(CHUNK.0 as usize);
             for (chunk, address) in chunks.zip((start..).step_by(CHUNK.0 as usize)) {
-                if chunk.iter().any(|&byte| byte != 0) {
+                if chunk != [0; CHUNK.0 as usize] {
                     written.push(address);
                 }
             }

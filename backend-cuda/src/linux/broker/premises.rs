@@ -43,9 +43,13 @@ impl Premises {
         self.broker.site.launcher.timeout
     }
 
+    /// Refuses what this card cannot serve.
+    pub fn check(&self) -> Result<()> {
+        self.stocks().map(drop)
+    }
+
     pub fn build(&mut self) -> Result<Vec<Terms>> {
-        let partitions = self.plan.partitions().iter();
-        let stocks: Vec<_> = partitions.map(|it| self.stock(it)).collect::<Result<_>>()?;
+        let stocks = self.stocks()?;
         self.broker.dismiss();
         let mut team = self.broker.recruit(self.mechanism, &self.plan)?;
         let mut all = Vec::new();
@@ -59,6 +63,11 @@ impl Premises {
         }
         self.broker.team = Some(team);
         Ok(all)
+    }
+
+    fn stocks(&self) -> Result<Vec<(usize, Bytes)>> {
+        let partitions = self.plan.partitions().iter();
+        partitions.map(|it| self.stock(it)).collect()
     }
 
     /// A partition's logical pages, and the memory that they take.

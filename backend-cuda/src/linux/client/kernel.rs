@@ -98,6 +98,14 @@ impl fmt::Debug for Kernel {
 }
 
 /// A launch's blocks, threads and dynamic shared memory.
+///
+/// ```
+/// # use fgpu_cuda as fgpu;
+/// use fgpu::client::Shape;
+///
+/// let tiles = Shape::new((64, 64), (16, 16)).shared_memory(2048);
+/// assert_eq!(tiles, Shape::new((64, 64, 1), (16, 16, 1)).shared_memory(2048));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     grid: Dim3,
@@ -116,6 +124,7 @@ impl Shape {
     }
 
     /// With so many bytes of dynamic shared memory for each block.
+    #[must_use]
     pub fn shared_memory(mut self, bytes: usize) -> Self {
         self.shared_memory = Bytes(bytes as u64);
         self

@@ -1,7 +1,8 @@
 //! Runs a program's own kernels in a partition of `fgpu serve`.
 //!
 //! ```no_run
-//! use fgpu_cuda::client::{Client, Shape};
+//! # use fgpu_cuda as fgpu;
+//! use fgpu::client::{Client, Shape};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let client = Client::join()?;
@@ -35,9 +36,9 @@ use std::rc::Rc;
 
 use self::tenancy::Tenancy;
 use super::lease::wire::Wish;
-pub use crate::Lease;
+pub use crate::status::Lease;
 
-/// Why a call failed, in words that name the cause.
+/// Why a call failed, in words that name the cause. They may differ between releases.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);
 
@@ -55,6 +56,16 @@ fn attempt<T>(call: impl FnOnce() -> anyhow::Result<T>) -> Result<T, Error> {
 }
 
 /// Which partition to join. The default is any that is free, on the default socket.
+///
+/// ```
+/// # use fgpu_cuda as fgpu;
+/// use fgpu::client::JoinOptions;
+///
+/// let options = JoinOptions::default().partition(1).wait(true);
+/// let error = options.socket("no-server.sock").join().unwrap_err();
+/// assert!(error.to_string().contains("start `fgpu serve`"));
+/// ```
+#[must_use]
 #[derive(Clone, Debug, Default)]
 pub struct JoinOptions {
     socket: Option<PathBuf>,

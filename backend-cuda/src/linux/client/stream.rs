@@ -99,6 +99,20 @@ impl Stream {
     ///
     /// A stream that waits for this one is recorded too, and must be waited for before the end.
     /// Colors do not cover the GPU's front end, so a graph is better isolated than its launches.
+    ///
+    /// ```no_run
+    /// # use fgpu_cuda as fgpu;
+    /// # fn main() -> Result<(), fgpu::client::Error> {
+    /// let client = fgpu::client::Client::join()?;
+    /// let (stream, from, to) = (client.stream()?, client.allocate(4096)?, client.allocate(4096)?);
+    /// stream.begin_graph()?;
+    /// stream.fill(&from, 1)?;
+    /// stream.copy(&to, &from)?;
+    /// let job = stream.end_graph()?;
+    /// stream.launch_graph(&job)?;
+    /// stream.synchronize()
+    /// # }
+    /// ```
     pub fn begin_graph(&self) -> Result<(), Error> {
         attempt(|| {
             self.tenancy.enter_outside_graph()?;

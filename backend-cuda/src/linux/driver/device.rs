@@ -8,8 +8,10 @@ use fgpu_core::Bytes;
 use uuid::Uuid;
 
 use super::{Context, Version, cu};
+use crate::Problem;
 use crate::linux::mps;
 
+pub const INSTALL_DRIVER: &str = "install NVIDIA's driver 525 or later";
 const OLDEST_DRIVER: Version = Version(12, 0);
 const FIRST_THAT_TELLS_OF_MPS: Version = Version(12, 3);
 const FIRST_WITH_GREEN_STREAMS: Version = Version(12, 5);
@@ -18,14 +20,18 @@ const FIRST_WITH_GREEN_STREAMS: Version = Version(12, 5);
 pub fn driver_version() -> Result<Version> {
     // SAFETY: this only tries to load NVIDIA's library. Without it any other call would panic.
     let present = unsafe { sys::is_culib_present() };
-    ensure!(present, "the NVIDIA driver (libcuda.so.1) is not installed");
+    let missing = "the NVIDIA driver (libcuda.so.1) is not installed";
+    ensure!(present, Problem::new(missing, INSTALL_DRIVER));
     let mut number = 0;
     // SAFETY: the pointer is to a live local.
     unsafe { cu!(cuDriverGetVersion(&mut number)) }?;
     let version = Version(number / 1000, number % 1000 / 10);
     ensure!(
         version >= OLDEST_DRIVER,
-        "the NVIDIA driver supports CUDA {version}, but fgpu needs {OLDEST_DRIVER}"
+        Problem::new(
+            format!("the NVIDIA driver supports CUDA {version}, but fgpu needs {OLDEST_DRIVER}"),
+            INSTALL_DRIVER
+        )
     );
     Ok(version)
 }

@@ -15,7 +15,7 @@ mod pages;
 mod stream;
 
 pub use context::{Context, SmGroups};
-pub use device::{Device, driver_version, has_green_streams};
+pub use device::{Device, INSTALL_DRIVER, driver_version, has_green_streams};
 pub use environment::{configure_driver, spare_from_sigpipe};
 pub use memory::{DeviceBuffer, PinnedBuffer};
 pub use module::{Function, Module, Param};
@@ -25,6 +25,11 @@ pub use stream::{Event, Graph, Stream};
 
 use anyhow::{Result, anyhow};
 use cudarc::driver::sys::CUresult;
+
+use crate::Problem;
+
+pub const FREE_MEMORY: &str =
+    "end the programs that hold the GPU's memory, which `nvidia-smi` lists, or use smaller buffers";
 
 /// Calls the driver and names the function in any error. The caller supplies the `unsafe`.
 macro_rules! cu {
@@ -37,6 +42,10 @@ use cu;
 fn check(function: &str, result: CUresult) -> Result<()> {
     result.result().map_err(|error| {
         let text = error.error_string().unwrap_or(c"unknown error");
-        anyhow!("{function}: {} ({result:?})", text.to_string_lossy())
+        let cause = format!("{function}: {} ({result:?})", text.to_string_lossy());
+        match result {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Problem::new(cause, FREE_MEMORY).into(),
+            _ => anyhow!(cause),
+        }
     })
 }

@@ -9,10 +9,14 @@ use std::ptr::{null, null_mut};
 use anyhow::{Context as _, Result, bail, ensure};
 use libloading::Library;
 
+use crate::Problem;
+
 const LIBRARIES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
 /// What messages and line information call the source. NVRTC seeks headers first in its folder,
 /// which must not be the working directory, so it is one that holds nothing.
 const SOURCE_NAME: &CStr = c"/dev/null/source.cu";
+const REMEDY: &str =
+    "put NVRTC on LD_LIBRARY_PATH, no newer than the driver, and 12.x for Pascal or Volta";
 const HOST_CODE: &str =
     "\nNVRTC compiles no host code; give the PTX that `nvcc --ptx` makes of the file";
 
@@ -60,7 +64,10 @@ impl Nvrtc {
             .collect();
         ensure!(
             !installed.is_empty(),
-            "NVRTC (libnvrtc.so.12 or .13) is not on the library path"
+            Problem::new(
+                "NVRTC (libnvrtc.so.12 or .13) is not on the library path",
+                REMEDY
+            )
         );
         installed.sort_by_key(|nvrtc| std::cmp::Reverse(nvrtc.version));
         installed.dedup_by_key(|nvrtc| nvrtc.version);
@@ -71,10 +78,9 @@ impl Nvrtc {
                 None => return Ok(nvrtc),
             }
         }
-        bail!(
-            "no NVRTC on the library path suits: {}",
-            objections.join("; ")
-        )
+        let objections = objections.join("; ");
+        let cause = format!("no NVRTC on the library path suits: {objections}");
+        bail!(Problem::new(cause, REMEDY))
     }
 
     fn open(name: &str) -> Result<Self> {

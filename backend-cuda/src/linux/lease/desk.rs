@@ -7,21 +7,18 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::{Value, json};
 
 use super::ledger::{Ledger, State};
 use super::socket::Socket;
-use super::wire::{Request, Terms, Wish};
+use super::wire::{LONGEST_REQUEST, Request, Terms, Wish};
 use crate::Status;
-use crate::linux::channel::{Channel, MAX_DESCRIPTORS};
+use crate::linux::channel::{Arrival, Channel, MAX_DESCRIPTORS};
 use crate::linux::process::Process;
 use crate::linux::protocol::Reply;
 
-/// How long a client may take over one message. Others wait meanwhile, but their kernels do not.
-const MESSAGE_TIMEOUT: Duration = Duration::from_secs(1);
-const LONGEST_REQUEST: u64 = 4096;
 const MOST_CONNECTIONS: usize = 256;
 
 /// What is behind the partitions.
@@ -48,8 +45,11 @@ pub struct Desk {
     events: Vec<String>,
 }
 
+/// No visitor is ever waited for, so a slow one holds up no other.
 struct Visitor {
     channel: Channel,
+    /// What has come of its next request.
+    begun: Vec<u8>,
     process: Option<Process>,
     standing: Standing,
 }
@@ -131,7 +131,7 @@ impl Desk {
 
     fn admit(&mut self) {
         while let Some((stream, process)) = self.socket.accept() {
-            let Ok(channel) = Channel::new(stream, Some(MESSAGE_TIMEOUT)) else {
+            let Ok(channel) = Channel::nonblocking(stream) else {
                 continue;
             };
             if self.visitors.len() >= MOST_CONNECTIONS {
@@ -140,7 +140,8 @@ impl Desk {
                 continue;
             }
             self.visitors.push(Visitor {
-                channel: channel.limited_to(LONGEST_REQUEST),
+                channel,
+                begun: Vec::new(),
                 process: Process::find(process),
                 standing: Standing::Idle,
             });
@@ -148,11 +149,10 @@ impl Desk {
     }
 
     fn hear(&mut self, visitor: usize, facility: &impl Facility) {
-        let Ok((message, _)) = self.visitors[visitor].channel.receive() else {
-            self.visitors[visitor].standing = Standing::Gone;
+        let Some(message) = self.visitors[visitor].listen() else {
             return;
         };
-        match Request::open(message).and_then(|it| self.answer(visitor, it, facility)) {
+        match Request::open(&message).and_then(|it| self.answer(visitor, it, facility)) {
             Ok(None) => {}
             Ok(Some((value, pages))) => _ = self.visitors[visitor].tell(Ok(value), &pages),
             Err(error) => _ = self.visitors[visitor].tell(Err(format!("{error:#}")), &[]),
@@ -178,7 +178,8 @@ impl Desk {
                 return Ok(Some((Value::Null, Vec::new())));
             }
             (_, Standing::Holding(partition)) => partition,
-            _ => anyhow::bail!("the client holds no lease"),
+            (Request::Join(_), _) => bail!("the client is waiting for a partition already"),
+            _ => bail!("the client holds no lease"),
         };
         let holding = self
             .ledger
@@ -186,13 +187,16 @@ impl Desk {
             .context("the lease is over")?;
         let mut pages = Vec::new();
         match request {
-            Request::Status | Request::Join(_) => anyhow::bail!("the client has joined already"),
+            Request::Status | Request::Join(_) => bail!("the client has joined already"),
             Request::Pages {
                 arena,
                 first,
                 count,
             } => {
-                ensure!(count <= MAX_DESCRIPTORS, "too many pages for one message");
+                ensure!(
+                    (1..=MAX_DESCRIPTORS).contains(&count),
+                    "a message holds 1 to {MAX_DESCRIPTORS} pages, not {count}"
+                );
                 let end = first.saturating_add(count);
                 pages = facility.export(partition, arena, first..end)?;
                 holding.pages = holding.pages.max(end);
@@ -276,6 +280,22 @@ impl Desk {
 }
 
 impl Visitor {
+    /// Its next request, once all of that has come.
+    fn listen(&mut self) -> Option<Vec<u8>> {
+        match self.channel.collect(&mut self.begun, LONGEST_REQUEST) {
+            Arrival::Whole(message) => return Some(message),
+            Arrival::Unfinished => return None,
+            Arrival::TooLong(length) => {
+                let refusal =
+                    format!("a request has at most {LONGEST_REQUEST} bytes, not {length}");
+                self.tell(Err(refusal), &[]);
+            }
+            Arrival::HungUp => {}
+        }
+        self.standing = Standing::Gone;
+        None
+    }
+
     /// Whether the reply went out.
     fn tell(&mut self, reply: Reply<Value>, pages: &[OwnedFd]) -> bool {
         let is_sent = self.channel.send(&reply, pages).is_ok();
@@ -286,5 +306,16 @@ impl Visitor {
     }
 }
 
+impl Drop for Visitor {
+    /// Closing would not do while a child that is being started has a copy of the connection.
+    fn drop(&mut self) {
+        self.channel.hang_up();
+    }
+}
+
+#[cfg(any(test, fuzzing))]
+pub mod drill;
+#[cfg(any(test, fuzzing))]
+mod office;
 #[cfg(test)]
 mod tests;

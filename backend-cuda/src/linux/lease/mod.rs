@@ -5,5 +5,7 @@ mod ledger;
 mod socket;
 pub mod wire;
 
+#[cfg(fuzzing)]
+pub use desk::drill::drill;
 pub use desk::{Desk, Facility};
 pub use socket::{SOCKET_VARIABLE, Socket, connect};

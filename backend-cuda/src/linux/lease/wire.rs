@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Lease;
 
 const VERSION: u32 = 1;
+/// In bytes of JSON.
+pub const LONGEST_REQUEST: u64 = 4096;
 
 /// Each gets one `Reply`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,29 +55,25 @@ pub struct Terms {
     pub own_ptx: String,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Envelope<T> {
-    version: u32,
-    request: T,
-}
-
 impl Request {
-    pub fn seal(&self) -> impl Serialize {
-        Envelope {
-            version: VERSION,
-            request: self,
-        }
+    pub fn seal(&self) -> Value {
+        json!({"version": VERSION, "request": self})
     }
 
-    pub fn open(message: Value) -> Result<Self> {
+    /// The version is judged first, since another one may have any form.
+    pub fn open(message: &[u8]) -> Result<Self> {
         const MALFORMED: &str = "the request is malformed";
-        let Envelope::<Value> { version, request } =
-            serde_json::from_value(message).context(MALFORMED)?;
+        let message: Value = serde_json::from_slice(message).context(MALFORMED)?;
+        let field = |name| {
+            let missing = || format!("{MALFORMED}: it has no `{name}`");
+            message.get(name).with_context(missing)
+        };
+        let version = field("version")?;
         ensure!(
-            version == VERSION,
+            *version == VERSION,
             "the client speaks version {version} of the protocol, and this server {VERSION}; \
-             run a newer `fgpu serve`"
+             run `fgpu serve` of the client's release, or of a later one"
         );
-        serde_json::from_value(request).context(MALFORMED)
+        Self::deserialize(field("request")?).context(MALFORMED)
     }
 }

@@ -3,7 +3,7 @@
 mod control;
 mod keeper;
 
-pub use control::{Control, THREAD_PERCENTAGE, lists_this_process, version};
+pub use control::{Control, THREAD_PERCENTAGE, lists_this_process};
 pub use keeper::keep;
 
 use std::ffi::OsString;
@@ -16,8 +16,15 @@ use fgpu_core::Bytes;
 use super::child::{ChildProcess, Launcher, MPS_KEEPER};
 use super::claim::Claim;
 use super::lease::wire::Terms;
+use super::warn;
 
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+
+/// The version of MPS, unless it is plain that no daemon could start.
+pub fn check() -> Result<String> {
+    keeper::make_directory()?;
+    control::version()
+}
 
 /// Drop it after its clients have gone.
 pub struct Mps {
@@ -34,7 +41,7 @@ impl Mps {
             command.env_remove(control::MEMORY_LIMIT);
         })?;
         // A keeper that has failed gives its reason in the reply.
-        _ = keeper.channel.send(&(), claim.as_slice());
+        _ = keeper.channel.send(&launcher.timeout, claim.as_slice());
         match keeper.reply::<PathBuf>() {
             Ok(directory) => Ok(Self {
                 control: Control::new(directory),
@@ -56,12 +63,13 @@ impl Drop for Mps {
 
 /// A keeper that outlasts the wait is left to finish: its daemon is waiting for a client.
 fn stop(keeper: &mut ChildProcess) {
+    _ = keeper.channel.send(&(), &[]);
     keeper.channel.hang_up();
     if keeper.wait().is_none() {
-        eprintln!(
-            "warning: the private MPS daemon has not quit; process {} removes its files once it has",
+        warn(format!(
+            "the private MPS daemon has not quit; process {} removes its files once it has",
             keeper.process.id()
-        );
+        ));
     }
 }
 

@@ -14,8 +14,8 @@ use self::take::{Take, instrument};
 use super::card::short_name;
 use super::compiler::{Compiler, OWN_KERNELS, Passes};
 use super::driver::{Context, Device, driver_version};
-use super::failed;
 use super::tenant::Native;
+use super::{failed, unsupported};
 use crate::CudaOptions;
 
 /// A card that makes recordings. It times nothing, so it needs no probe, no MPS and no quiet.
@@ -50,8 +50,7 @@ impl CudaRecorder {
         let compiled = self.compiler.check(program, Passes::default());
         let instrumented =
             compiled.and_then(|it| instrument(&it.ptx, program, Log::new(0, Bytes(0))));
-        let refuse = |error| BackendError::Unsupported(format!("{error:#}"));
-        instrumented.map(drop).map_err(refuse)
+        instrumented.map(drop).map_err(unsupported)
     }
 
     /// Records one job, and checks that job's outputs. `name` is the workload's in messages.

@@ -15,12 +15,12 @@ use crate::fingerprint::Fingerprint;
 use crate::limits::{self, Limit};
 use crate::replay::Origin;
 use crate::warps::Warps;
-use crate::{Error, Replay, Result};
+use crate::{Error, Replay, Result, input};
 
 impl Replay {
     /// Reads a recording.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(Error::new);
+        let file = input::open(path, limits::RECORDING_BYTES);
         file.and_then(read).map_err(|error| error.in_file(path))
     }
 }
@@ -40,7 +40,7 @@ fn read(mut file: File) -> Result<Replay> {
         );
     }
     let reader = Reader {
-        input: BufReader::new(GzDecoder::new(file)),
+        input: BufReader::new(GzDecoder::new(file).take(limits::RECORDING_BYTES.0)),
         text_bytes: 0,
         program: Program::new(""),
         kernels: Vec::new(),
@@ -125,7 +125,7 @@ impl<R: Read> Reader<R> {
 
     fn warps(&mut self) -> Result<Warps> {
         let mut warps = Warps::default();
-        for _ in 0..self.count(limits::WARPS)? {
+        for _ in 0..self.count(limits::BODIES)? {
             let count = self.number()?;
             warps.check_room_for(count)?;
             warps.add_body(self.body(count)?.into())?;

@@ -4,10 +4,12 @@ use std::ops::RangeInclusive;
 
 use fgpu_core::{Bytes, Dim3};
 
-use super::lines::{Lines, decimal, hex, setting, triple, unexpected};
+use super::lines::Lines;
+use super::words::{decimal, hex, setting, triple, unexpected};
 use crate::error::refuse;
-use crate::replay::check_shape;
-use crate::{Error, Result, limits};
+use crate::limits::{self, Limit};
+use crate::replay::{check_block, check_grid};
+use crate::{Error, Result};
 
 const VERSIONS: RangeInclusive<u32> = 3..=6;
 
@@ -34,10 +36,10 @@ impl Header {
             let (key, value) = setting(line).ok_or_else(|| unexpected(line, "`-key = value`"))?;
             match key {
                 "kernel name" => name = Some(value.to_owned()),
-                "grid dim" => grid = Some(Dim3(triple(value)?)),
-                "block dim" => block = Some(Dim3(triple(value)?)),
-                "nregs" => registers = Some(decimal(value, "a number of registers")?),
-                "shmem" => shared_memory = Some(Bytes(decimal(value, "a number of bytes")?)),
+                "grid dim" => grid = Some(extent(value, check_grid)?),
+                "block dim" => block = Some(extent(value, check_block)?),
+                "nregs" => registers = Some(amount(value, limits::REGISTERS)?),
+                "shmem" => shared_memory = Some(amount(value, limits::SHARED_BYTES)?),
                 "shmem base_addr" => windows[0] = hex(value, "an address")?,
                 "local mem base_addr" => windows[1] = hex(value, "an address")?,
                 "enable lineinfo" => has_line_numbers = decimal::<u8>(value, "0 or 1")? != 0,
@@ -45,20 +47,16 @@ impl Header {
                 _ => {}
             }
         }
-        let header = Self {
+        Ok(Self {
             name: required(name, "kernel name")?,
             grid: required(grid, "grid dim")?,
             block: required(block, "block dim")?,
             registers: required(registers, "nregs")?,
-            shared_memory: required(shared_memory, "shmem")?,
+            shared_memory: Bytes(required(shared_memory, "shmem")?.into()),
             version: required(version, "accelsim tracer version")?,
             has_line_numbers,
             windows: (!windows.contains(&0)).then_some(windows),
-        };
-        check_shape(header.grid, header.block)?;
-        limits::REGISTERS.check(header.registers)?;
-        limits::SHARED_BYTES.check(header.shared_memory.0)?;
-        Ok(header)
+        })
     }
 
     pub fn warps_per_block(&self) -> u64 {
@@ -68,6 +66,16 @@ impl Header {
     pub fn warps(&self) -> u64 {
         self.grid.count().saturating_mul(self.warps_per_block())
     }
+}
+
+fn extent(text: &str, check: fn(Dim3) -> Result<()>) -> Result<Dim3> {
+    let extent = Dim3(triple(text)?);
+    check(extent).map(|()| extent)
+}
+
+fn amount(text: &str, limit: Limit) -> Result<u32> {
+    let amount = decimal(text, "a whole number")?;
+    limit.check(amount).map(|()| amount)
 }
 
 fn known_version(text: &str) -> Result<u32> {

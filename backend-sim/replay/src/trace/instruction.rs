@@ -5,8 +5,8 @@ use std::str::SplitAsciiWhitespace;
 use foldhash::HashMap;
 
 use super::header::Header;
-use super::lines::{decimal, hex, unexpected};
 use super::opcode::Class;
+use super::words::{decimal, hex, unexpected};
 use crate::Result;
 use crate::error::refuse;
 

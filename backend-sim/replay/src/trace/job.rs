@@ -18,6 +18,7 @@ pub(super) struct Job {
     /// its place in its page, as it does on a card.
     pages: HashMap<u64, BufferId>,
     warps: u64,
+    name_bytes: usize,
 }
 
 impl Job {
@@ -28,6 +29,7 @@ impl Job {
             kernels: HashMap::default(),
             pages: HashMap::default(),
             warps: 0,
+            name_bytes: 0,
         }
     }
 
@@ -37,8 +39,12 @@ impl Job {
         self.warps = first.saturating_add(header.warps());
         limits::WARPS.check(self.warps)?;
         let (name, registers, shared) = (&header.name, header.registers, header.shared_memory);
-        let kernel = *(self.kernels.entry((name.clone(), registers, shared.0)))
-            .or_insert_with(|| self.program.kernel(name, registers, shared));
+        let kernel =
+            *(self.kernels.entry((name.clone(), registers, shared.0))).or_insert_with(|| {
+                self.name_bytes += name.len();
+                self.program.kernel(name, registers, shared)
+            });
+        limits::TEXT.check(self.name_bytes)?;
         self.program.launch(kernel, header.grid, header.block, []);
         Ok(first)
     }

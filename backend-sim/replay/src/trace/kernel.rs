@@ -3,13 +3,11 @@
 use super::header::Header;
 use super::instruction::Parser;
 use super::job::Job;
-use super::lines::{Lines, decimal, setting, triple, unexpected};
+use super::lines::{BEGIN, END, Lines};
 use super::warp::Translator;
+use super::words::{decimal, setting, triple, unexpected};
 use crate::Result;
 use crate::error::refuse;
-
-const BEGIN: &str = "#BEGIN_TB";
-const END: &str = "#END_TB";
 
 pub(super) fn read(lines: &mut Lines, job: &mut Job) -> Result<()> {
     let header = Header::read(lines)?;
@@ -20,23 +18,20 @@ pub(super) fn read(lines: &mut Lines, job: &mut Job) -> Result<()> {
         header: &header,
         job,
     };
-    let mut line = Some(lines.text());
+    let (mut line, mut found) = (Some(lines.text()), 0);
     while let Some(text) = line {
         match text {
             BEGIN => reader.block(lines)?,
-            _ if text.starts_with('#') => {}
-            _ if text.starts_with(char::is_numeric) && !reader.seen.contains(&true) => refuse!(
+            _ if text.starts_with(char::is_numeric) && found == 0 => refuse!(
                 "the instructions are not grouped by block; Accel-Sim's `post-traces-processing` \
                  makes a kernelslist.g of them"
             ),
             _ => return Err(unexpected(text, "`#BEGIN_TB`")),
         }
+        found += 1;
         line = lines.next()?;
     }
-    let (found, all) = (
-        reader.seen.iter().filter(|&&is| is).count(),
-        reader.seen.len(),
-    );
+    let all = reader.seen.len();
     if found < all {
         refuse!("the file ends after {found} of the grid's {all} blocks");
     }

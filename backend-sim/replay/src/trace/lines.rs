@@ -1,23 +1,26 @@
-//! The lines of a trace's file, and the words in them.
+//! The lines of a trace's file.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
-use std::str::FromStr;
 
 use lzma_rust2::XzReader;
 
 use crate::error::refuse;
-use crate::{Error, Result, limits};
+use crate::{Error, Result, input, limits};
 
 /// `xz -9` needs 65 MiB.
 const XZ_MEMORY_KIB: u32 = 256 << 10;
-const QUOTED_CHARACTERS: usize = 60;
+
+/// The only lines that start with `#` and are no comments.
+pub(super) const BEGIN: &str = "#BEGIN_TB";
+pub(super) const END: &str = "#END_TB";
 
 pub(super) struct Lines {
     input: BufReader<Box<dyn Read>>,
     line: String,
     number: u64,
+    /// Read so far, after unpacking.
+    bytes: u64,
 }
 
 impl Lines {
@@ -27,34 +30,43 @@ impl Lines {
             input: BufReader::new(open(path).map_err(|error| error.in_file(path))?),
             line: String::new(),
             number: 0,
+            bytes: 0,
         };
         parse(&mut lines).map_err(|error| error.at_line(path, lines.number.max(1)))
     }
 
-    /// The next line that is not blank, without the space around it.
+    /// The next line that is neither blank nor a comment, without the space around it.
     pub fn next(&mut self) -> Result<Option<&str>> {
-        loop {
-            self.line.clear();
-            self.number += 1;
-            let mut input = (&mut self.input).take(limits::LINE.0 + 1);
-            let length = input.read_line(&mut self.line);
-            if self.text().contains('\r') {
-                refuse!("lines end in CR alone; save the file with LF or CRLF");
-            }
-            match length.map_err(|cause| Error::new(format!("it cannot be read: {cause}")))? {
-                0 => {
-                    self.number -= 1;
-                    return Ok(None);
-                }
-                length => limits::LINE.check(length)?,
-            }
-            if !self.text().is_empty() {
+        let start = self.bytes;
+        while self.advance()? {
+            let text = self.text();
+            let is_comment = text.starts_with('#') && ![BEGIN, END].contains(&text);
+            if !text.is_empty() && !is_comment {
                 return Ok(Some(self.text()));
             }
+            limits::SKIPPED.check(self.bytes - start)?;
         }
+        Ok(None)
     }
 
-    /// The same where the file may not end.
+    /// Whether there was another line.
+    fn advance(&mut self) -> Result<bool> {
+        self.line.clear();
+        self.number += 1;
+        let mut input = (&mut self.input).take(limits::LINE.0 + 1);
+        let length = input.read_line(&mut self.line);
+        if self.text().contains('\r') {
+            refuse!("lines end in CR alone; save the file with LF or CRLF");
+        }
+        let length = length.map_err(|cause| Error::new(format!("it cannot be read: {cause}")))?;
+        self.number -= u64::from(length == 0);
+        self.bytes += length as u64;
+        limits::LINE.check(length)?;
+        limits::TRACE_BYTES.check(self.bytes)?;
+        Ok(length > 0)
+    }
+
+    /// [`Self::next`] where the file may not end.
     pub fn expect(&mut self, what: &str) -> Result<&str> {
         match self.next()? {
             Some(line) => Ok(line),
@@ -69,7 +81,7 @@ impl Lines {
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>> {
-    let file = File::open(path).map_err(Error::new)?;
+    let file = input::open(path, limits::TRACE_BYTES)?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     Ok(match extension.to_str() {
         Some("xz") => {
@@ -79,35 +91,4 @@ fn open(path: &Path) -> Result<Box<dyn Read>> {
         Some("tracez") => refuse!("only text can be read; Accel-Sim's `traceDsm` converts it"),
         _ => Box::new(file),
     })
-}
-
-/// The two sides of `key = value`.
-pub(super) fn setting(line: &str) -> Option<(&str, &str)> {
-    let (key, value) = line.split_once('=')?;
-    Some((key.trim_ascii(), value.trim_ascii()))
-}
-
-pub(super) fn decimal<T: FromStr>(word: &str, what: &str) -> Result<T> {
-    word.parse().map_err(|_| unexpected(word, what))
-}
-
-pub(super) fn hex(word: &str, what: &str) -> Result<u64> {
-    let digits = word.strip_prefix("0x").unwrap_or(word);
-    u64::from_str_radix(digits, 16).map_err(|_| unexpected(word, what))
-}
-
-/// `x,y,z`, perhaps in parentheses.
-pub(super) fn triple(text: &str) -> Result<[u32; 3]> {
-    let numbers = text.trim_matches(['(', ')']).split(',');
-    let numbers: Option<Vec<u32>> = numbers.map(|word| word.trim().parse().ok()).collect();
-    (numbers.and_then(|numbers| numbers.try_into().ok())).ok_or_else(|| unexpected(text, "x,y,z"))
-}
-
-#[cold]
-pub(super) fn unexpected(found: &str, what: &str) -> Error {
-    if found.is_empty() {
-        return Error::new(format!("{what} is missing"));
-    }
-    let start: String = found.chars().take(QUOTED_CHARACTERS).collect();
-    Error::new(format!("expected {what}, not `{}`", start.escape_debug()))
 }

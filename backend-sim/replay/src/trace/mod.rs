@@ -7,12 +7,13 @@ mod kernel;
 mod lines;
 mod opcode;
 mod warp;
+mod words;
 
 use std::path::{Path, PathBuf};
 
 use crate::error::refuse;
 use crate::replay::Origin;
-use crate::{Error, Replay, Result, limits};
+use crate::{Replay, Result, input, limits};
 use job::Job;
 use lines::Lines;
 
@@ -42,20 +43,19 @@ fn list(lines: &mut Lines, path: &Path) -> Result<Option<Vec<PathBuf>>> {
     while let Some(line) = lines.next()? {
         match line.split(',').map(str::trim).collect::<Vec<_>>()[..] {
             _ if line.starts_with('-') && files.is_empty() => return Ok(None),
-            _ if line.starts_with('#') => {}
             // Commands such as `MemcpyHtoD,ADDRESS,BYTES` are the host's, and no part of a job.
             [command, _, ..] if command.chars().all(|own| own.is_ascii_alphanumeric()) => {}
-            [name] if name.starts_with("kernel") || name.contains(".trace") => {
+            [name] if names_a_kernel(name) => {
                 let file = path.parent().unwrap_or(path).join(name);
                 // A list of hours should not fail at its last file.
-                (file.metadata()).map_err(|cause| Error::new(cause).in_file(&file))?;
+                input::open(&file, limits::TRACE_BYTES).map_err(|error| error.in_file(&file))?;
                 files.push(file);
                 limits::STEPS.check(files.len())?;
             }
             // Skipping it could lose a kernel.
             _ => {
                 let what = "a kernel's file or `MemcpyHtoD,ADDRESS,BYTES`";
-                return Err(lines::unexpected(line, what));
+                return Err(words::unexpected(line, what));
             }
         }
     }
@@ -63,4 +63,9 @@ fn list(lines: &mut Lines, path: &Path) -> Result<Option<Vec<PathBuf>>> {
         refuse!("the file names no kernel");
     }
     Ok(Some(files))
+}
+
+fn names_a_kernel(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.starts_with("kernel") || name.contains(".trace")
 }

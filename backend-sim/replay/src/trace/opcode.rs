@@ -1,7 +1,7 @@
 //! What each SASS opcode, from Maxwell to Hopper, means to the simulator. The names are those of
 //! the instruction set reference in NVIDIA's "CUDA Binary Utilities".
 
-use super::lines::unexpected;
+use super::words::unexpected;
 use crate::error::refuse;
 use crate::{Error, Result};
 

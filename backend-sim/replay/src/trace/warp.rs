@@ -83,7 +83,7 @@ impl<'a> Translator<'a> {
             }
             Class::Access(access) => self.access(access, instruction)?,
         }
-        limits::OPS.check(self.ops.len())
+        limits::WARP_OPS.check(self.ops.len())
     }
 
     /// Adds the warp to the job.

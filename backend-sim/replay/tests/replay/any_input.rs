@@ -1,19 +1,17 @@
 //! What holds for any trace or recording, however damaged.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
+use std::io::Read;
 
 use fgpu_core::{Bytes, SECTOR_BYTES};
 use fgpu_replay::{Replay, Traffic};
-use flate2::Compression;
 use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use crate::recordings::VERSION_1;
 use crate::traces::{block, header, packed, read, read_files, sample};
-use crate::{all_ops, opened, saved};
+use crate::{all_ops, opened, opened_plain, saved};
 
 /// One instruction's access to global memory.
 #[derive(Clone, Debug)]
@@ -135,10 +133,8 @@ proptest! {
     #[test]
     fn a_recording_with_other_bytes_is_read_or_refused(damage in damage()) {
         // Damage under a right checksum goes the deepest.
-        let ((head, rest), mut plain) = (VERSION_1.split_at(12), Vec::new());
-        GzDecoder::new(rest).read_to_end(&mut plain).unwrap();
-        let mut file = GzEncoder::new(head.to_vec(), Compression::none());
-        file.write_all(&damaged(plain, damage)).unwrap();
-        assert_is_sound(opened(&file.finish().unwrap()));
+        let mut plain = Vec::new();
+        GzDecoder::new(&VERSION_1[12..]).read_to_end(&mut plain).unwrap();
+        assert_is_sound(opened_plain(&damaged(plain, damage)));
     }
 }

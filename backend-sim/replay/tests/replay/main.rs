@@ -1,15 +1,18 @@
-//! Replays through the crate's interface, and on the simulator.
+//! Replays through the crate's interface.
 
 mod any_input;
 mod instructions;
+mod limits;
 mod recordings;
 mod traces;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::io::Write;
 
-use fgpu_core::{Op, Params, Program, Rounds, Seed, Step, Warp, WarpOps, Workload};
+use fgpu_core::{Op, Program, Rounds, Step, Warp, WarpOps, Workload};
 use fgpu_replay::{Recorder, Replay};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 fn warps(program: &Program) -> Vec<Warp> {
     let mut warps = Vec::new();
@@ -45,21 +48,6 @@ fn record(program: &Program, mut act: impl FnMut(Warp, &mut WarpOps)) -> Replay 
     recorder.finish().unwrap()
 }
 
-fn record_model(workload: &dyn Workload) -> Replay {
-    record(workload.program(), |warp, ops| {
-        (0..).find(|&round| workload.accesses(warp, round, ops) == Rounds::Done);
-    })
-}
-
-fn built_in(kind: &str, params: &[(&str, u64)]) -> Arc<dyn Workload> {
-    let workloads = fgpu_workloads::registry();
-    let params = params
-        .iter()
-        .map(|&(key, value)| (key.into(), value.into()));
-    let spec = workloads.spec(kind, &Params::from_iter(params), Seed(1));
-    workloads.build(&spec.unwrap()).unwrap()
-}
-
 fn saved(replay: &Replay) -> Vec<u8> {
     let mut bytes = Vec::new();
     replay.write(&mut bytes).unwrap();
@@ -67,9 +55,16 @@ fn saved(replay: &Replay) -> Vec<u8> {
 }
 
 fn opened(bytes: &[u8]) -> fgpu_replay::Result<Replay> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytes).unwrap();
     Replay::open(file.path())
+}
+
+/// The recording whose gzip stream holds `plain`.
+fn opened_plain(plain: &[u8]) -> fgpu_replay::Result<Replay> {
+    let mut file = GzEncoder::new(b"FGPU-REC\x01\0\0\0".to_vec(), Compression::none());
+    file.write_all(plain).unwrap();
+    opened(&file.finish().unwrap())
 }
 
 #[track_caller]

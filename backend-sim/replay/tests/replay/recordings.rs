@@ -1,14 +1,15 @@
 //! Recording, the file, and the fingerprint.
 
 use fgpu_core::{
-    Arg, BackendKind, Bytes, Language, Program, Role, Step, Unit, Warp, WarpOps, Workload,
+    Arg, BackendKind, Bytes, Language, LineAccess, Op, Program, Role, Step, Unit, Warp, WarpOps,
+    Workload,
 };
 use fgpu_replay::{Recorder, Replay, Traffic};
 
-use crate::{all_ops, assert_refused, built_in, opened, record, record_model, saved};
+use crate::{all_ops, assert_refused, follow, opened, record, saved};
 
 /// What the first release wrote of [`sample`]. Never write it again.
-pub const VERSION_1: &[u8] = include_bytes!("version-1.rec");
+pub const VERSION_1: &[u8] = include_bytes!("samples/version-1.fgrec");
 
 /// Has every kind of step, role, argument and operation, and a warp that does nothing.
 fn sample() -> (Program, Replay) {
@@ -52,38 +53,129 @@ fn sample() -> (Program, Replay) {
 }
 
 #[test]
-fn a_file_of_the_first_version_opens_and_is_of_its_program() {
-    let ((program, fresh), stored) = (sample(), opened(VERSION_1).unwrap());
-    assert_eq!(stored.program(), fresh.program());
-    assert_eq!(all_ops(&stored), all_ops(&fresh));
+fn a_file_of_the_first_version_keeps_its_values() {
+    let stored = opened(VERSION_1).unwrap();
     assert_eq!(stored.provenance()["card"], "none");
-    stored.check_is_of(&program).unwrap();
-}
-
-#[test]
-fn a_recording_gives_back_what_each_warp_did() {
-    let mm = [("rows", 64), ("inner", 2048), ("columns", 64)];
-    let sn = [("elements", 1 << 12)];
-    for (kind, params) in [("mm", &mm[..]), ("sn", &sn), ("cfd", &[("cells", 2000)])] {
-        let model = built_in(kind, params);
-        let replay = opened(&saved(&record_model(&*model))).unwrap();
-        assert!(all_ops(&replay) == all_ops(&*model), "{kind}");
-    }
-    let replay = sample().1;
-    assert_eq!(opened(&saved(&replay)).unwrap().program(), replay.program());
-}
-
-#[test]
-fn a_streaming_kernel_of_many_warps_takes_kilobytes() {
-    let model = built_in("va", &[("elements", 3_200_000)]);
-    let bytes = saved(&record_model(&*model));
-    assert!(bytes.len() < 4096, "{}", bytes.len());
-    let traffic = Traffic {
-        loaded: Bytes(2 * 16 * 3_200_000),
-        stored: Bytes(16 * 3_200_000),
-        footprint: Bytes(3 * 16 * 3_200_000),
+    let Program {
+        kernels,
+        buffers,
+        steps,
+        ..
+    } = stored.program();
+    let kernels = kernels
+        .iter()
+        .map(|it| (&*it.name, it.registers, it.shared_memory.0));
+    assert_eq!(
+        Vec::from_iter(kernels),
+        [("first", 24, 512), ("second", 200, 0)]
+    );
+    let buffers = buffers.iter().map(|it| (&*it.name, it.role, it.size.0));
+    assert_eq!(
+        Vec::from_iter(buffers),
+        [
+            ("input", Role::Input, 65_536),
+            ("output", Role::Output, 65_536),
+            ("scratch", Role::Scratch, 200)
+        ]
+    );
+    let [
+        Step::Fill { byte: 7, .. },
+        Step::Launch(first),
+        Step::Copy { .. },
+        Step::Launch(second),
+    ] = &steps[..]
+    else {
+        panic!("{steps:?}");
     };
-    assert_eq!(Traffic::of(&opened(&bytes).unwrap()), traffic);
+    let launches = [first, second].map(|it| (it.grid.0, it.block.0, it.shared_memory.0, it.stream));
+    assert_eq!(
+        launches,
+        [
+            ([2, 2, 1], [40, 1, 1], 0, None),
+            ([1; 3], [8, 2, 2], 1024, Some(255))
+        ]
+    );
+
+    let at = |role, line, sectors| LineAccess {
+        buffer: stored.program().buffers_with(role).next().unwrap().0,
+        line,
+        sectors,
+        skips_l1: role == Role::Scratch,
+    };
+    let ops = all_ops(&stored);
+    assert_eq!(
+        Vec::from_iter(ops.iter().map(Vec::len)),
+        [7, 7, 7, 7, 0, 0, 7, 7, 4]
+    );
+    let expected = [
+        Op::Compute(Unit::Alu, 300),
+        Op::Load(at(Role::Input, 57, 0b0001)),
+        Op::Load(at(Role::Input, 25, 0b0101)),
+        Op::Wait,
+        Op::Compute(Unit::Shared, 2),
+        Op::Barrier,
+        Op::Store(at(Role::Output, 25, 0b1111)),
+    ];
+    assert_eq!(ops[1], expected);
+    let expected = [
+        Op::Load(at(Role::Scratch, 0, 0b1000)),
+        Op::Load(at(Role::Scratch, 1, 0b0111)),
+        Op::Compute(Unit::Double, 1),
+        Op::Compute(Unit::Tensor, 4),
+    ];
+    assert_eq!(ops[8], expected);
+}
+
+#[test]
+fn a_file_of_either_age_gives_back_what_was_recorded_and_is_of_its_program() {
+    let (program, fresh) = sample();
+    for file in [VERSION_1, &saved(&fresh)] {
+        let stored = opened(file).unwrap();
+        assert_eq!(stored.program(), fresh.program());
+        assert_eq!(all_ops(&stored), all_ops(&fresh));
+        stored.check_is_of(&program).unwrap();
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_never_taken_for_whole() {
+    for length in 12..VERSION_1.len() {
+        assert_refused(opened(&VERSION_1[..length]), "the recording is damaged");
+    }
+}
+
+#[test]
+fn a_steady_loop_has_a_round_for_each_turn_and_one_that_changes_has_too_few_to_sample() {
+    let mut program = Program::new("");
+    let buffer = program.buffer("data", Role::Input, Bytes::kib(64));
+    let kernel = program.kernel("work", 16, Bytes(0));
+    program.launch(kernel, 2, 32, []);
+    let replay = record(&program, |warp, ops| {
+        for turn in 0..64 {
+            ops.load(buffer, 128 * turn, 128);
+            ops.wait();
+            ops.compute(
+                Unit::Alu,
+                if warp.block == 1 && turn >= 32 {
+                    100
+                } else {
+                    1
+                },
+            );
+        }
+    });
+    let rounds = [0, 1].map(|block| {
+        follow(
+            &replay,
+            Warp {
+                step: 0,
+                block,
+                index: 0,
+            },
+        )
+        .1
+    });
+    assert_eq!(rounds, [64, 4]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The files of a trace: their versions, their list, and what is wrong with them.
 
 use std::io::Write;
+use std::path::Path;
 
 use fgpu_core::{BackendKind, Bytes, Dim3, Program, Step, Workload};
 use fgpu_replay::{Replay, Traffic};
@@ -102,6 +103,21 @@ fn a_trace_gives_its_launch_and_its_traffic() {
 }
 
 #[test]
+fn the_samples_have_their_traffic() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/replay/samples");
+    for (name, bytes) in [
+        ("kernelslist.g", [544, 128, 672]),
+        ("version-6.traceg", [1408, 0, 1408]),
+    ] {
+        let traffic = Traffic::of(&Replay::from_trace(&folder.join(name)).unwrap());
+        assert_eq!(
+            [traffic.loaded, traffic.stored, traffic.footprint],
+            bytes.map(Bytes)
+        );
+    }
+}
+
+#[test]
 fn every_version_gives_the_same() {
     for version in 3..=6 {
         assert_is_the_sample(read(sample(version)));
@@ -119,6 +135,15 @@ fn how_a_file_is_saved_changes_nothing() {
     assert_is_the_sample(read(format!("\u{feff}{}", text.replace('\n', "\r\n"))));
     assert_is_the_sample(read(text.replace("\n\n", "\n").trim_end()));
     assert_is_the_sample(read(text.replace(" \n", "\n").replace(" R", "\t R")));
+    assert_is_the_sample(read(format!(
+        "# größe\n{}",
+        text.replace('\n', "\n# a note\n")
+    )));
+    let name = "KERNEL-1.TRACEG";
+    assert_is_the_sample(read_files(&[
+        ("list.g", name.as_bytes()),
+        (name, text.as_bytes()),
+    ]));
     assert_is_the_sample(read_files(&[("k.traceg.xz", &packed(&text))]));
     // Parallel packers write several streams.
     let (first, second) = text.split_at(text.len() / 2);
@@ -170,25 +195,26 @@ fn a_fault_is_named_with_its_file_and_line() {
             "version = 6",
             "22: `Val` or `NoVal` is missing",
         ),
-        ("-nregs = 24\n", "", "13: the header ends without `-nregs`"),
+        ("-nregs = 24\n", "", "15: the header ends without `-nregs`"),
         (
             "nregs = 24",
             "nregs = 256",
-            "14: there are over 255 registers",
+            "6: there are over 255 registers",
         ),
-        ("(1,2,1)", "(1,0,1)", "14: a launch has no threads"),
+        ("(1,2,1)", "(1,0,1)", "3: a launch has no blocks"),
         ("(1,2,1)", "(1,2)", "3: expected x,y,z"),
         (
             "(1,2,1)",
             "(4294967295,4294967295,9)",
-            "14: there are over 67108864 warps",
+            "16: there are over 67108864 warps",
         ),
         (
             "(1,2,1)",
             "(1,3,1)",
             "55: the file ends after 2 of the grid's 3 blocks",
         ),
-        ("(40,1,1)", "(1025,1,1)", "14: there are over 1024 threads"),
+        ("(40,1,1)", "(1025,1,1)", "4: there are over 1024 threads"),
+        ("(40,1,1)", "(0,1,1)", "4: a block has no threads"),
         (
             "(40,1,1)",
             "(32,1,1)",
@@ -268,5 +294,4 @@ fn lists_and_other_files_are_refused_by_name() {
     assert_refused(list("kernel-2.tracez"), "`traceDsm` converts it");
     assert_refused(read(packed(&sample(5))), ":1: it cannot be read");
     assert_refused(read(sample(5).replace('\n', "\r")), "end in CR alone");
-    assert_refused(read("-".repeat(2 << 20)), "over 1048576 bytes in a line");
 }

@@ -121,6 +121,8 @@ fn assert_meets_deadlines(view: &View<'_>, plan: &Plan, model: &Roofline) {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded(256))]
+
     #[test]
     fn every_policy_gives_a_valid_plan_or_a_reason(
         layout in layouts(),

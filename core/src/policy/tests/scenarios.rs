@@ -210,7 +210,11 @@ impl Followed {
 
     /// `weight` is the second tenant's.
     fn with(deadline: u64, costs: &[(u64, u64)], weight: u8) -> Self {
-        let mut policy = policy("feedback", json!({})).unwrap();
+        Self::set(json!({}), deadline, costs, weight)
+    }
+
+    fn set(params: Value, deadline: u64, costs: &[(u64, u64)], weight: u8) -> Self {
+        let mut policy = policy("feedback", params).unwrap();
         let (layout, mut demands) = (chip(), tenants(&[deadline, 0, 0]));
         demands[0].arrivals = Arrivals::At(vec![Nanos(0), Nanos::millis(100)]);
         demands[1].weight = weight;
@@ -307,4 +311,69 @@ fn feedback_helps_a_late_tenant_step_by_step_and_withdraws_in_calm() {
     assert_eq!(run.at(240, idle(0)), "48/0 64/4-7@400 16/1-3@400");
     assert_eq!(run.at(440, idle(0)), "48/0 64/4-7 16/1-3");
     assert_eq!(run.at(640, idle(0)), "32/0 64/4-7 32/1-3");
+}
+
+#[test]
+fn feedback_halves_no_budget_below_what_a_backend_takes() {
+    let params = json!({ "budget": "3 GB/s" });
+    let mut run = Followed::set(params, 2000, &[COMPUTES, STREAMS, COMPUTES], 2);
+    let late_at = |millis: u64| {
+        run.at(millis - 4, idle(0));
+        let (start, end) = (Nanos::millis(millis - 4), Nanos::millis(millis));
+        let finished = vec![Interval { start, end }; 3];
+        run.at(
+            millis,
+            Status {
+                finished,
+                ..idle(0)
+            },
+        )
+    };
+    let [.., halved, least] = [10, 20, 30, 40, 50].map(late_at);
+    assert_eq!(halved, "48/0 64/4-7@1.5 16/1-3@1.5");
+    assert_eq!(least, "48/0 64/4-7@1 16/1-3@1");
+}
+
+#[test]
+fn a_parameter_in_another_letter_case_is_not_ignored() {
+    let model = model(&[COMPUTES, STREAMS, COMPUTES, COMPUTES], 0);
+    let sized = |params| planned("deadline", params, &tenants(&[400, 500, 0, 0]), &model);
+    assert_eq!(sized(json!({ "Margin": 0 })), sized(json!({ "margin": 0 })));
+    assert_ne!(sized(json!({ "Margin": 0 })), sized(json!({})));
+}
+
+#[test]
+fn an_extreme_parameter_is_refused_by_name_or_gives_a_plan_or_a_reason() {
+    let numbers = json!([0, -1, 1e-300, 99.999, 1000, 1e300, u64::MAX, null]);
+    let texts = json!([
+        "",
+        "0 s",
+        "1000 years",
+        "nan GB/s",
+        "0 GB/s",
+        "1 GB/s",
+        "0-65535"
+    ]);
+    let values = [&numbers, &texts].map(|list| list.as_array().unwrap());
+    let (layout, demands) = (chip(), tenants(&[2000, 0]));
+    let view = View::new(&layout, Mechanism::SmColor, &demands);
+    let mut plans = 0;
+    for kind in PolicyRegistry::default().kinds() {
+        for (name, default) in kind.defaults() {
+            for value in values.into_iter().flatten() {
+                let given = match default {
+                    Value::Object(_) => json!({ name: { "a": value, "b": value } }),
+                    _ => json!({ name: value }),
+                };
+                match policy(kind.name(), given) {
+                    Err(error) => assert_eq!(&error.param, name),
+                    Ok(mut policy) => match policy.plan(&view, &model(&[COMPUTES; 2], 10)) {
+                        Ok(plan) => plans += view.check(&plan).map(|()| 1).unwrap(),
+                        Err(Infeasible(reason)) => assert!(reason.contains("`a`"), "{reason}"),
+                    },
+                }
+            }
+        }
+    }
+    assert!(plans > 10, "{plans}");
 }

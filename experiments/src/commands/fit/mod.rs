@@ -93,8 +93,7 @@ pub fn fit(args: &Args, registry: &crate::Registry) -> Result<()> {
     for (stage, targets) in work {
         draft = fit_one(stage, &targets, draft, &bench, of_what)?;
     }
-    store::check_profile_path(&out)?;
-    store::write(&out, draft.0.to_string().as_bytes())?;
+    store::write(&store::check_profile_path(&out)?, draft.text.as_bytes())?;
     print(format_args!("Profile      {}\n", out.display()))
 }
 
@@ -109,12 +108,12 @@ fn fit_one(
     let value = draft.get(key).unwrap_or_default();
     let source = format!("fitted: to {of_what} {}", in_words(targets));
     let attempt = |value| {
-        let Some((draft, profile)) = draft.with(key, value, &source) else {
+        let Some(draft) = draft.with(key, value, &source) else {
             return Ok(None);
         };
         let (value, errors) = (
             draft.get(key).unwrap_or(value),
-            bench.errors(profile, targets)?,
+            bench.errors(draft.profile, targets)?,
         );
         Ok(Some(Trial { value, errors }))
     };
@@ -132,7 +131,7 @@ fn fit_one(
     let moved = draft
         .with(key, best.value, &source)
         .filter(|_| best.value != start.value);
-    Ok(moved.map_or(draft, |(draft, _)| draft))
+    Ok(moved.unwrap_or(draft))
 }
 
 fn in_words(targets: &[Target<'_>]) -> String {
@@ -193,5 +192,5 @@ fn read_draft(device: &str) -> Result<Draft> {
             .map_err(Error::input)?
             .to_owned()
     };
-    text.parse().map(Draft).map_err(Error::input)
+    Draft::new(text)
 }

@@ -74,67 +74,35 @@ impl Findings {
 impl Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, survey, .. } = self;
-        row(
-            f,
-            "Device",
-            format_args!("{name}, {}: {}", self.origin(), self.facts.product),
-        )?;
-        let gpcs = self.gpcs();
-        let sms = survey.sm_sides.len();
-        row(
-            f,
-            "Sides",
-            format_args!("{}, with {sms} SMs in all", gpcs.len()),
-        )?;
-        if gpcs.len() > 1 {
-            for (side, sizes) in gpcs.iter().enumerate() {
-                row(
-                    f,
-                    &format!("Side {side}"),
-                    format_args!("GPCs of {sizes:?} SMs"),
-                )?;
-            }
+        let mut line = |subject: &str, value: String| row(f, subject, value);
+        let (product, gpcs, sms) = (&self.facts.product, self.gpcs(), survey.sm_sides.len());
+        line("Device", format!("{name}, {}: {product}", self.origin()))?;
+        line("Sides", format!("{}, with {sms} SMs in all", gpcs.len()))?;
+        for (side, sizes) in gpcs.iter().enumerate().filter(|_| gpcs.len() > 1) {
+            line(&format!("Side {side}"), format!("GPCs of {sizes:?} SMs"))?;
         }
         let counted =
             |hash: &XorHash| format!("{}, by the masks {}", 1 << hash.masks().len(), hex(hash));
-        row(f, "Colors", counted(&survey.color_masks))?;
+        line("Colors", counted(&survey.color_masks))?;
         if !survey.channels_checked {
-            row(
-                f,
-                "",
-                "by L2 slices alone; `fgpu run color-matrix` shows whether they interfere",
-            )?;
+            let doubt = "by L2 slices alone; `fgpu run color-matrix` shows whether they interfere";
+            line("", doubt.into())?;
         }
         if let Some(side_mask) = survey.color_masks.masks().last().filter(|_| gpcs.len() > 1) {
-            row(f, "Side mask", format_args!("{side_mask:#x}"))?;
+            line("Side mask", format!("{side_mask:#x}"))?;
         }
         if let Some(modules) = &survey.modules {
-            row(f, "Modules", counted(&modules.module_masks))?;
-            row(
-                f,
-                "Banks",
-                format_args!("in a module, {}", counted(&modules.bank_masks)),
-            )?;
-            row(
-                f,
-                "L2 sets",
-                format_args!("in a module, {}", counted(&modules.set_masks)),
-            )?;
-            row(f, "L2 ways", modules.ways)?;
+            let in_module = |hash| format!("in a module, {}", counted(hash));
+            line("Modules", counted(&modules.module_masks))?;
+            line("Banks", in_module(&modules.bank_masks))?;
+            line("L2 sets", in_module(&modules.set_masks))?;
+            line("L2 ways", modules.ways.to_string())?;
         }
-        row(
-            f,
-            "L2 hit",
-            format_args!("{} cycles", survey.latencies.l2.0),
-        )?;
+        line("L2 hit", format!("{} cycles", survey.latencies.l2.0))?;
         if let Some(link) = survey.latencies.link {
-            row(f, "Far side", format_args!("{} cycles more", link.0))?;
+            line("Far side", format!("{} cycles more", link.0))?;
         }
-        row(
-            f,
-            "L2 miss",
-            format_args!("{} cycles", survey.latencies.dram.0),
-        )
+        line("L2 miss", format!("{} cycles", survey.latencies.dram.0))
     }
 }
 

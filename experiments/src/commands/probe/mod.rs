@@ -4,6 +4,7 @@ mod bandwidths;
 mod findings;
 mod hashes;
 mod profile;
+mod sources;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -59,8 +60,7 @@ pub fn probe(args: &Args, workloads: &WorkloadRegistry) -> Result<()> {
     drop(backend);
     print(&bandwidths)?;
     let text = profile::text(&findings, &bandwidths, &meter)?;
-    store::check_profile_path(&out)?;
-    store::write(&out, text.as_bytes())?;
+    store::write(&store::check_profile_path(&out)?, text.as_bytes())?;
     print(format_args!(
         "Took         {:.1} s for the layout, {:.1} s in all\nProfile      {}\n",
         surveyed.as_secs_f64(),
@@ -123,21 +123,17 @@ impl Args {
     fn out(&self, name: &str) -> Result<PathBuf> {
         let by_name = || PathBuf::from(format!("{name}-probed.toml"));
         let out = self.out.clone().unwrap_or_else(by_name);
-        store::check_profile_path(&out)?;
-        let Ok(target) = out.canonicalize() else {
-            return Ok(out);
-        };
+        let target = store::check_profile_path(&out)?;
         let simulated = self
             .device
             .as_ref()
             .and_then(|file| fs::canonicalize(file).ok());
-        if self.backend != Some(BackendKind::Cuda) && simulated.as_ref() == Some(&target) {
+        if self.backend != Some(BackendKind::Cuda) && simulated == Some(target) {
             return Err(Error::input(format!(
                 "{} is the profile to simulate; give `--out` another file",
                 out.display()
             )));
         }
-        // Renaming would replace a link rather than the profile behind it.
-        Ok(if out.is_symlink() { target } else { out })
+        Ok(out)
     }
 }

@@ -1,11 +1,11 @@
-//! From findings to the text of a profile in which every value says where it comes from.
+//! From findings to a profile. What timing cannot tell comes from the nearest built-in one.
 
 use fgpu_core::{Bytes, Cycles, PAGE, Profile};
 use fgpu_sim::Simulator;
 
 use super::bandwidths::{Bandwidths, Meter};
-use super::findings::{Findings, hex};
-use super::hashes;
+use super::findings::Findings;
+use super::{hashes, sources};
 use crate::error::{Error, Result};
 
 /// Reads that stay further below the peak are bound by something other than DRAM.
@@ -28,9 +28,9 @@ pub fn text(findings: &Findings, bandwidths: &Bandwidths, meter: &Meter<'_>) -> 
 
     let source = |key: &str| {
         let assumed = || format!("assumed: as on the {}", model.name);
-        source_of(key, findings, bandwidths).unwrap_or_else(assumed)
+        sources::of(key, findings, bandwidths).unwrap_or_else(assumed)
     };
-    let text = render(&profile, source)?;
+    let text = sources::render(&profile, &source)?;
     Profile::parse(&text).map_err(impossible)?;
     Ok(text)
 }
@@ -102,7 +102,7 @@ fn set_latencies(profile: &mut Profile, findings: &Findings) {
 fn set_rates(profile: &mut Profile, bandwidths: &Bandwidths) {
     let ghz = f64::from(profile.clock_mhz) / 1e3;
     let per_cycle = |gb_per_s: f64, among: usize| (gb_per_s / ghz / among as f64).ceil();
-    let slices = profile.dram.channels() << profile.l2.slice_masks.masks().len();
+    let slices = profile.slice_count();
     let sms = profile.layout().sms_of(0).len();
     profile.dram.gb_per_s = bandwidths.dram.round();
     let served = per_cycle(bandwidths.l2 * profile.gpcs.len() as f64, slices);
@@ -114,102 +114,5 @@ fn set_rates(profile: &mut Profile, bandwidths: &Bandwidths) {
     if let Some((link, across)) = crossbar.link.as_mut().zip(bandwidths.dram_across_sides) {
         // Half of uncolored memory lies on the other side.
         link.bytes_per_cycle = per_cycle(across, 2);
-    }
-}
-
-/// The comment on a dotted key, unless its value is the built-in profile's.
-fn source_of(key: &str, findings: &Findings, bandwidths: &Bandwidths) -> Option<String> {
-    let (origin, has_modules) = (findings.origin(), findings.survey.modules.is_some());
-    let in_page = format!("{origin}: bits up to 20; the higher bits are assumed");
-    let l2_size = findings.facts.l2_size;
-    Some(match key {
-        "name" | "description" | "compute_capability" | "clock_mhz" | "memory" | "sm_grain" => {
-            format!("{origin}: as the device reports it")
-        }
-        "gpcs" if has_modules => format!("{origin}: the number of SMs; their GPCs are assumed"),
-        "gpcs" | "color_sides" | "l2.latency" | "crossbar.link.latency" => origin.into(),
-        "l2.ways" if has_modules => origin.into(),
-        "color_masks" => in_page,
-        "dram.module_masks" | "dram.bank_masks" | "l2.set_masks" if has_modules => in_page,
-        "l2.slice_masks" if has_modules => {
-            format!("{in_page}, and so is which set masks pick a slice")
-        }
-        "dram.module_masks" => "assumed: a module is a color".into(),
-        "dram.bank_masks" => "assumed".into(),
-        "l2.slice_masks" | "l2.set_masks" | "dram.channels_per_module" => {
-            format!("assumed: so that the L2 is near the reported {l2_size}")
-        }
-        "dram.row_size" => "assumed: a size that the masks allow".into(),
-        "l1.latency" | "crossbar.spread" => "assumed: within the L2's latency".into(),
-        "crossbar.bytes_per_cycle" => "assumed: enough for the reads from the L2".into(),
-        "dram.latency" => format!(
-            "{origin}: a miss takes {} cycles, less the assumed rp and rcd",
-            findings.survey.latencies.dram.0
-        ),
-        "dram.gb_per_s" => format!(
-            "{origin}: reads reach {:.0} GB/s; the peak is fitted to that",
-            bandwidths.dram
-        ),
-        "l2.bytes_per_cycle" => format!(
-            "{origin}: enough for a side's slices to serve reads at {:.0} GB/s",
-            bandwidths.l2
-        ),
-        "crossbar.link.bytes_per_cycle" => format!(
-            "{origin}: one side's SMs read uncolored memory at {:.0} GB/s",
-            bandwidths.dram_across_sides?
-        ),
-        _ => return None,
-    })
-}
-
-/// The profile's TOML, with masks in hex, sizes in units, and a comment after each value.
-fn render(profile: &Profile, source: impl Fn(&str) -> String) -> Result<String> {
-    let Profile {
-        sm, l1, l2, dram, ..
-    } = profile;
-    let readable = [
-        ("color_masks", hex(&profile.color_masks)),
-        ("l2.slice_masks", hex(&l2.slice_masks)),
-        ("l2.set_masks", hex(&l2.set_masks)),
-        ("dram.module_masks", hex(&dram.module_masks)),
-        ("dram.bank_masks", hex(&dram.bank_masks)),
-        ("memory", size(profile.memory)),
-        ("sm.shared_memory", size(sm.shared_memory)),
-        ("l1.size", size(l1.size)),
-        ("dram.row_size", size(dram.row_size)),
-    ];
-    let mut text = String::from(
-        "# Written by `fgpu probe`. Each value says where it comes from; see docs/profiles.md.\n",
-    );
-    let mut table = String::new();
-    for line in toml::to_string(profile).map_err(Error::failed)?.lines() {
-        if let Some(name) = line
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'))
-        {
-            table = format!("{name}.");
-        }
-        text += &match line.split_once(" = ") {
-            None | Some(("format", _)) => format!("{line}\n"),
-            Some((name, plain)) => {
-                let key = format!("{table}{name}");
-                let better = readable.iter().find(|(known, _)| *known == key);
-                let value = better.map_or(plain, |(_, value)| value);
-                format!("{name} = {value} # {}\n", source(&key))
-            }
-        };
-    }
-    Ok(text)
-}
-
-/// In the largest unit that loses nothing.
-fn size(bytes: Bytes) -> String {
-    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
-    match units
-        .into_iter()
-        .find(|(shift, _)| bytes.0 > 0 && bytes.0.is_multiple_of(1 << shift))
-    {
-        Some((shift, unit)) => format!("\"{} {unit}\"", bytes.0 >> shift),
-        None => bytes.0.to_string(),
     }
 }

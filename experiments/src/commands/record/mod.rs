@@ -16,13 +16,14 @@ use crate::Registry;
 use crate::error::{Error, Result};
 use crate::manifest::{Assignment, Manifest, Overrides};
 use crate::progress::note;
-use crate::store::{create_dir, write};
+use crate::store::{check_table_path, create_dir, write};
 
 const EXTENSION: &str = "fgrec";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A manifest's file, or a built-in one from `fgpu list`
+    #[arg(value_hint = clap::ValueHint::FilePath)]
     manifest: String,
     /// Record only this workload; may be repeated
     #[arg(long = "workload", value_name = "NAME")]
@@ -61,6 +62,10 @@ pub fn record(args: &Args, registry: &Registry) -> Result<()> {
         return Err(Error::input(
             "--max-error has nothing to judge, since none of these workloads has an access model",
         ));
+    }
+
+    if subjects.iter().any(Subject::has_model) {
+        check_table_path::<ModelRow>(&folder)?;
     }
 
     let mut card = CudaRecorder::new(args.gpu.as_deref(), manifest.cuda)?;

@@ -242,7 +242,7 @@ impl Workload for AlexNet {
         let mut pairs = self.program.buffers_with(Role::Output).zip(expected);
         pairs.try_for_each(|((buffer, _), expected)| {
             let tolerance = TOLERANCE * root_mean_square(expected);
-            Output::new(&self.program, outputs, buffer)?.is_near(expected, tolerance)
+            Output::new(&self.program, outputs, buffer)?.is_near(|index| expected[index], tolerance)
         })
     }
 }

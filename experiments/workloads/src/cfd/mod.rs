@@ -290,14 +290,8 @@ impl Workload for EulerSolver {
     fn check(&self, outputs: &Outputs<'_>) -> Result<(), Mismatch> {
         let states = Output::<f32>::new(&self.program, outputs, self.states)?;
         let solve = || reference::step(&self.mesh, |cell| self.initial_state(cell));
-        let (solution, cells) = (self.expected.get(solve), self.mesh.cells);
-        let expected = |index: u64| {
-            let (field, cell) = (index as u32 / cells, index as u32 % cells);
-            solution[cell as usize][field as usize]
-        };
-        match states.first_wrong(|index, value| (value - expected(index)).abs() <= TOLERANCE) {
-            Some(index) => Err(states.mismatch(index, expected(index))),
-            None => Ok(()),
-        }
+        let (solution, cells) = (self.expected.get(solve), self.mesh.cells as usize);
+        let expected = |index: usize| solution[index % cells][index / cells].into();
+        states.is_near(expected, TOLERANCE.into())
     }
 }

@@ -208,6 +208,9 @@ impl Workload for Decode {
     fn check(&self, outputs: &Outputs<'_>) -> Result<(), Mismatch> {
         let state = Output::new(&self.program, outputs, self.state)?;
         let expected = self.expected.get(|| self.model.decode());
-        state.is_near(expected, TOLERANCE * root_mean_square(expected))
+        state.is_near(
+            |index| expected[index],
+            TOLERANCE * root_mean_square(expected),
+        )
     }
 }

@@ -153,7 +153,12 @@ impl Source {
         list.is_symmetric |= !is_directed;
         let graph = Csr::new(list);
         if graph.targets.is_empty() {
-            return Err(refuse("the graph has no edge between two vertices".into()));
+            let name = if self.file.is_empty() {
+                "the graph"
+            } else {
+                &self.file
+            };
+            return Err(refuse(format!("{name} has no edge between two vertices")));
         }
         let algorithm = algorithm(&graph);
         let traversal = algorithm.traverse(&graph).map_err(refuse)?;

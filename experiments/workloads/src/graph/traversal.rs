@@ -102,6 +102,9 @@ impl Algorithm {
         let ((value, inbox), count) = (self.start(), graph.vertices() as usize);
         let (mut values, mut inboxes) = (vec![value; count], vec![inbox; count]);
         let (mut frontiers, mut activations) = (Vec::new(), 0);
+        // After the first round only a message makes a vertex active, so a round needs no scan.
+        let (mut receivers, mut has_received) =
+            (Vec::from_iter(0..graph.vertices()), vec![true; count]);
         while frontiers
             .last()
             .is_none_or(|last: &Frontier| last.slices() > 0)
@@ -112,18 +115,24 @@ impl Algorithm {
                 ));
             }
             let round = frontiers.len() as u64;
-            let select = |(vertex, (value, inbox))| {
-                let degree = graph.edges(vertex).len() as u64;
+            let select = |vertex: u32| {
+                let (index, degree) = (vertex as usize, graph.edges(vertex).len() as u64);
+                let (value, inbox) = (&mut values[index], &mut inboxes[index]);
+                has_received[index] = false;
                 Some((vertex, self.select(round, vertex, degree, value, inbox)?))
             };
-            let states = (0..).zip(values.iter_mut().zip(&mut inboxes));
-            let (vertices, messages): (Vec<u32>, Vec<u64>) = states.filter_map(select).unzip();
+            receivers.sort_unstable();
+            let (vertices, messages): (Vec<u32>, Vec<u64>) =
+                receivers.drain(..).filter_map(select).unzip();
             let mut starts = vec![0];
             for (&from, message) in vertices.iter().zip(messages) {
                 let edges = graph.edges(from);
                 starts.push(starts[starts.len() - 1] + (edges.len() as u32).div_ceil(SLICE));
                 for to in edges.map(|edge| graph.targets[edge as usize]) {
                     inboxes[to as usize] = self.deliver(from, to, message, inboxes[to as usize]);
+                    if !std::mem::replace(&mut has_received[to as usize], true) {
+                        receivers.push(to);
+                    }
                 }
             }
             activations += vertices.len();

@@ -60,12 +60,16 @@ impl<'a, T: Pod + Debug + Sync> Output<'a, T> {
 }
 
 impl Output<'_, f32> {
-    /// Requires every element to lie within `tolerance` of its `expected` value.
-    pub fn is_near(&self, expected: &[f64], tolerance: f64) -> Result<(), Mismatch> {
+    /// Requires every element to lie within `tolerance` of `expected` of its index.
+    pub fn is_near(
+        &self,
+        expected: impl Fn(usize) -> f64 + Sync,
+        tolerance: f64,
+    ) -> Result<(), Mismatch> {
         let is_near =
-            |index, value| (f64::from(value) - expected[index as usize]).abs() <= tolerance;
+            |index, value| (f64::from(value) - expected(index as usize)).abs() <= tolerance;
         self.first_wrong(is_near).map_or(Ok(()), |index| {
-            let expected = expected[index as usize];
+            let expected = expected(index as usize);
             Err(self.mismatch(index, format_args!("{expected} ± {tolerance:.1e}")))
         })
     }

@@ -2,9 +2,12 @@
 
 pub mod check;
 pub mod data;
+pub mod file;
 pub mod limits;
+pub mod product;
 pub mod shuffle;
 pub mod spin;
+pub mod spreadsheet;
 pub mod sweep;
 
 use fgpu_core::{WARP_SIZE, Warp};
@@ -16,4 +19,3 @@ pub const LANES: u64 = WARP_SIZE as u64;
 pub fn first_thread(warp: Warp) -> u64 {
     u64::from(warp.index) * LANES
 }
-pub mod product;

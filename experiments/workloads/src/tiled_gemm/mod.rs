@@ -58,7 +58,7 @@ impl TiledGemm {
     fn new(params: Params, seed: Seed) -> Result<Self, ParamError> {
         let tile = limits::multiple("tile", params.tile, BLOCK, MAX_SIZE)?;
         let size = limits::multiple("size", params.size, tile, MAX_SIZE.min(MAX_TILES * tile))?;
-        let streams = limits::multiple("streams", params.streams, 1, MAX_STREAMS)?;
+        let streams = limits::within("streams", params.streams, 1..=MAX_STREAMS)?;
         let bytes = Bytes(ELEMENT * u64::from(size * size));
 
         let mut program = Program::new(include_str!("kernel.cu"));

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::solutions::{Memory, launches};
 use crate::{build, is_graph, small_cases};
 
-fn ops_of(workload: &dyn Workload, warp: Warp) -> Vec<Op> {
+pub fn ops_of(workload: &dyn Workload, warp: Warp) -> Vec<Op> {
     let (mut ops, mut round) = (WarpOps::default(), 0);
     while workload.accesses(warp, round, &mut ops) == Rounds::More {
         round += 1;
@@ -18,7 +18,7 @@ fn ops_of(workload: &dyn Workload, warp: Warp) -> Vec<Op> {
     ops.as_slice().to_vec()
 }
 
-fn warps(step: usize, launch: &Launch) -> impl Iterator<Item = Warp> {
+pub fn warps(step: usize, launch: &Launch) -> impl Iterator<Item = Warp> {
     let indices = 0..launch.warps_per_block();
     (0..launch.grid.count()).flat_map(move |block| {
         indices

@@ -1,65 +1,48 @@
 //! A check accepts the right output and nothing else.
 
-use fgpu_core::{Role, Seed};
+use fgpu_core::{Role, Seed, Workload};
 use serde_json::json;
 
 use crate::solutions::{Memory, solve};
 use crate::{build, small_cases, try_build};
 
+/// One test, since solving takes most of the time.
 #[test]
-fn the_obvious_solution_passes_every_time() {
+fn the_obvious_solution_passes_every_time_and_nothing_else_does() {
     for (kind, params) in small_cases() {
-        let workload = build(kind, params);
-        let memory = solve(kind, &*workload);
-        assert_eq!((memory.check(), memory.check()), (Ok(()), Ok(())), "{kind}");
-    }
-}
-
-#[test]
-fn untouched_outputs_fail() {
-    for (kind, params) in small_cases() {
-        assert!(
-            Memory::new(&*build(kind, params)).check().is_err(),
-            "{kind}"
-        );
-    }
-}
-
-#[test]
-fn one_wrong_word_fails() {
-    for (kind, params) in small_cases() {
-        let workload = build(kind, params);
+        let workload = build(kind, params.clone());
+        assert!(Memory::new(&*workload).check().is_err(), "{kind} untouched");
         let solved = solve(kind, &*workload);
-        let corrupt = |word: u32| match (kind, f32::from_bits(word)) {
-            ("cfd", value) => (value + 4e-6).to_bits(),
-            ("alexnet" | "decode", value) => (value + 1e-3).to_bits(),
-            _ => word ^ 1,
-        };
-        for (_, buffer) in workload.program().buffers_with(Role::Output) {
-            let words = buffer.size.0 as usize / 4;
-            for index in [0, words / 3, words - 1] {
-                let right = solved.get(&buffer.name)[index];
-                for wrong in [corrupt(right), u32::MAX] {
-                    let mut memory = solved.clone();
-                    memory.get_mut(&buffer.name)[index] = wrong;
-                    assert!(memory.check().is_err(), "{kind}: {}[{index}]", buffer.name);
-                }
-            }
-        }
-    }
-}
+        assert_eq!((solved.check(), solved.check()), (Ok(()), Ok(())), "{kind}");
+        assert_one_wrong_word_fails(kind, &*workload, &solved);
 
-#[test]
-fn another_seed_has_another_solution() {
-    for (kind, params) in small_cases() {
-        let (workload, other) = (
-            build(kind, params.clone()),
-            try_build(kind, params, Seed(2)).unwrap(),
-        );
-        let solved = solve(kind, &*workload);
+        let other = try_build(kind, params, Seed(2)).unwrap();
         let outputs = workload.program().buffers_with(Role::Output);
         let outputs = outputs.map(|(id, buffer)| (id, solved.get(&buffer.name)));
-        assert!(other.check(&outputs.collect()).is_err(), "{kind}");
+        assert!(
+            other.check(&outputs.collect()).is_err(),
+            "{kind} with another seed"
+        );
+    }
+}
+
+fn assert_one_wrong_word_fails(kind: &str, workload: &dyn Workload, solved: &Memory) {
+    let corrupt = |word: u32| match (kind, f32::from_bits(word)) {
+        ("cfd", value) => (value + 4e-6).to_bits(),
+        ("alexnet" | "decode", value) => (value + 1e-3).to_bits(),
+        _ => word ^ 1,
+    };
+    let mut memory = solved.clone();
+    for (_, buffer) in workload.program().buffers_with(Role::Output) {
+        let words = buffer.size.0 as usize / 4;
+        for index in [0, words / 3, words - 1] {
+            let right = solved.get(&buffer.name)[index];
+            for wrong in [corrupt(right), u32::MAX] {
+                memory.get_mut(&buffer.name)[index] = wrong;
+                assert!(memory.check().is_err(), "{kind}: {}[{index}]", buffer.name);
+            }
+            memory.get_mut(&buffer.name)[index] = right;
+        }
     }
 }
 

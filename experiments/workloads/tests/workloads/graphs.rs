@@ -179,3 +179,31 @@ fn a_graph_without_a_job_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_large_name_takes_no_room() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "1 4000000000\n").unwrap();
+    let workload = build("bfs", json!({"file": file.path()}));
+    assert_eq!(Memory::new(&*workload).get::<u32>("offsets"), [0, 1, 2]);
+}
+
+#[cfg(unix)]
+#[test]
+fn only_a_regular_file_of_a_sound_size_is_read() {
+    let huge = tempfile::NamedTempFile::new().unwrap();
+    huge.as_file().set_len((2 << 30) + 1).unwrap();
+    for (path, cause) in [
+        (huge.path(), "a graph's file has at most 2.0 GiB"),
+        (huge.path().parent().unwrap(), "it is not a regular file"),
+        ("/dev/zero".as_ref(), "it is not a regular file"),
+    ] {
+        let error = try_build("bfs", json!({"file": path}), Seed(1))
+            .err()
+            .unwrap();
+        assert_eq!(
+            error.to_string(),
+            format!("`file`: cannot read {}: {cause}", path.display())
+        );
+    }
+}

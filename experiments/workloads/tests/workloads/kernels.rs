@@ -232,6 +232,10 @@ fn bad_buffers_are_refused_by_their_key() {
     folder.write("odd.bin", [0; 6]);
     folder.write("x.npy", [0; 16]);
     folder.write("x.CSV", "1.0,2.0,3.0,4.0\n");
+    folder.write("saved.bin", b"\x93NUMPY\x01\0\0\0\0\0\0\0\0\0");
+    folder.write("printed.bin", "1.0\n2.0\n3.0\n4.0\n");
+    let huge = fs::File::create(folder.0.path().join("huge.bin")).unwrap();
+    huge.set_len(Bytes::gib(4).0 + 4).unwrap();
     let random = |min, max| json!({ "random": { "min": min, "max": max } });
     for (changes, message) in [
         (json!({ "count": 0 }), "y.count`: must be from 1"),
@@ -258,6 +262,10 @@ fn bad_buffers_are_refused_by_their_key() {
         (json!({ "fill": { "file": "odd.bin" } }), "no multiple of 4"),
         (json!({ "fill": { "file": "x.npy" } }), "raw elements"),
         (json!({ "fill": { "file": "x.CSV" } }), "raw elements"),
+        (json!({ "fill": { "file": "saved.bin" } }), "raw elements"),
+        (json!({ "fill": { "file": "printed.bin" } }), "raw elements"),
+        (json!({ "fill": { "file": "huge.bin" } }), "at most 4.0 GiB"),
+        (json!({ "fill": { "file": "." } }), "not a regular file"),
         (
             json!({ "type": "u16", "fill": { "file": "odd.bin" } }),
             "the fill has 3 elements",
@@ -286,6 +294,8 @@ fn bad_buffers_are_refused_by_their_key() {
 fn bad_launches_and_sources_are_refused_by_their_key() {
     let folder = Folder::new();
     folder.write("k.ptx", ".version 8.0");
+    folder.write("nul.ptx", ".version 8.0\n\0 ret;");
+    folder.write("device.cu", "#include \"/dev/zero\"");
     for (changes, message) in [
         (json!({ "launch": [] }), "at least one launch"),
         (launch(json!({ "grid": [1, 65_536] })), "launch[0].grid[1]`"),
@@ -298,6 +308,14 @@ fn bad_launches_and_sources_are_refused_by_their_key() {
         ),
         (launch(json!({ "repeat": 10_001 })), "launch[0].repeat`"),
         (json!({ "kernel": "k.cubin" }), "a .cu or a .ptx"),
+        (
+            json!({ "kernel": "nul.ptx" }),
+            "nul.ptx: line 2 is not text",
+        ),
+        (
+            json!({ "kernel": "device.cu" }),
+            "/dev/zero: it is not a regular file",
+        ),
         (json!({ "options": ["-I", "include"] }), "options[0]`"),
         (
             json!({ "kernel": "k.ptx", "options": ["-DA"] }),
@@ -317,7 +335,10 @@ fn headers_are_followed_through_folders_and_cycles() {
         "#include <cuda_fp16.h>\n # include \"sub/a.h\" // near\n",
     );
     folder.write("sub/a.h", "#include \"b.h\"\r#include <c.h>\r");
-    folder.write("sub/b.h", "#include \"../sub/a.h\"\n");
+    folder.write(
+        "sub/b.h",
+        "#include_next \"../sub/a.h\"\n/*\n# includes\n*/",
+    );
     for name in ["far/c.h", "far/first.h", "far/unused.h"] {
         folder.write(name, "");
     }
@@ -337,7 +358,10 @@ fn headers_are_followed_through_folders_and_cycles() {
 
     folder.write("sub/b.h", "#include CONFIGURATION\n");
     let refusal = folder.kernel(json!({})).err().unwrap().to_string();
-    assert!(refusal.contains("`#include CONFIGURATION`"), "{refusal}");
+    assert!(
+        refusal.contains("b.h: line 1: a change of the header behind `#include CONFIGURATION`"),
+        "{refusal}"
+    );
 }
 
 #[test]

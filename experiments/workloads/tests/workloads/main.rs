@@ -6,6 +6,7 @@ mod graphs;
 mod kernels;
 mod networks;
 mod parameters;
+mod recordings;
 mod solutions;
 
 use std::sync::Arc;

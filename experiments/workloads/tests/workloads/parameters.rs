@@ -97,6 +97,8 @@ fn nonsense_is_refused_under_its_own_name() {
         json!(0),
         json!(-1),
         json!(1.5),
+        // What TOML's `nan` and `inf` become.
+        Value::Null,
         json!("many"),
         json!(1u64 << 40),
         json!(u64::MAX),
@@ -112,6 +114,18 @@ fn nonsense_is_refused_under_its_own_name() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn a_misspelt_key_is_refused_by_every_kind() {
+    for kind in fgpu_workloads::registry().kinds() {
+        let error = try_build(kind.name(), json!({"elemnts": 1}), Seed(1)).err();
+        assert!(
+            matches!(error, Some(WorkloadError::UnknownParam(_))),
+            "{}",
+            kind.name()
+        );
     }
 }
 

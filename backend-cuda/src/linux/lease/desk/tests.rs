@@ -1,111 +1,17 @@
-//! The desk over real sockets and processes, with a facility that only takes notes.
+//! The desk's rules, each with real sockets and processes.
 
-use std::fs::File;
 use std::io::Write;
-use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 
-use tempfile::TempDir;
-
+use super::office::{ANY, Office, frame};
 use super::*;
-use crate::{Lease, PartitionState, PartitionState::*};
+use crate::{PartitionState, PartitionState::*};
 
-const PAGES: usize = 200;
-const ANY: Wish = Wish {
-    partition: None,
-    wait: false,
-};
 const PATIENT: Wish = Wish { wait: true, ..ANY };
 
-#[derive(Default)]
-struct Notes {
-    wipes: Vec<(usize, usize)>,
-    rebuilds: usize,
-    lingers: bool,
-    fails: bool,
-}
-
-impl Facility for Notes {
-    fn export(&self, _: usize, _: usize, pages: Range<usize>) -> Result<Vec<OwnedFd>> {
-        ensure!(pages.end <= PAGES, "no such pages");
-        pages.map(|_| Ok(File::open("/dev/null")?.into())).collect()
-    }
-
-    fn is_on_card(&self, _: u32) -> Result<bool> {
-        Ok(self.lingers)
-    }
-
-    fn wipe(&mut self, partition: usize, pages: usize) -> Result<()> {
-        ensure!(!self.fails, "a fault");
-        self.wipes.push((partition, pages));
-        Ok(())
-    }
-
-    fn rebuild(&mut self) -> Result<()> {
-        self.rebuilds += 1;
-        Ok(())
-    }
-}
-
-struct Office {
-    desk: Desk,
-    notes: Notes,
-    folder: TempDir,
-}
-
 impl Office {
-    fn new(partitions: usize) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let socket = Socket::bind(Some(&folder.path().join("socket"))).unwrap();
-        let terms = (0..partitions).map(|partition| Terms {
-            lease: Lease {
-                partition,
-                ..Lease::default()
-            },
-            ..Terms::default()
-        });
-        let patience = Duration::from_secs(600);
-        Self {
-            desk: Desk::new(socket, Status::default(), terms.collect(), patience),
-            notes: Notes::default(),
-            folder,
-        }
-    }
-
-    fn settle(&mut self) {
-        for _ in 0..3 {
-            self.desk.step(&mut self.notes, Duration::ZERO).unwrap();
-        }
-    }
-
-    fn stream(&self) -> UnixStream {
-        UnixStream::connect(self.folder.path().join("socket")).unwrap()
-    }
-
-    fn connect(&self) -> Channel {
-        Channel::new(self.stream(), None).unwrap()
-    }
-
-    /// The reply that is waiting, if there is one.
-    fn reply(&mut self, client: &Channel) -> Option<Reply<Value>> {
-        self.settle();
-        client.has_news().then(|| client.receive().unwrap().0)
-    }
-
-    fn ask(&mut self, client: &Channel, request: Request) -> Option<Reply<Value>> {
-        client.send(&request.seal(), &[]).unwrap();
-        self.reply(client)
-    }
-
     fn refusal(&mut self, client: &Channel, request: Request) -> String {
         self.ask(client, request).unwrap().unwrap_err()
-    }
-
-    fn join(&mut self, expected: usize) -> Channel {
-        let client = self.connect();
-        let terms = self.ask(&client, Request::Join(ANY)).unwrap().unwrap();
-        assert_eq!(terms["lease"]["partition"], expected);
-        client
     }
 
     /// Makes another process the holder.
@@ -183,6 +89,10 @@ fn one_who_gives_up_waiting_is_granted_nothing() {
     let mut office = Office::new(1);
     let (holder, waiter) = (office.join(0), office.connect());
     assert_eq!(office.ask(&waiter, Request::Join(PATIENT)), None);
+    assert_eq!(
+        office.refusal(&waiter, Request::Join(ANY)),
+        "the client is waiting for a partition already"
+    );
     assert_eq!(office.ask(&waiter, Request::Leave), Some(Ok(Value::Null)));
     office.ask(&holder, Request::Leave);
     assert_eq!(office.states(), [Free]);
@@ -262,52 +172,122 @@ fn bad_requests_are_refused_and_change_nothing() {
         ),
         (&other, Request::Leave, "the client holds no lease"),
         (&holder, Request::Join(ANY), "the client has joined already"),
-        (&holder, pages(0, 129), "too many pages for one message"),
+        (
+            &holder,
+            pages(0, 129),
+            "a message holds 1 to 128 pages, not 129",
+        ),
+        (
+            &holder,
+            pages(200, 0),
+            "a message holds 1 to 128 pages, not 0",
+        ),
         (&holder, pages(usize::MAX, 2), "no such pages"),
     ] {
         assert_eq!(office.refusal(client, request), cause);
     }
-    for (message, cause) in [
-        (
-            json!({"version": 2, "request": "new"}),
-            "the client speaks version 2",
-        ),
-        (
-            json!({"version": 1, "request": "new"}),
-            "unknown variant `new`",
-        ),
-        (json!(7), "the request is malformed"),
-    ] {
-        other.send(&message, &[]).unwrap();
-        let refusal = office.reply(&other).unwrap().unwrap_err();
-        assert!(refusal.contains(cause), "{refusal}");
-    }
-    for bytes in [
-        &[0xFF; 8][..],
-        b"\x02\0\0\0\0\0\0\0{]",
-        b"GET / HTTP/1.1\r\n",
-    ] {
-        let mut stream = office.stream();
-        stream.write_all(bytes).unwrap();
-        office.settle();
-        assert_eq!(office.desk.visitors.len(), 2);
-    }
     assert_eq!(office.states(), [Held, Free]);
     assert_eq!(office.desk.ledger.holding(0).unwrap().pages, 0);
+}
+
+#[test]
+fn a_malformed_request_or_another_version_is_refused_by_name_and_the_lease_goes_on() {
+    let mut office = Office::new(1);
+    let (mut stream, holder) = office.connect_raw();
+    assert!(office.ask(&holder, Request::Join(ANY)).unwrap().is_ok());
+    let deep = "[".repeat(4096);
+    for (body, cause) in [
+        (
+            r#"{"version":2,"request":"leave"}"#,
+            "speaks version 2 of the protocol, and this server 1",
+        ),
+        (r#"{"version":2,"call":7}"#, "speaks version 2"),
+        (
+            r#"{"version":4294967297,"request":"leave"}"#,
+            "speaks version 4294967297",
+        ),
+        (
+            r#"{"version":"1","request":"leave"}"#,
+            r#"speaks version "1""#,
+        ),
+        (r#"{"request":"leave"}"#, "it has no `version`"),
+        (r#"[1,"leave"]"#, "it has no `version`"),
+        (r#"{"version":1}"#, "it has no `request`"),
+        (r#"{"version":1,"request":"new"}"#, "unknown variant `new`"),
+        (
+            r#"{"version":1,"request":{"join":{"partition":-1,"wait":true}}}"#,
+            "-1",
+        ),
+        ("{]", "the request is malformed"),
+        ("", "the request is malformed"),
+        (&deep, "recursion limit"),
+    ] {
+        stream.write_all(&frame(body.as_bytes())).unwrap();
+        let refusal = office.reply(&holder).unwrap().unwrap_err();
+        assert!(refusal.contains(cause), "{body}: {refusal}");
+    }
+    assert_eq!(office.ask(&holder, Request::Leave), Some(Ok(Value::Null)));
+}
+
+#[test]
+fn a_request_that_is_too_long_is_refused_and_ends_its_connection() {
+    let mut office = Office::new(1);
+    for header in [4097_u64.to_le_bytes(), [0xFF; 8], *b"GET / HT"] {
+        let (mut stream, client) = office.connect_raw();
+        stream.write_all(&header).unwrap();
+        let length = u64::from_le_bytes(header);
+        let refusal = format!("a request has at most 4096 bytes, not {length}");
+        assert_eq!(office.reply(&client), Some(Err(refusal)));
+        assert!(office.desk.visitors.is_empty());
+    }
+}
+
+#[test]
+fn a_client_that_stalls_within_a_request_or_reads_no_replies_holds_up_no_other() {
+    let mut office = Office::new(1);
+    let ((mut stream, slow), other) = (office.connect_raw(), office.connect());
+    let status = frame(Request::Status.seal().to_string().as_bytes());
+    for byte in &status {
+        assert_eq!(office.reply(&slow), None);
+        stream.write_all(&[*byte]).unwrap();
+        assert!(office.ask(&other, Request::Status).unwrap().is_ok());
+    }
+    assert!(office.reply(&slow).unwrap().is_ok());
+
+    while stream.write_all(&status.repeat(100)).is_ok() {
+        assert!(office.ask(&other, Request::Status).unwrap().is_ok());
+    }
+    assert_eq!(office.desk.visitors.len(), 1);
+}
+
+#[test]
+fn one_connection_too_many_is_refused() {
+    let mut office = Office::new(1);
+    let _holder = office.join(0);
+    // Copies of one end take half the descriptors that real connections would.
+    for _ in 2..MOST_CONNECTIONS {
+        let copy = Visitor {
+            channel: office.desk.visitors[0].channel.try_clone().unwrap(),
+            begun: Vec::new(),
+            process: None,
+            standing: Standing::Idle,
+        };
+        office.desk.visitors.push(copy);
+    }
+    let (last, surplus) = (office.connect(), office.connect());
+    assert!(office.ask(&last, Request::Status).unwrap().is_ok());
+    let refusal = "the server already has 256 connections";
+    assert_eq!(office.reply(&surplus), Some(Err(refusal.into())));
 }
 
 /// Released clients send these very bytes, and read these fields.
 #[test]
 fn version_1_of_the_protocol_stays_as_it_is() {
     let mut office = Office::new(1);
-    let mut stream = office.stream();
-    let client = Channel::new(stream.try_clone().unwrap(), None).unwrap();
+    let (mut stream, client) = office.connect_raw();
     let mut ask = |request: &str| {
         let body = format!(r#"{{"version":1,"request":{request}}}"#);
-        let length = (body.len() as u64).to_le_bytes();
-        stream
-            .write_all(&[&length, body.as_bytes()].concat())
-            .unwrap();
+        stream.write_all(&frame(body.as_bytes())).unwrap();
         office.settle();
         let (reply, descriptors) = client.receive::<Value>().unwrap();
         (reply, descriptors.len())

@@ -5,17 +5,17 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::External;
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::linux::driver::spare_from_sigpipe;
 use crate::linux::mps::Control;
 use crate::linux::process::Process;
+use crate::linux::{waiting, warn};
 
-const EXIT_POLL: Duration = Duration::from_millis(5);
 /// How much of its standard error explains an early exit.
 const LAST_BYTES: u64 = 600;
 
@@ -137,7 +137,7 @@ impl Program {
         if self.ends_in_time() {
             let status = self.child.wait()?;
             if was_running && status.signal().is_some() {
-                eprintln!("warning: `{}` died as it stopped ({status})", self.name);
+                warn(format!("`{}` died as it stopped ({status})", self.name));
             }
             return Ok(());
         }
@@ -148,18 +148,13 @@ impl Program {
             let mut clients = self.clients.iter();
             (clients.try_for_each(|it| mps.terminate_client(it.id))).with_context(stuck)?;
         }
-        for process in self
-            .survivors()
-            .filter_map(|it| Pid::from_raw(it.id.cast_signed()))
-        {
-            _ = kill_process(process, Signal::KILL);
-        }
+        self.survivors().for_each(Process::kill);
         _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
         ensure!(self.ends_in_time(), "process {id} outlived SIGKILL");
-        eprintln!(
-            "warning: `{}` was killed, since it went on for {:.1?} after its standard output was closed",
+        warn(format!(
+            "`{}` was killed, since it went on for {:.1?} after its standard output was closed",
             self.name, self.grace
-        );
+        ));
         Ok(())
     }
 
@@ -169,24 +164,18 @@ impl Program {
 
     /// Whether it ends within its grace, with all its processes.
     fn ends_in_time(&mut self) -> bool {
-        let start = Instant::now();
-        while !matches!(self.child.try_wait(), Ok(Some(_)))
-            || self.survivors().next().is_some()
-            || Process::all().any(|it| it.group == self.child.id())
-        {
-            if start.elapsed() > self.grace {
-                return false;
-            }
-            std::thread::sleep(EXIT_POLL);
-        }
-        true
+        waiting::until(self.grace, || {
+            matches!(self.child.try_wait(), Ok(Some(_)))
+                && self.survivors().next().is_none()
+                && Process::all().all(|it| it.group != self.child.id())
+        })
     }
 }
 
 impl Drop for Program {
     fn drop(&mut self) {
         if let Err(error) = self.stop() {
-            eprintln!("warning: `{}`: {error:#}", self.name);
+            warn(format!("`{}`: {error:#}", self.name));
         }
     }
 }

@@ -1,20 +1,18 @@
 //! The buffers that a kernel's table declares.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use fgpu_core::{BufferId, Bytes, ParamError, Program, Role, Seed, Step, find_name};
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::contents::contents;
 use super::element::Type;
 use super::files::Files;
 use super::fill::Fill;
-use super::syntax::{self, FillTable, FillWord};
+use super::syntax;
 use crate::own::parse;
 
 const MAX_BUFFERS: usize = 1000;
-const MAX_SIZE: Bytes = Bytes::gib(1024);
 
 pub struct Buffer {
     pub id: BufferId,
@@ -164,94 +162,4 @@ fn check_tolerance(written: &syntax::Buffer) -> Result<(), &'static str> {
         }
         _ => Ok(()),
     }
-}
-
-/// A header, or numbers as text, would pass for elements. Text is fine as bytes.
-fn check_is_raw(path: &str, element: Type) -> Result<(), String> {
-    let extension = Path::new(path).extension().unwrap_or_default();
-    let is_any = |all: &[&str]| all.iter().any(|it| extension.eq_ignore_ascii_case(it));
-    if is_any(&["npy", "npz", "pt", "safetensors"])
-        || element.size() > 1 && is_any(&["csv", "tsv", "txt"])
-    {
-        return Err(format!(
-            "{path} must hold nothing but raw elements, as NumPy's `tofile` writes them, and \
-             have a name such as x.bin"
-        ));
-    }
-    Ok(())
-}
-
-/// The number of elements, the fill, and the places that it points to.
-fn contents(
-    key: &str,
-    written: &syntax::Buffer,
-    files: &mut Files<'_>,
-) -> Result<(u64, Option<Fill>, Vec<String>), ParamError> {
-    let (element, size) = (written.element, written.element.size());
-    let (fill_key, count_key) = (format!("{key}.fill"), format!("{key}.count"));
-    let refuse = |reason: String| ParamError::new(&fill_key, reason);
-    let most = MAX_SIZE.0 / size as u64;
-    let count = || match written.count {
-        None => Err(ParamError::new(key, "needs a `count`")),
-        Some(count) if (1..=most).contains(&count) => Ok(count),
-        Some(count) => Err(ParamError::new(
-            &count_key,
-            format!("must be from 1 to {most}, not {count}"),
-        )),
-    };
-    let counted = |found: usize| match (found as u64, written.count) {
-        (0, _) => Err(refuse("has no elements".into())),
-        (found, Some(count)) if found != count => Err(ParamError::new(
-            &count_key,
-            format!("is {count}, but the fill has {found} elements"),
-        )),
-        (found, _) => Ok(found),
-    };
-    let fill = match &written.fill {
-        None => return Ok((count()?, None, Vec::new())),
-        Some(Value::Number(value)) => Fill::constant(element, value),
-        Some(word @ Value::String(_)) => {
-            match FillWord::deserialize(word).map_err(|cause| refuse(cause.to_string()))? {
-                FillWord::Random => Ok(Fill::any_random(element)),
-                FillWord::Ramp => Fill::ramp(element, count()?, &0.into(), &1.into()),
-                FillWord::Permutation => Fill::permutation(element, count()?),
-                FillWord::Inf => Fill::infinity(element, f64::INFINITY),
-                FillWord::MinusInf => Fill::infinity(element, f64::NEG_INFINITY),
-            }
-        }
-        Some(table @ Value::Object(keys)) if keys.len() == 1 => match parse(&fill_key, table)? {
-            FillTable::Random { min, max } => Fill::random(element, &min, &max),
-            FillTable::Ramp { start, step } => Fill::ramp(element, count()?, &start, &step),
-            FillTable::File(path) => {
-                let bytes = files.data(&path).map_err(refuse)?;
-                check_is_raw(&path, element).map_err(refuse)?;
-                if !bytes.len().is_multiple_of(size) {
-                    let length = bytes.len();
-                    return Err(refuse(format!(
-                        "{path} has {length} bytes, which is no multiple of {size}"
-                    )));
-                }
-                return Ok((
-                    counted(bytes.len() / size)?,
-                    Some(Fill::Bytes(bytes)),
-                    Vec::new(),
-                ));
-            }
-            FillTable::Pointers(_) if element != Type::U64 => {
-                Err("pointers need the type `u64`".into())
-            }
-            FillTable::Pointers(_) if written.role == syntax::Role::Output => {
-                Err("an output cannot hold pointers, which differ in the native run".into())
-            }
-            FillTable::Pointers(places) => {
-                return Ok((counted(places.len())?, Some(Fill::Pointers), places));
-            }
-        },
-        Some(_) => Err(
-            "must be a finite number, a word such as \"random\" or \"-inf\", or a table \
-                        with one of `random`, `ramp`, `file` and `pointers`"
-                .into(),
-        ),
-    };
-    Ok((count()?, Some(fill.map_err(refuse)?), Vec::new()))
 }

@@ -1,10 +1,11 @@
 //! Reading the files of a kernel: its source, its headers and its data.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use fgpu_core::Bytes;
 use sha2::{Digest, Sha256};
+
+use crate::support::file;
 
 const MAX_SOURCES: Bytes = Bytes::mib(64);
 const MAX_DATA: Bytes = Bytes::gib(4);
@@ -67,17 +68,8 @@ impl<'a> Files<'a> {
 
 /// Adds the file's size to `total`, which must stay within `limit`.
 fn read(path: &Path, total: &mut Bytes, limit: Bytes) -> Result<Vec<u8>, String> {
-    let refuse =
-        |cause: &dyn ToString| format!("cannot read {}: {}", path.display(), cause.to_string());
-    let metadata = path.metadata().map_err(|cause| refuse(&cause))?;
-    if !metadata.is_file() {
-        return Err(refuse(&"it is not a regular file"));
-    }
-    *total += Bytes(metadata.len());
-    if *total > limit {
-        return Err(refuse(&format!(
-            "such files of a workload have at most {limit} together"
-        )));
-    }
-    fs::read(path).map_err(|cause| refuse(&cause))
+    let why = format_args!("such files of a workload have at most {limit} together");
+    let bytes = file::read(path, Bytes(limit.0.saturating_sub(total.0)), why)?;
+    *total += Bytes(bytes.len() as u64);
+    Ok(bytes)
 }

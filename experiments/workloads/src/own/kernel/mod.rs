@@ -2,6 +2,7 @@
 
 mod buffers;
 mod check;
+mod contents;
 mod element;
 mod files;
 mod fill;
@@ -80,7 +81,7 @@ fn replay_of(program: &Program, recording: &str, folder: &Path) -> Result<Replay
             "name a file with the key `{RECORDING}`, and {RECORD}"
         ));
     }
-    if !path.is_file() {
+    if !path.exists() {
         return Err(format!("there is no {} yet; {RECORD}", path.display()));
     }
     let replay = Replay::open(&path).and_then(|it| it.check_is_of(program).map(|()| it));

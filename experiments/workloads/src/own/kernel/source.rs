@@ -24,15 +24,17 @@ pub fn load(name: &str, options: &[String], files: &mut Files<'_>) -> Result<Pro
         return Err(refuse("must be a .cu or a .ptx file"));
     }
     let mut text = files.source(&path).map_err(|reason| refuse(&reason))?;
-    if text.contains('\0') {
-        return Err(refuse(
-            "is not text; a cubin or a fatbin cannot be rewritten",
-        ));
+    if let Some(line) = text.lines().position(|line| line.contains('\0')) {
+        return Err(refuse(&format!(
+            "{}: line {} is not text; a cubin or a fatbin cannot be rewritten",
+            path.display(),
+            line + 1
+        )));
     }
     let language = if has_extension("cu") {
         let search = Search::new(&path, options, files.folder)?;
         search
-            .read_headers(&text, files)
+            .read_headers(&path, &text, files)
             .map_err(|reason| refuse(&reason))?;
         text.insert_str(0, &naming_line(&path));
         Language::Cuda(search.options)
@@ -89,7 +91,7 @@ impl Search {
         // Given a bare name, NVRTC would look in the working directory first.
         let found = |name: &str| {
             let mut paths = folders.iter().map(|folder| folder.join(name));
-            paths.find(|path| path.is_file()).unwrap_or(name.into())
+            paths.find(|path| is_header(path)).unwrap_or(name.into())
         };
         let pre_included = Vec::from_iter(pre_included.into_iter().map(found));
         let option = |path: &PathBuf| format!("--pre-include={}", path.display());
@@ -106,14 +108,14 @@ impl Search {
 
     /// Reads every header that `source` might get, whatever its conditions say. One that is in
     /// none of the folders is the toolkit's, or NVRTC's to complain of.
-    fn read_headers(&self, source: &str, files: &mut Files<'_>) -> Result<(), String> {
+    fn read_headers(&self, source: &Path, text: &str, files: &mut Files<'_>) -> Result<(), String> {
         let mut pending = self.pre_included.clone();
-        pending.extend(self.candidates(None, included(source)?));
+        pending.extend(self.candidates(None, included(source, text)?));
         let mut seen = HashSet::new();
         while let Some(path) = pending.pop() {
-            if path.is_file() && path.canonicalize().is_ok_and(|real| seen.insert(real)) {
+            if is_header(&path) && path.canonicalize().is_ok_and(|real| seen.insert(real)) {
                 let text = files.header(&path)?;
-                pending.extend(self.candidates(path.parent(), included(&text)?));
+                pending.extend(self.candidates(path.parent(), included(&path, &text)?));
             }
         }
         Ok(())
@@ -130,21 +132,33 @@ impl Search {
     }
 }
 
-/// The names in the `#include` lines of `text`.
-fn included(text: &str) -> Result<Vec<&str>, String> {
-    let operands = text.lines().filter_map(|line| {
-        let directive = line.trim_start().strip_prefix('#')?.trim_start();
-        Some(directive.strip_prefix("include")?.trim_start())
-    });
+/// Whether NVRTC would open it, as it would a pipe or a device.
+fn is_header(path: &Path) -> bool {
+    path.metadata().is_ok_and(|it| !it.is_dir())
+}
+
+/// The names in the `#include` lines of `text`, which is that of the file at `path`.
+fn included<'a>(path: &Path, text: &'a str) -> Result<Vec<&'a str>, String> {
     let mut names = Vec::new();
-    for operand in operands {
+    for (number, line) in (1..).zip(text.lines()) {
+        let Some(operand) = operand_of_include(line) else {
+            continue;
+        };
         let Some(name) = operand.strip_prefix(['"', '<']) else {
             return Err(format!(
-                "has `#include {operand}`, so a change of that header would go unseen; name it \
-                 in quotes, or with the option --pre-include"
+                "{}: line {number}: a change of the header behind `#include {operand}` would go \
+                 unseen; name it in quotes, or with the option --pre-include",
+                path.display()
             ));
         };
         names.extend(name.split(['"', '>']).next());
     }
     Ok(names)
+}
+
+fn operand_of_include(line: &str) -> Option<&str> {
+    let directive = line.trim_start().strip_prefix('#')?.trim_start();
+    let end = directive.find(|c: char| !c.is_alphanumeric() && c != '_')?;
+    let (word, operand) = directive.split_at(end);
+    matches!(word, "include" | "include_next").then(|| operand.trim_start())
 }

@@ -1,0 +1,106 @@
+//! The pace pass as a caller sees it.
+
+use fgpu_ptx::{Error, Module, Pace, PageSelect};
+
+use crate::FORMS;
+
+const LOAD: &str = "ld.global.u32 %r1, [%rd1];";
+
+fn pace(ptx: &str) -> Result<String, Error> {
+    let mut module = Module::parse(ptx)?;
+    module.pace()?;
+    Ok(module.to_string())
+}
+
+/// The kernel's accesses (`a`), waits (`w`) and additions to the meter (`m`), in their order.
+fn outline(body: &str) -> String {
+    let ptx = format!(".address_size 64 .entry k() {{ .reg .b64 %rd<4>;\n{body}\n}}");
+    let letter = |line: &str| {
+        let marks = [(LOAD, 'a'), ("$fgpu_wait:", 'w'), ("red.shared", 'm')];
+        marks
+            .into_iter()
+            .find_map(|(mark, letter)| line.contains(mark).then_some(letter))
+    };
+    pace(&ptx).unwrap().lines().filter_map(letter).collect()
+}
+
+#[test]
+fn a_warp_waits_between_bursts_and_never_inside_one() {
+    assert_eq!(
+        outline(&format!("{LOAD} add.u32 %r2, %r1, 1; {LOAD} {LOAD}")),
+        "waaamw"
+    );
+    assert_eq!(outline(&format!("{LOAD} bar.sync 0; {LOAD}")), "wamwamw");
+    assert_eq!(
+        outline(&format!("{LOAD} again: {LOAD} @%p1 bra again;")),
+        "wamwamw"
+    );
+    assert_eq!(outline(&format!("{LOAD} @%p1 ret; {LOAD}")), "wamwwamw");
+    assert_eq!(outline("ld.shared.u32 %r1, [%rd1];"), "w");
+}
+
+#[test]
+fn every_access_that_is_colored_is_counted_at_its_own_address() {
+    let paced = pace(FORMS).unwrap();
+    let counted = paced.matches("add.s64 %fgpu_target,").count();
+    assert_eq!(counted, FORMS.matches("// translated").count());
+    for expected in [
+        "add.s64 %fgpu_target, %rd1, -8;",
+        "and.pred %fgpu_takes_part, %fgpu_takes_part, !%p1;",
+        "add.s64 %fgpu_target, %rd1, 32;",
+    ] {
+        assert!(paced.contains(expected), "{expected}");
+    }
+    assert_eq!(paced.matches("isspacep.global").count(), 4);
+}
+
+#[test]
+fn coloring_may_come_before_or_after() {
+    let select = PageSelect::new(1 << 40, 1 << 32, &[0xB3000]).unwrap();
+    let [mut first, mut second] = [FORMS; 2].map(|ptx| Module::parse(ptx).unwrap());
+    first.color(&select).and_then(|()| first.pace()).unwrap();
+    second.pace().and_then(|()| second.color(&select)).unwrap();
+    assert_eq!(first.to_string(), second.to_string());
+}
+
+/// With a mask kept across a wait, and lanes that slept, a divergent kernel hung on an H100.
+#[test]
+fn no_lane_waits_for_another() {
+    let paced = pace(FORMS).unwrap();
+    assert!(!paced.contains("nanosleep") && !paced.contains("bar.warp"));
+    let counts: Vec<&str> = paced.split("activemask").skip(1).collect();
+    assert_eq!(counts.len(), paced.matches("shfl.sync").count());
+    for count in counts {
+        let last_use = count.rfind("%fgpu_lanes;").unwrap();
+        assert!(!count[..last_use].contains("bra"), "{count}");
+    }
+}
+
+#[test]
+fn what_cannot_be_counted_is_refused_with_its_place() {
+    let ptx = ".address_size 64 .entry k() {\ntex.1d.v4.f32.s32 {%f1}, [%rd1, {%r1}]; }";
+    assert_eq!(
+        pace(ptx).unwrap_err().to_string(),
+        "`tex.1d.v4.f32.s32` in `k` (PTX line 2) cannot be paced: textures and surfaces hide their \
+         addresses; a partition with no budget can run it"
+    );
+}
+
+#[test]
+fn the_price_divides_the_budget_among_the_warps_and_rounds_up() {
+    let price = |budget| Pace::new(budget, 1000, 100).map(Pace::argument);
+    // Each warp gets 3.2 bytes a cycle, so a sector takes ten.
+    assert_eq!(price(320_000_000_000), Ok(10 << 8));
+    assert_eq!(price(u64::MAX), Ok(1));
+    assert!(price(1000).is_err() && price(0).is_err());
+}
+
+#[test]
+fn the_price_follows_a_kernels_own_parameters() {
+    let ptx = ".address_size 64 .entry bare { ret; } .func helper(.param .b32 x) { ret; }
+        .entry full(.param .u64 .ptr .global .align 16 a, .param .align 4 .b8 b[12], .param.f32 c)
+        .maxntid 32, 1, 1 { ret; }";
+    let paced = Module::parse(&pace(ptx).unwrap()).unwrap();
+    let kernels: Vec<_> = paced.kernels().collect();
+    assert_eq!(kernels, [("bare", vec![8]), ("full", vec![8, 12, 4, 8])]);
+}

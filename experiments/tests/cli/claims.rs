@@ -1,0 +1,285 @@
+//! Each figure in the README, worked out again from the runtimes of a kept run.
+//!
+//! `cargo test --test cli claims -- --nocapture` prints them.
+
+use std::fs;
+
+use fgpu_analysis::comparison::{ErrorRow, Measure};
+use fgpu_analysis::{CellRow, Row, TenantRow, distinct};
+
+use crate::{Folder, Output, repository};
+
+const SPLITS: [&str; 3] = ["h100-halves-1", "h100-quarters", "h100-eighths"];
+
+#[track_caller]
+fn claim(text: String) {
+    println!("{text}");
+    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
+    assert!(
+        readme.replace("**", "").contains(&text),
+        "README.md lacks: {text}"
+    );
+}
+
+fn kept(file: &str) -> String {
+    fs::read_to_string(repository().join("docs/results").join(file)).unwrap()
+}
+
+fn table<R: Row>(run: &str) -> Vec<R> {
+    R::from_csv(&kept(&format!("{run}/{}", R::FILE))).unwrap()
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let values = Vec::from_iter(values);
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn least(values: impl Iterator<Item = f64>) -> f64 {
+    values.reduce(f64::min).unwrap()
+}
+
+fn most(values: impl Iterator<Item = f64>) -> f64 {
+    values.reduce(f64::max).unwrap()
+}
+
+fn percent(value: f64) -> String {
+    format!("{value:.*}%", usize::from(value < 20.0))
+}
+
+/// The cells of one mechanism in a measured run.
+struct Cells(Vec<CellRow>);
+
+impl Cells {
+    fn of(run: &str, mechanism: &str) -> Self {
+        let mut rows: Vec<CellRow> = table(run);
+        rows.retain(|row| row.mechanism.as_str() == mechanism);
+        assert!(rows.iter().all(|row| row.backend.name() == "cuda"));
+        Self(rows)
+    }
+
+    fn idle(&self) -> impl Iterator<Item = &CellRow> {
+        self.0.iter().filter(|row| row.interferer.is_idle())
+    }
+
+    fn busy(&self) -> impl Iterator<Item = &CellRow> {
+        self.0.iter().filter(|row| !row.interferer.is_idle())
+    }
+
+    fn slowdown_in(&self, row: &CellRow, runtime: fn(&CellRow) -> f64) -> f64 {
+        let idle = self.idle().find(|it| it.workload == row.workload).unwrap();
+        100.0 * (runtime(row) / runtime(idle) - 1.0)
+    }
+
+    fn slowdown(&self, row: &CellRow) -> f64 {
+        self.slowdown_in(row, |it| it.mean_us)
+    }
+
+    fn variations(&self) -> impl Iterator<Item = f64> {
+        self.idle().map(|idle| {
+            let own = self.busy().filter(|row| row.workload == idle.workload);
+            most(own.map(|row| self.slowdown(row)))
+        })
+    }
+
+    fn idle_runtime(&self) -> f64 {
+        mean(
+            self.idle()
+                .map(|row| row.mean_us / (row.partitions as f64 * row.baseline_us)),
+        )
+    }
+
+    fn throughput(&self) -> f64 {
+        mean(self.busy().map(|row| row.throughput))
+    }
+}
+
+fn claim_row(head: &str, field: impl Fn(&str) -> String) {
+    claim(format!("{head} | {} |", SPLITS.map(field).join(" | ")));
+}
+
+#[test]
+fn variation_and_its_price() {
+    for mechanism in ["mps-qos", "sm", "sm-color"] {
+        claim_row(&format!("(`{mechanism}`)"), |run| {
+            let cells = Cells::of(run, mechanism);
+            let [mean, most] = [mean(cells.variations()), most(cells.variations())].map(percent);
+            format!("{mean} ({most})")
+        });
+    }
+    for (head, measure) in [
+        (
+            "a fair share is 1",
+            Cells::idle_runtime as fn(&Cells) -> f64,
+        ),
+        ("one tenant alone has 1", Cells::throughput),
+    ] {
+        claim_row(head, |run| {
+            let [own, mps] = ["sm-color", "mps-qos"].map(|it| measure(&Cells::of(run, it)));
+            format!("{own:.2} ({mps:.2})")
+        });
+    }
+    let [own, mps] =
+        ["sm-color", "mps-qos"].map(|it| Cells::of("h100-eighths", it).0[0].sms.unwrap());
+    claim(format!("{own} SMs against {mps} under MPS QoS"));
+}
+
+#[test]
+fn the_worst_case() {
+    let [own, mps, control] =
+        ["sm-color", "mps-qos", "sm-color-shared"].map(|it| Cells::of("h100-stress-2", it));
+    let worst = own
+        .busy()
+        .max_by(|a, b| own.slowdown(a).total_cmp(&own.slowdown(b)))
+        .unwrap();
+    claim(format!(
+        "was {}, for `{}` beside `{}`. MPS QoS reached {}, and a control that shares colors on purpose {}",
+        percent(own.slowdown(worst)),
+        worst.workload,
+        worst.interferer,
+        percent(most(mps.variations())),
+        percent(most(control.variations())),
+    ));
+}
+
+#[test]
+fn launches_and_short_jobs() {
+    let stream = Cells::of("h100-stream", "sm-color");
+    claim(format!(
+        "a mean of {} and a maximum of {}",
+        percent(mean(stream.variations())),
+        percent(most(stream.variations()))
+    ));
+    let [own, mps] = ["sm-color", "mps-qos"].map(|mechanism| {
+        let cells = Cells::of("h100-short-jobs", mechanism);
+        format!(
+            "{:.0} to {:.0}%",
+            least(cells.variations()),
+            most(cells.variations())
+        )
+    });
+    claim(format!(
+        "{own} under `sm-color` in green contexts, against {mps} under MPS QoS"
+    ));
+    let [colored, plain] = ["sm-color", "sm"].map(|it| Cells::of("h100-small-graphs", it));
+    let [own, uncolored] = [&colored, &plain].map(|it| it.variations().next().unwrap());
+    claim(format!(
+        "One job of {:.0} µs slowed by {}, against {} without colors",
+        colored.0[0].mean_us,
+        percent(own),
+        percent(uncolored)
+    ));
+}
+
+#[test]
+fn a_users_kernels() {
+    let [own, mps] = ["sm-color", "mps-qos"].map(|mechanism| {
+        let cells = Cells::of("h100-gemv", mechanism);
+        let row = cells
+            .busy()
+            .find(|it| it.interferer.as_str() == "read")
+            .unwrap();
+        [
+            cells.slowdown_in(row, |it| it.p50_us),
+            cells.slowdown_in(row, |it| it.p99_us),
+        ]
+        .map(percent)
+    });
+    claim(format!(
+        "{} in the median and {} at the 99th percentile, against {} and {} under MPS QoS",
+        own[0], own[1], mps[0], mps[1]
+    ));
+}
+
+#[test]
+fn deadlines() {
+    let rows: Vec<TenantRow> = table("h100-deadlines");
+    let of = |policy: &str, has_deadline: bool| {
+        let is_meant = |it: &&TenantRow| {
+            it.policy.as_str() == policy && it.deadline_us.is_some() == has_deadline
+        };
+        Vec::from_iter(rows.iter().filter(is_meant))
+    };
+    let missed = |policy| {
+        of(policy, true)
+            .iter()
+            .filter_map(|it| it.missed)
+            .sum::<usize>()
+    };
+    let throughput = |policy| {
+        let share = |it: &&TenantRow| it.jobs_per_s * it.baseline_us / 1e6;
+        of(policy, false).iter().map(share).sum::<f64>()
+    };
+    let jobs: usize = of("deadline", true).iter().map(|it| it.jobs).sum();
+    claim(format!(
+        "missed {} of {},{:03} deadlines",
+        missed("deadline"),
+        jobs / 1000,
+        jobs % 1000
+    ));
+    let policies = distinct(rows.iter().map(|it| it.policy.as_str()));
+    let safe = policies
+        .into_iter()
+        .filter(|it| it.starts_with("qos") && missed(it) == 0);
+    claim(format!(
+        "{:.2} of the GPU against {:.2}",
+        most(safe.map(throughput)),
+        throughput("deadline")
+    ));
+}
+
+#[test]
+fn joining() {
+    let output = kept("h100-leases/output.txt");
+    let longest = |phase: &str| {
+        let line = output.lines().find(|it| it.starts_with(phase)).unwrap();
+        let micros = line.trim_end_matches(']').rsplit(' ').next().unwrap();
+        micros.parse::<f64>().unwrap() / 1000.0
+    };
+    claim(format!(
+        "by up to {:.1} ms",
+        longest("beside") - longest("alone")
+    ));
+}
+
+/// The rows of `fgpu compare`, whose operands start from the kept runs.
+fn errors(operands: &str) -> Vec<ErrorRow> {
+    let folder = Folder::with("");
+    let mut compare = folder.command(&format!("compare {operands} --out"));
+    compare
+        .arg(folder.path("out"))
+        .current_dir(repository().join("docs/results"));
+    assert_eq!(Output::of(compare).status, Some(0));
+    ErrorRow::from_csv(&folder.read("out/comparison.csv")).unwrap()
+}
+
+fn mean_error(rows: &[ErrorRow], measure: Measure, mechanisms: &[&str]) -> f64 {
+    let rows = rows.iter().filter(|it| it.measure == measure);
+    let rows = rows.filter(|it| mechanisms.contains(&it.mechanism.as_str()));
+    mean(rows.map(|it| 100.0 * (it.predicted / it.reference - 1.0).abs()))
+}
+
+#[test]
+fn the_simulators_errors() {
+    const MECHANISMS: [&str; 3] = ["mps-qos", "sm", "sm-color"];
+    let paper = mean_error(
+        &errors("paper-sim paper"),
+        Measure::NormalizedRuntime,
+        &MECHANISMS,
+    );
+    let h100 = ["unseen", "later"].map(|it| errors(&format!("h100-{it}-sim h100-reference/{it}")));
+    let range = |measure: Measure, mechanisms: &[&str]| {
+        let each = || {
+            h100.iter().flat_map(|rows| {
+                mechanisms
+                    .iter()
+                    .map(|&it| mean_error(rows, measure, &[it]))
+            })
+        };
+        format!("{:.0} to {:.0}%", least(each()), most(each()))
+    };
+    claim(format!(
+        "off by {paper:.0}% on the paper's bars, and on an H100 by {} for runtimes alone and, without colors, by {} for co-run ratios",
+        range(Measure::AloneUs, &MECHANISMS),
+        range(Measure::CoRunRatio, &MECHANISMS[..2])
+    ));
+}
