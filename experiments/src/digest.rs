@@ -1,9 +1,9 @@
 //! SHA-256 in hexadecimal, by which a cell knows its inputs.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
+use fgpu_replay::open_regular;
 use sha2::{Digest, Sha256};
 
 pub fn sha256(bytes: &[u8]) -> String {
@@ -20,12 +20,4 @@ pub fn sha256_of_file(path: &Path) -> io::Result<String> {
         file.consume(length);
     }
     Ok(hex::encode(hash.finalize()))
-}
-
-/// A pipe or a device might never end.
-pub fn open_regular(path: &Path) -> io::Result<File> {
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    File::open(path)
 }

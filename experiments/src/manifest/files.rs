@@ -4,8 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use fgpu_core::{ParamError, WorkloadError, WorkloadRegistry, WorkloadSpec};
+use fgpu_replay::open_regular;
 
-use crate::digest::{open_regular, sha256_of_file};
+use crate::digest::sha256_of_file;
 
 /// In place of the hash of an optional file that is not there.
 const ABSENT: &str = "absent";
