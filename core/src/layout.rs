@@ -12,7 +12,8 @@ pub const CHUNK: Bytes = Bytes::kib(4);
 /// The driver's page. User space knows only the address bits inside one.
 pub const PAGE: Bytes = Bytes::mib(2);
 
-pub(crate) const MAX_SMS: usize = 1024;
+/// The most SMs that a device may have.
+pub const MAX_SMS: usize = 1024;
 const MAX_COLOR_BITS: usize = 6;
 
 /// The SMs and colors of a GPU, from a device profile or from probing a card. Only fgpu makes one.

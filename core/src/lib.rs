@@ -66,7 +66,7 @@ pub use {
     },
     handover::Handover,
     hash::XorHash,
-    layout::{CHUNK, LayoutError, PAGE},
+    layout::{CHUNK, LayoutError, MAX_SMS, PAGE},
     mechanism::{Coloring, Confinement, Pages, Submission},
     memo::Memo,
     names::{UnknownName, find_name},

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use fgpu_analysis::{Label, distinct};
-use fgpu_core::{Bandwidth, Bytes, Confinement, Mechanism, Pages};
+use fgpu_core::{Bandwidth, Bytes, Confinement, MAX_SMS, Mechanism, Pages};
 use serde::{Deserialize, Serialize};
 use toml::{Spanned, Value};
 
@@ -13,8 +13,7 @@ use super::workloads::{Workloads, is_idle};
 use crate::error::Result;
 use crate::source::Source;
 
-/// No chip has as many SMs.
-const PARTITIONS: RangeInclusive<usize> = 1..=1024;
+const PARTITIONS: RangeInclusive<usize> = 1..=MAX_SMS;
 
 /// Every workload beside every interferer, under each mechanism, number of partitions and budget.
 #[derive(Clone, Serialize)]
