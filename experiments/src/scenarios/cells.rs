@@ -47,7 +47,12 @@ impl Measurable for Baseline<'_> {
         stop: &AtomicBool,
         _: Option<&mut Timeline>,
     ) -> Result<Option<Alone>, BackendError> {
-        self.gauge.flagged_baseline(self.job, stop).map(Some)
+        let timing = self.gauge.baseline(self.job, stop)?;
+        Ok(Some(Alone {
+            runtime: timing.prediction.mean,
+            throttled: timing.throttled,
+            foreign_process: timing.foreign_process,
+        }))
     }
 
     fn is_whole(&self, alone: &Alone, _: &Rules) -> bool {

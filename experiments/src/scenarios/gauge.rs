@@ -3,7 +3,6 @@
 use std::iter::once;
 use std::sync::atomic::AtomicBool;
 
-use fgpu_analysis::Alone;
 use fgpu_core::{
     Arrivals, Backend, BackendError, BackendKind, Bytes, ColorSet, Mechanism, Memo, Nanos,
     Partition, Plan, Prediction, Seed, Sharing, TenantSpec,
@@ -27,10 +26,10 @@ pub type Timed = Result<Prediction, BackendError>;
 
 /// A prediction, and what may have disturbed the run behind it.
 #[derive(Clone)]
-struct Timing {
-    prediction: Prediction,
-    throttled: Option<bool>,
-    foreign_process: Option<bool>,
+pub struct Timing {
+    pub prediction: Prediction,
+    pub throttled: Option<bool>,
+    pub foreign_process: Option<bool>,
 }
 
 pub struct Gauge<'a> {
@@ -83,22 +82,8 @@ impl<'a> Gauge<'a> {
     }
 
     /// With the whole GPU and no partitioning.
-    pub fn baseline(&self, job: &TenantSpec, stop: &AtomicBool) -> Timed {
-        self.time(Mechanism::TimeSlice, vec![(job, self.whole())], stop)
-    }
-
-    /// The same run, as the tables need it.
-    pub fn flagged_baseline(
-        &self,
-        job: &TenantSpec,
-        stop: &AtomicBool,
-    ) -> Result<Alone, BackendError> {
-        let timing = self.timing(Mechanism::TimeSlice, vec![(job, self.whole())], stop)?;
-        Ok(Alone {
-            runtime: timing.prediction.mean,
-            throttled: timing.throttled,
-            foreign_process: timing.foreign_process,
-        })
+    pub fn baseline(&self, job: &TenantSpec, stop: &AtomicBool) -> Result<Timing, BackendError> {
+        self.timing(Mechanism::TimeSlice, vec![(job, self.whole())], stop)
     }
 
     fn whole(&self) -> Partition {

@@ -85,7 +85,7 @@ impl<'a> Model<'a> {
                 .map_err(|it| unsupported(it.to_string()))
         };
         match placement {
-            Placement::Unpartitioned => self.gauge.baseline(job, stop),
+            Placement::Unpartitioned => Ok(self.gauge.baseline(job, stop)?.prediction),
             Placement::Alone(partition) => {
                 on_device(vec![partition.clone()])?;
                 self.gauge.alone(mechanism, job, partition, stop)

@@ -59,6 +59,7 @@ impl Family<'_> {
             let baseline = self
                 .gauge
                 .baseline(&self.manifest.workloads[workload], stop)?
+                .prediction
                 .mean;
             let period = Nanos((baseline.0 as f64 / share) as u64);
             longest_job = longest_job.max(period.0.min(PATIENCE * count as u64 * baseline.0));
