@@ -22,23 +22,6 @@ pub const DRIVER: &[&str] = &["libcuda.so", "libcuda.so.1"];
 pub const NVRTC: &[&str] = &["libnvrtc.so", "libnvrtc.so.12", "libnvrtc.so.13"];
 const NVML: &[&str] = &["libnvidia-ml.so", "libnvidia-ml.so.1"];
 
-/// Where this test program keeps what it builds once.
-pub static WORKSHOP: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(env!("CARGO_CRATE_NAME"));
-    fs::create_dir_all(&folder).unwrap();
-    folder
-});
-
-/// Each run hashes its executable, most of which is debugging information.
-pub static STRIPPED_FGPU: LazyLock<PathBuf> = LazyLock::new(|| {
-    let (mut strip, stripped) = (Command::new("strip"), WORKSHOP.join("fgpu"));
-    strip
-        .args([env!("CARGO_BIN_EXE_fgpu"), "-o"])
-        .arg(&stripped);
-    succeeded(strip.output().unwrap());
-    stripped
-});
-
 /// The name and the contents of the file that a probe leaves.
 static SURVEY: LazyLock<(String, Vec<u8>)> = LazyLock::new(|| {
     let machine = Machine::unprobed();
@@ -115,7 +98,7 @@ impl Machine {
     }
 
     pub fn command(&self, fault: &str) -> Command {
-        self.program(&*STRIPPED_FGPU, fault)
+        self.program(env!("CARGO_BIN_EXE_fgpu"), fault)
     }
 
     pub fn program(&self, path: impl AsRef<OsStr>, fault: &str) -> Command {

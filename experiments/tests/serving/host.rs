@@ -13,12 +13,14 @@ use std::time::{Duration, Instant};
 use fgpu_cuda::{PartitionState, Status};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::machine::{Machine, STRIPPED_FGPU, WORKSHOP, eventually, succeeded};
+use crate::machine::{Machine, eventually, succeeded};
 
 pub const FGPU: &str = env!("CARGO_BIN_EXE_fgpu");
 
 static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let (mut build, client) = (Command::new("cc"), WORKSHOP.join("client"));
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    fs::create_dir_all(folder).unwrap();
+    let (mut build, client) = (Command::new("cc"), folder.join("client"));
     build.args(["-std=c99", "-Wall", "-Wextra", "-Werror", "-O1", "-o"]);
     build.arg(&client);
     build.arg(in_repository("experiments/tests/serving/client.c"));
@@ -47,10 +49,7 @@ impl Host {
     }
 
     pub fn fgpu(&self, words: &str) -> Command {
-        match self.faults {
-            Some(_) => self.command(&*STRIPPED_FGPU, words),
-            None => self.command(FGPU, words),
-        }
+        self.command(FGPU, words)
     }
 
     /// `words` are split at spaces.
