@@ -9,7 +9,7 @@ use fgpu_analysis::{CellRow, Row, TenantRow, distinct};
 
 use crate::{Folder, Output, repository};
 
-const SPLITS: [&str; 3] = ["h100-halves-1", "h100-quarters", "h100-eighths"];
+const SPLITS: [&str; 3] = ["h100-halves", "h100-quarters", "h100-eighths"];
 
 #[track_caller]
 fn claim(text: String) {
@@ -118,26 +118,32 @@ fn variation_and_its_price() {
             format!("{own:.2} ({mps:.2})")
         });
     }
-    let [own, mps] =
-        ["sm-color", "mps-qos"].map(|it| Cells::of("h100-eighths", it).0[0].sms.unwrap());
-    claim(format!("{own} SMs against {mps} under MPS QoS"));
+    let [own, mps] = ["sm-color", "mps-qos"].map(|it| Cells::of("h100-eighths-small-gpc", it));
+    claim(format!(
+        "{} SMs against {} under MPS QoS, and took {:.2}",
+        own.0[0].sms.unwrap(),
+        mps.0[0].sms.unwrap(),
+        own.idle_runtime()
+    ));
 }
 
 #[test]
 fn the_worst_case() {
-    let [own, mps, control] =
-        ["sm-color", "mps-qos", "sm-color-shared"].map(|it| Cells::of("h100-stress-2", it));
-    let worst = own
-        .busy()
-        .max_by(|a, b| own.slowdown(a).total_cmp(&own.slowdown(b)))
-        .unwrap();
+    let [own, mps, control] = ["sm-color", "mps-qos", "sm-color-shared"]
+        .map(|it| [1, 2, 3].map(|run| Cells::of(&format!("h100-stress-{run}"), it)));
+    let worst = |runs: &[Cells; 3]| runs.each_ref().map(|it| most(it.variations())).into_iter();
+    let victims = distinct(own.iter().map(|cells| {
+        let by_slowdown =
+            |a: &&CellRow, b: &&CellRow| cells.slowdown(a).total_cmp(&cells.slowdown(b));
+        cells.busy().max_by(by_slowdown).unwrap().workload.as_str()
+    }));
     claim(format!(
-        "was {}, for `{}` beside `{}`. MPS QoS reached {}, and a control that shares colors on purpose {}",
-        percent(own.slowdown(worst)),
-        worst.workload,
-        worst.interferer,
-        percent(most(mps.variations())),
-        percent(most(control.variations())),
+        "was {:.1} to {}, each time of `{}`. MPS QoS reached {}, and a control that shares colors on purpose {}",
+        least(worst(&own)),
+        percent(most(worst(&own))),
+        victims.join(" or "),
+        percent(most(worst(&mps))),
+        percent(most(worst(&control))),
     ));
 }
 

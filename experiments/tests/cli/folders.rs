@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use fgpu_analysis::{CellRow, Row};
 use insta::assert_snapshot;
 
 use crate::{Folder, TINY, repository};
@@ -123,22 +124,23 @@ fn what_is_not_this_experiments_is_never_overwritten() {
 
 #[test]
 fn unlike_numbers_of_sms_in_one_comparison_get_a_warning() {
-    let is_flagged = |run: &str| {
+    let is_flagged = |sms: usize| {
         let folder = Folder::with("");
-        let kept = repository().join("docs/results");
+        let kept = repository().join("docs/results/h100-eighths");
         for file in ["run.json", "cells.csv", "variation.csv"] {
-            folder.write(file, std::fs::read(kept.join(run).join(file)).unwrap());
+            folder.write(file, fs::read(kept.join(file)).unwrap());
         }
+        let mut cells = CellRow::from_csv(&folder.read("cells.csv")).unwrap();
+        for row in &mut cells {
+            row.sms = Some(if row.confinement.is_some() { sms } else { 16 });
+        }
+        folder.write("cells.csv", CellRow::to_csv(&cells));
         folder
             .succeeds("figures .")
             .stdout
             .contains("than under mps-qos")
     };
-    // 30 SMs against 32, and 12 against 16.
-    assert_eq!(
-        ["h100-quarters", "h100-eighths"].map(is_flagged),
-        [false, true]
-    );
+    assert_eq!([14, 15, 17, 18].map(is_flagged), [true, false, false, true]);
 }
 
 #[test]
