@@ -124,7 +124,7 @@ fn what_is_not_this_experiments_is_never_overwritten() {
 
 #[test]
 fn unlike_numbers_of_sms_in_one_comparison_get_a_warning() {
-    let is_flagged = |sms: usize| {
+    let is_flagged = |(own, qos): (usize, usize)| {
         let folder = Folder::with("");
         let kept = repository().join("docs/results/h100-eighths");
         for file in ["run.json", "cells.csv", "variation.csv"] {
@@ -132,7 +132,7 @@ fn unlike_numbers_of_sms_in_one_comparison_get_a_warning() {
         }
         let mut cells = CellRow::from_csv(&folder.read("cells.csv")).unwrap();
         for row in &mut cells {
-            row.sms = Some(if row.confinement.is_some() { sms } else { 16 });
+            row.sms = Some(if row.confinement.is_some() { own } else { qos });
         }
         folder.write("cells.csv", CellRow::to_csv(&cells));
         folder
@@ -140,7 +140,8 @@ fn unlike_numbers_of_sms_in_one_comparison_get_a_warning() {
             .stdout
             .contains("than under mps-qos")
     };
-    assert_eq!([14, 15, 17, 18].map(is_flagged), [true, false, false, true]);
+    assert_eq!([(30, 32), (15, 16), (17, 16)].map(is_flagged), [false; 3]);
+    assert_eq!([(12, 16), (14, 16), (18, 16)].map(is_flagged), [true; 3]);
 }
 
 #[test]
