@@ -17,9 +17,8 @@ fn edit_record(folder: &Folder, edit: impl FnOnce(&mut Value)) {
 /// The kept run of `paper`, cut down to Fig. 9a.
 fn gtx1080() -> Folder {
     let folder = Folder::with("");
-    for file in ["run.json", "cells.csv", "variation.csv"] {
-        let text =
-            fs::read_to_string(repository().join("docs/results/paper-sim").join(file)).unwrap();
+    folder.copy_run("docs/results/paper-sim", "out");
+    for (file, text) in folder.tables("out") {
         let lines = text.lines().filter(|line| !line.starts_with("sim,v100"));
         folder.write(&format!("out/{file}"), Vec::from_iter(lines).join("\n"));
     }

@@ -5,7 +5,7 @@ use std::fs;
 use fgpu_analysis::{CellRow, Row};
 use insta::assert_snapshot;
 
-use crate::{Folder, TINY, repository};
+use crate::{Folder, TINY};
 
 /// A run in format 1, which every later release must open.
 pub fn kept() -> Folder {
@@ -29,16 +29,8 @@ fn a_kept_run_is_redrawn() {
 
 #[test]
 fn a_kept_run_with_every_table_opens_whole() {
-    let (folder, kept) = (Folder::with(""), "experiments/tests/cli/format-1/whole");
-    for file in fs::read_dir(repository().join(kept))
-        .unwrap()
-        .map(Result::unwrap)
-    {
-        folder.write(
-            file.file_name().to_str().unwrap(),
-            fs::read(file.path()).unwrap(),
-        );
-    }
+    let folder = Folder::with("");
+    folder.copy_run("experiments/tests/cli/format-1/whole", ".");
     let printed = folder.succeeds("figures .").stdout;
     let mut figures = folder.list("figures");
     figures.retain(|name| name.ends_with(".svg"));
@@ -126,10 +118,7 @@ fn what_is_not_this_experiments_is_never_overwritten() {
 fn unlike_numbers_of_sms_in_one_comparison_get_a_warning() {
     let is_flagged = |(own, qos): (usize, usize)| {
         let folder = Folder::with("");
-        let kept = repository().join("docs/results/h100-eighths");
-        for file in ["run.json", "cells.csv", "variation.csv"] {
-            folder.write(file, fs::read(kept.join(file)).unwrap());
-        }
+        folder.copy_run("docs/results/h100-eighths", ".");
         let mut cells = CellRow::from_csv(&folder.read("cells.csv")).unwrap();
         for row in &mut cells {
             row.sms = Some(if row.confinement.is_some() { own } else { qos });

@@ -78,6 +78,17 @@ impl Folder {
         folder
     }
 
+    /// Copies the files of the repository's folder `run` into `out`.
+    fn copy_run(&self, run: &str, out: &str) {
+        for file in fs::read_dir(repository().join(run)).unwrap() {
+            let path = file.unwrap().path();
+            if path.is_file() {
+                let name = format!("{out}/{}", path.file_name().unwrap().display());
+                self.write(&name, fs::read(path).unwrap());
+            }
+        }
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
