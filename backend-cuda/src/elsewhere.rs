@@ -115,8 +115,7 @@ impl Server {
     pub fn serve(
         self,
         _: CudaBackend,
-        _: (Mechanism, fgpu_core::Plan),
-        _colored: Option<fgpu_core::Bytes>,
+        _: &crate::ServerOptions<'_>,
         _signaled: &std::sync::atomic::AtomicBool,
         _report: impl FnMut(crate::ServerEvent<'_>),
     ) -> Result<(), BackendError> {

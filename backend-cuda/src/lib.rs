@@ -4,7 +4,7 @@
 //! command.
 
 // The process that makes a `CudaBackend` is the broker. It probes the card, owns the pages and
-// starts one tenant process for each partition. Those are the same executable, so its `main` must
+// starts one worker process for each partition. Those are the same executable, so its `main` must
 // begin with `serve_if_child`.
 #![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
 
@@ -79,6 +79,28 @@ pub struct CardFacts {
     pub clock_mhz: u32,
     pub memory: fgpu_core::Bytes,
     pub l2_size: fgpu_core::Bytes,
+}
+
+/// How a server splits its card.
+#[doc(hidden)]
+pub struct ServerOptions<'a> {
+    /// `sm` or `sm-color`.
+    pub mechanism: fgpu_core::Mechanism,
+    /// Each partition's share. Under a policy, it is the weight of a client that states none.
+    pub weights: &'a [u8],
+    /// Each partition's room for colored buffers, if not the default.
+    pub colored: Option<fgpu_core::Bytes>,
+    /// Without one, the plan never changes.
+    pub policy: Option<ServedPolicy<'a>>,
+}
+
+/// The policy that a server hosts.
+#[doc(hidden)]
+pub struct ServedPolicy<'a> {
+    /// As `fgpu list` shows it.
+    pub name: &'a str,
+    /// Makes a policy that has seen no run yet.
+    pub build: &'a dyn Fn() -> Result<Box<dyn fgpu_core::Policy>, fgpu_core::ParamError>,
 }
 
 /// What a server has to say.

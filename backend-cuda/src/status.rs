@@ -1,4 +1,4 @@
-//! What a server grants and shows. These records are its protocol, so they only ever gain fields.
+//! What a server grants and shows. Scripts read these records, so they only ever gain fields.
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,12 @@ pub struct Lease {
     pub ordinary_bytes: u64,
     /// The card's compute capability: 90 for `sm_90`.
     pub architecture: u32,
+    /// The most that its kernels' loads and stores may request, if a policy limits that.
+    #[serde(default)]
+    pub budget_bytes_per_s: Option<u64>,
+    /// Whether a policy holds its next job back, and may have lent its SMs meanwhile.
+    #[serde(default)]
+    pub paused: bool,
 }
 
 /// Who holds what.
@@ -32,6 +38,12 @@ pub struct Status {
     pub gpu_uuid: String,
     /// Such as `sm-color`.
     pub mechanism: String,
+    /// The name of the policy that changes its plan, if it has one.
+    #[serde(default)]
+    pub policy: Option<String>,
+    /// Why the policy's latest plan is not in force, if it is not.
+    #[serde(default)]
+    pub plan_refusal: Option<String>,
     /// The server's process.
     pub pid: u32,
     /// Whether it grants no more leases, and stops when the last has ended.
@@ -89,6 +101,9 @@ pub struct Holder {
     pub mapped_bytes: u64,
     /// Whether it runs other CUDA code in the partition, whose memory has all colors.
     pub uncolored: bool,
+    /// Whether no policy can change its partition.
+    #[serde(default)]
+    pub pinned: bool,
 }
 
 impl std::fmt::Display for PartitionState {

@@ -200,6 +200,24 @@ pub struct TenantActivity {
     pub retries: u64,
 }
 
+impl TenantActivity {
+    /// Adds what the same tenant did later.
+    pub fn extend(&mut self, later: Self) {
+        self.jobs.extend(later.jobs);
+        self.busy.extend(later.busy);
+        self.retries += later.retries;
+    }
+
+    /// The same on a clock whose zero is `origin`.
+    #[must_use]
+    pub fn since(mut self, origin: Nanos) -> Self {
+        for Interval { start, end } in self.jobs.iter_mut().chain(&mut self.busy) {
+            (*start, *end) = (*start - origin, *end - origin);
+        }
+        self
+    }
+}
+
 /// A stretch of a run's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interval {

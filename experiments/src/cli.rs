@@ -84,7 +84,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Probe(args) => probe::probe(&args, workloads),
         Command::Record(args) => record::record(&args, registry),
         Command::Ptx(args) => ptx::ptx(&args, registry),
-        Command::Serve(args) => serve::serve(&args),
+        Command::Serve(args) => serve::serve(&args, registry),
         Command::Status(args) => status::status(&args),
         Command::List => list::list(registry),
         Command::Schema => print(format_args!("{:#}\n", schema(registry))),

@@ -1,8 +1,9 @@
 /* Runs a program's own kernels in a partition of `fgpu serve`. Link with -lfgpu_client.
  *
  * A function that returns int gives 0 when it succeeds. Otherwise fgpu_error() names the cause.
- * The partition and all handles belong to the thread that joined, as its green context must.
- * A handle that is stale, of another kind or of another thread is an error, never a crash. */
+ * Any thread may use the partition and its handles. If several threads have each joined one, each
+ * has its own. A handle that is stale, of another kind or of another partition is an error,
+ * never a crash. */
 #ifndef FGPU_H
 #define FGPU_H
 
@@ -32,6 +33,20 @@ enum { FGPU_WAIT = 1 }; /* Wait for another client to leave, rather than fail. A
  * variables through which the driver finds the server's MPS daemon. */
 int fgpu_join(const char *socket, int partition, unsigned flags);
 
+/* What the server's policy is told of a client. A field of 0 states nothing.
+ * A job is all that is queued on a stream until the program waits for that stream. */
+typedef struct {
+    unsigned weight;   /* Its claim relative to the others', up to 255. */
+    double deadline_s; /* The longest that a job may take. Without one it is best-effort. */
+    double jobs_per_s; /* By default its jobs run back to back. */
+    double runtime_s;  /* A job's time on the whole GPU, from which the policy predicts. */
+} fgpu_demand;
+
+/* A policy may refuse the client. Later it may give it other SMs, other colors or a budget between
+ * two jobs, or have its next job wait. All handles stay valid. */
+int fgpu_join_with_demand(const char *socket, int partition, unsigned flags,
+                          const fgpu_demand *demand);
+
 /* Waits for all work, frees every handle and gives the partition back, even if the work failed.
  * Without this call, the partition ends with the process, and the work is waited for only if the
  * thread that joined ends or calls exit. */
@@ -46,8 +61,10 @@ enum {
     FGPU_COLOR_COUNT = 2,    /* 0 if buffers are ordinary memory. */
     FGPU_COLORED_BYTES = 3,  /* The room for colored buffers. */
     FGPU_ORDINARY_BYTES = 4, /* The limit of all other memory, the driver's own included. */
-    FGPU_ARCHITECTURE = 5    /* 90 for sm_90. */
+    FGPU_ARCHITECTURE = 5,   /* 90 for sm_90. */
+    FGPU_BUDGET = 6          /* The bytes a second that its kernels may request, or 0 for any. */
 };
+/* As it is now. */
 int fgpu_describe(int property, uint64_t *value);
 
 /* Buffers */
@@ -133,7 +150,8 @@ int fgpu_destroy_graph(fgpu_graph graph);
 
 /* Other CUDA code: it runs on the partition's SMs, but its memory has all colors */
 
-/* Makes the partition's context current. cudaSetDevice undoes that. */
+/* Makes the partition's context current. cudaSetDevice undoes that. From then on only this thread
+ * may use the partition, and no policy changes it. */
 int fgpu_make_current(void);
 /* The same, and gives the CUstream or cudaStream_t. */
 int fgpu_driver_stream(fgpu_stream stream, void **driver_stream);

@@ -7,6 +7,8 @@ mod state;
 
 use std::ffi::{OsStr, c_char, c_int, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_cuda::client::{Arg, Buffer, Graph, JoinOptions, Kernel, Module, Shape, Stream};
@@ -24,6 +26,41 @@ struct CShape {
     shared_memory: usize,
 }
 
+/// A field of 0 states nothing.
+#[repr(C)]
+struct CDemand {
+    weight: c_uint,
+    deadline_s: f64,
+    jobs_per_s: f64,
+    runtime_s: f64,
+}
+
+impl CDemand {
+    fn state(&self, mut options: JoinOptions) -> Result<JoinOptions> {
+        let time = |name, seconds| {
+            Duration::try_from_secs_f64(seconds)
+                .with_context(|| format!("the {name} cannot be {seconds} seconds"))
+        };
+        if self.weight != 0 {
+            options = options.weight(
+                self.weight
+                    .try_into()
+                    .context("a weight is from 1 to 255")?,
+            );
+        }
+        if self.deadline_s != 0.0 {
+            options = options.deadline(time("deadline", self.deadline_s)?);
+        }
+        if self.jobs_per_s != 0.0 {
+            options = options.rate(self.jobs_per_s);
+        }
+        if self.runtime_s != 0.0 {
+            options = options.runtime(time("runtime", self.runtime_s)?);
+        }
+        Ok(options)
+    }
+}
+
 #[repr(C)]
 struct CArg {
     kind: c_int,
@@ -35,9 +72,18 @@ struct CArg {
 }
 
 impl CArg {
-    fn read<'a>(&self, joined: &'a Joined) -> Result<Arg<'a>> {
+    fn buffer(&self, joined: &Joined) -> Result<Option<Arc<Buffer>>> {
+        (self.kind == 1)
+            .then(|| joined.get(self.buffer))
+            .transpose()
+    }
+
+    /// `buffer` is what [`Self::buffer`] gave.
+    fn read<'a>(&self, buffer: Option<&'a Buffer>) -> Result<Arg<'a>> {
+        if let Some(buffer) = buffer {
+            return Ok(buffer.into());
+        }
         Ok(match self.kind {
-            1 => joined.get::<Buffer>(self.buffer)?.into(),
             2 => self.integer.into(),
             3 => self.real.into(),
             // SAFETY: the header asks for `size` bytes.
@@ -54,6 +100,17 @@ extern "C" fn fgpu_error() -> *const c_char {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn fgpu_join(socket: *const c_char, partition: c_int, flags: c_uint) -> c_int {
+    // SAFETY: the header asks the same of both.
+    unsafe { fgpu_join_with_demand(socket, partition, flags, None) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn fgpu_join_with_demand(
+    socket: *const c_char,
+    partition: c_int,
+    flags: c_uint,
+    demand: Option<&CDemand>,
+) -> c_int {
     status_of(|| {
         ensure!(
             flags & !WAIT == 0,
@@ -68,6 +125,9 @@ unsafe extern "C" fn fgpu_join(socket: *const c_char, partition: c_int, flags: c
             let number = usize::try_from(partition).ok();
             options = options.partition(number.context("partitions are numbered from 0")?);
         }
+        if let Some(demand) = demand {
+            options = demand.state(options)?;
+        }
         state::join(&options)
     })
 }
@@ -77,7 +137,7 @@ extern "C" fn fgpu_leave() -> c_int {
     status_of(state::leave)
 }
 
-/// Exports functions of a thread that has joined, whose client the first name stands for.
+/// Exports functions that need a client, which the first name stands for.
 macro_rules! export {
     ($(fn $name:ident($joined:ident $(, $arg:ident: $type:ty)* $(,)?) $body:block)*) => {$(
         #[unsafe(no_mangle)]
@@ -89,7 +149,7 @@ macro_rules! export {
 
 export! {
     fn fgpu_describe(it, property: c_int, value: Out<'_, u64>) {
-        let lease = it.client.lease();
+        let lease = it.client.current_lease()?;
         give(value, || Ok(match property {
             0 => lease.partition as u64,
             1 => lease.sm_count as u64,
@@ -97,6 +157,7 @@ export! {
             3 => lease.colored_bytes,
             4 => lease.ordinary_bytes,
             5 => lease.architecture.into(),
+            6 => lease.budget_bytes_per_s.unwrap_or(0),
             _ => bail!("there is no property {property}"),
         }))
     }
@@ -149,34 +210,36 @@ export! {
         let CShape { grid, block, shared_memory } = *shape.context("the shape is NULL")?;
         let shape = Shape::new(<(_, _, _)>::from(grid), <(_, _, _)>::from(block));
         // SAFETY: the header asks for `count` arguments.
-        let args = unsafe { pointers::values(args, count) }?.iter();
-        let args: Vec<_> = args.map(|arg| arg.read(it)).collect::<Result<_>>()?;
+        let args = unsafe { pointers::values(args, count) }?;
+        let buffers: Vec<_> = args.iter().map(|arg| arg.buffer(it)).collect::<Result<_>>()?;
+        let args = args.iter().zip(&buffers).map(|(arg, buffer)| arg.read(buffer.as_deref()));
+        let args: Vec<_> = args.collect::<Result<_>>()?;
         let (stream, kernel) = (it.get::<Stream>(stream)?, it.get::<Kernel>(kernel)?);
-        stream.launch(kernel, shape.shared_memory(shared_memory), &args)
+        stream.launch(&kernel, shape.shared_memory(shared_memory), &args)
     }
 
     fn fgpu_copy(it, stream: Handle, to: Handle, from: Handle) {
-        it.get::<Stream>(stream)?.copy(it.get(to)?, it.get(from)?)
+        it.get::<Stream>(stream)?.copy(&*it.get(to)?, &*it.get(from)?)
     }
 
     fn fgpu_fill(it, stream: Handle, to: Handle, byte: u8) {
-        it.get::<Stream>(stream)?.fill(it.get(to)?, byte)
+        it.get::<Stream>(stream)?.fill(&*it.get(to)?, byte)
     }
 
     fn fgpu_wait_for(it, stream: Handle, other: Handle) {
-        it.get::<Stream>(stream)?.wait_for(it.get(other)?)
+        it.get::<Stream>(stream)?.wait_for(&*it.get(other)?)
     }
 
     fn fgpu_write(it, stream: Handle, to: Handle, from: *const u8, bytes: usize) {
         // SAFETY: the header asks for so many bytes.
         let from = unsafe { pointers::values(from, bytes) }?;
-        it.get::<Stream>(stream)?.write(it.get(to)?, from)
+        it.get::<Stream>(stream)?.write(&*it.get(to)?, from)
     }
 
     fn fgpu_read(it, stream: Handle, to: *mut u8, from: Handle, bytes: usize) {
         // SAFETY: the header asks for room for so many bytes.
         let to = unsafe { pointers::room(to, bytes) }?;
-        it.get::<Stream>(stream)?.read(it.get(from)?, to)
+        it.get::<Stream>(stream)?.read(&*it.get(from)?, to)
     }
 
     fn fgpu_synchronize(it, stream: Handle) { it.get::<Stream>(stream)?.synchronize() }
@@ -188,7 +251,7 @@ export! {
     }
 
     fn fgpu_launch_graph(it, stream: Handle, graph: Handle) {
-        it.get::<Stream>(stream)?.launch_graph(it.get(graph)?)
+        it.get::<Stream>(stream)?.launch_graph(&*it.get(graph)?)
     }
 
     fn fgpu_destroy_graph(it, graph: Handle) { it.remove::<Graph>(graph) }

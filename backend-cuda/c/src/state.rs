@@ -1,4 +1,4 @@
-//! A thread's client, the objects behind its handles, and its last error.
+//! The process's clients, the objects behind their handles, and each thread's last error.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -7,9 +7,11 @@ use std::ffi::{CString, c_char, c_int};
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use fgpu_cuda::client::{Client, JoinOptions, Stream};
+use parking_lot::Mutex;
 
 /// Any of the header's handles.
 #[derive(Clone, Copy)]
@@ -18,79 +20,101 @@ pub struct Handle(u64);
 
 pub struct Joined {
     pub client: Client,
-    objects: HashMap<u64, Box<dyn Any>>,
+    /// A call takes its objects out of the lock, so that it can wait while other threads go on.
+    objects: Mutex<HashMap<u64, Arc<dyn Any + Send + Sync>>>,
 }
 
-/// Other CUDA code may use the context until the process ends, so a thread's end only drains it.
-struct Slot(Option<ManuallyDrop<Joined>>);
+/// Other CUDA code may use a context until the process ends, so only leaving drops a client.
+static CLIENTS: Mutex<Vec<Arc<Joined>>> = Mutex::new(Vec::new());
 
-impl Drop for Slot {
+/// The client that this thread has joined with. The thread's end waits for its work.
+struct OwnClient(Weak<Joined>);
+
+impl Drop for OwnClient {
     fn drop(&mut self) {
-        let Some(joined) = &self.0 else { return };
+        let Some(joined) = self.0.upgrade() else {
+            return;
+        };
         // Nothing can be waited for while a graph is being captured.
-        let streams = joined.objects.values().filter_map(|it| it.downcast_ref());
+        let objects = Vec::from_iter(joined.objects.lock().values().cloned());
+        let streams = objects.iter().filter_map(|it| it.downcast_ref());
         streams.for_each(|stream: &Stream| _ = stream.end_graph());
         _ = joined.client.synchronize();
     }
 }
 
 thread_local! {
-    static SLOT: RefCell<Slot> = const { RefCell::new(Slot(None)) };
+    static OWN: RefCell<OwnClient> = const { RefCell::new(OwnClient(Weak::new())) };
     /// Never dropped, so that it still serves in `atexit` handlers.
     static ERROR: ManuallyDrop<RefCell<CString>> = ManuallyDrop::default();
 }
 
-const NOT_JOINED: &str = "this thread has not joined a partition";
-
 impl Joined {
-    pub fn add(&mut self, object: impl Any) -> Handle {
+    pub fn add(&self, object: impl Any + Send + Sync) -> Handle {
         // No number is used twice, so a stale handle finds nothing.
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let id = NEXT.fetch_add(1, Relaxed);
-        self.objects.insert(id, Box::new(object));
+        self.objects.lock().insert(id, Arc::new(object));
         Handle(id)
     }
 
-    pub fn get<T: Any>(&self, Handle(id): Handle) -> Result<&T> {
-        let object = self.objects.get(&id).and_then(|it| it.downcast_ref());
-        object.with_context(|| {
+    pub fn get<T: Any + Send + Sync>(&self, Handle(id): Handle) -> Result<Arc<T>> {
+        let object = self.objects.lock().get(&id).cloned();
+        object.and_then(|it| it.downcast().ok()).with_context(|| {
             let kind = std::any::type_name::<T>().rsplit(':').next();
             let kind = kind.unwrap_or_default().to_lowercase();
-            format!("handle {id} is no {kind} of this thread's client")
+            format!("handle {id} is no {kind} of this client")
         })
     }
 
-    pub fn remove<T: Any>(&mut self, handle: Handle) -> Result<()> {
-        self.get::<T>(handle)?;
-        self.objects.remove(&handle.0);
+    pub fn remove<T: Any + Send + Sync>(&self, handle: Handle) -> Result<()> {
+        // This reference outlasts the lock, since dropping a stream waits for its work.
+        let _object = self.get::<T>(handle)?;
+        self.objects.lock().remove(&handle.0);
         Ok(())
     }
 }
 
 pub fn join(options: &JoinOptions) -> Result<()> {
-    with_slot(|slot| {
-        ensure!(slot.is_none(), "this thread has joined already");
-        let (client, objects) = (options.join()?, HashMap::new());
-        *slot = Some(ManuallyDrop::new(Joined { client, objects }));
-        Ok(())
-    })
+    ensure!(own_client().is_none(), "this thread has joined already");
+    let joined = Arc::new(Joined {
+        client: options.join()?,
+        objects: Mutex::default(),
+    });
+    (OWN.try_with(|own| own.borrow_mut().0 = Arc::downgrade(&joined)))
+        .context("this thread is ending")?;
+    CLIENTS.lock().push(joined);
+    Ok(())
 }
 
 pub fn leave() -> Result<()> {
-    let joined = with_slot(|slot| slot.take().context(NOT_JOINED))?;
-    let Joined { client, objects } = ManuallyDrop::into_inner(joined);
+    let joined = current_client()?;
+    CLIENTS.lock().retain(|it| !Arc::ptr_eq(it, &joined));
+    let Joined { client, objects } = Arc::into_inner(joined)
+        .context("another thread is in a call, and the partition goes back when that returns")?;
     drop(objects);
     Ok(client.leave()?)
 }
 
 /// The status of a call that needs the client.
-pub fn with_client(call: impl FnOnce(&mut Joined) -> Result<()>) -> c_int {
-    status_of(|| with_slot(|slot| call(slot.as_mut().context(NOT_JOINED)?)))
+pub fn with_client(call: impl FnOnce(&Joined) -> Result<()>) -> c_int {
+    status_of(|| call(&*current_client()?))
 }
 
-fn with_slot<T>(call: impl FnOnce(&mut Option<ManuallyDrop<Joined>>) -> Result<T>) -> Result<T> {
-    let called = SLOT.try_with(|slot| call(&mut slot.borrow_mut().0));
-    called.context("this thread is ending")?
+fn own_client() -> Option<Arc<Joined>> {
+    OWN.try_with(|own| own.borrow().0.upgrade()).ok()?
+}
+
+/// The client that this thread has joined with, or else the process's only one.
+fn current_client() -> Result<Arc<Joined>> {
+    if let Some(own) = own_client() {
+        return Ok(own);
+    }
+    match &CLIENTS.lock()[..] {
+        [] => bail!("this process has not joined a partition"),
+        [only] => Ok(Arc::clone(only)),
+        _ => bail!("this thread has not joined a partition, and its process holds several"),
+    }
 }
 
 /// Keeps the cause of a failure. A panic must not abort a process that has work in flight.

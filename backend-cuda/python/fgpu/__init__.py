@@ -3,7 +3,7 @@
 It needs libfgpu_client.so on the library path, or named by FGPU_LIBRARY.
 """
 
-from ._client import Buffer, Client, Graph, Kernel, Stream, join
+from ._client import Buffer, Client, Demand, Graph, Kernel, Lease, Stream, join
 from ._library import Error
 from ._torch import confine_torch
 from ._triton import TritonKernel
@@ -11,9 +11,11 @@ from ._triton import TritonKernel
 __all__ = [
     "Buffer",
     "Client",
+    "Demand",
     "Error",
     "Graph",
     "Kernel",
+    "Lease",
     "Stream",
     "TritonKernel",
     "confine_torch",

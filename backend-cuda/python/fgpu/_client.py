@@ -7,7 +7,7 @@ import math
 import os
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -28,7 +28,7 @@ class _Owner:
 
 
 def _call_if_joined(function: str, *args: object) -> None:
-    # After leaving there is nothing to clean up, and on another thread it stays until then.
+    # After leaving there is nothing to clean up.
     with contextlib.suppress(Error):
         call(function, *args)
 
@@ -143,8 +143,37 @@ class Stream(_Owner):
         return stream.value or 0
 
 
+class Demand(NamedTuple):
+    """What the server's policy is told of a client.
+
+    A job is all that is queued on a stream until the program waits for that stream.
+    """
+
+    #: Its claim relative to the others', from 1 to 255.
+    weight: int | None = None
+    #: The seconds that a job may take. Without them it is best-effort.
+    deadline: float | None = None
+    #: Its jobs a second. By default they run back to back.
+    rate: float | None = None
+    #: A job's seconds on the whole GPU, from which the policy predicts.
+    runtime: float | None = None
+
+
+class Lease(NamedTuple):
+    """The part of a partition that a policy may change between two jobs."""
+
+    sm_count: int
+    color_count: int
+    colored_bytes: int
+    #: The bytes a second that its kernels may request, if there is a limit.
+    budget: int | None
+
+
 class Client:
-    """The partition that this thread has joined. As a context manager it leaves at the end."""
+    """A partition, with its attributes as they were when it joined.
+
+    Any thread may use it. As a context manager it leaves at the end.
+    """
 
     def __init__(self) -> None:
         self.partition = _describe(0)
@@ -158,6 +187,10 @@ class Client:
         self.architecture = _describe(5)
         #: The stream that is used where no other is named.
         self.stream = self.new_stream()
+
+    def current_lease(self) -> Lease:
+        """What it has now."""
+        return Lease(_describe(1), _describe(2), _describe(3), _describe(6) or None)
 
     def new_stream(self) -> Stream:
         return Stream(make("create_stream"), "destroy_stream")
@@ -181,7 +214,10 @@ class Client:
         return Kernel(make("find_kernel", make("load", ptx.encode()), name.encode()))
 
     def make_current(self) -> None:
-        """Makes the partition's context current, for other CUDA code."""
+        """Makes the partition's context current, for other CUDA code.
+
+        From then on only this thread may use the client, and no policy changes its partition.
+        """
         call("make_current")
 
     def synchronize(self) -> None:
@@ -204,14 +240,25 @@ def join(
     *,
     socket: str | os.PathLike[str] | None = None,
     wait: bool = False,
+    demand: Demand | None = None,
 ) -> Client:
     """Joins a partition, by default any that is free. Call it before any other use of CUDA."""
     number = -1 if partition is None else within(partition, 0, 2**31 - 1)
-    call("join", None if socket is None else os.fsencode(socket), number, int(wait))
+    path = None if socket is None else os.fsencode(socket)
+    call("join_with_demand", path, number, int(wait), ctypes.byref(_stated(demand or Demand())))
     # After Ctrl-C, Python dies of the signal, so the library gets no chance to wait by itself.
     atexit.unregister(_call_if_joined)
     atexit.register(_call_if_joined, "synchronize_all")
     return Client()
+
+
+def _stated(demand: Demand) -> _library.Demand:
+    """To the C library, 0 states nothing."""
+    for name, value in demand._asdict().items():
+        if value == 0:
+            raise Error(f"the {name} must be more than 0")
+    weight = within(demand.weight or 0, 0, 255)
+    return _library.Demand(weight, demand.deadline or 0, demand.rate or 0, demand.runtime or 0)
 
 
 def _describe(number: int) -> int:

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import os
-from ctypes import Structure, c_double, c_int, c_int64, c_size_t, c_uint32, c_uint64
+from ctypes import Structure, c_double, c_int, c_int64, c_size_t, c_uint, c_uint32, c_uint64
 
 BUFFER, INTEGER, REAL, BYTES = 1, 2, 3, 4
 
@@ -14,6 +14,15 @@ class Error(RuntimeError):
 
 class Handle(Structure):
     _fields_ = (("id", c_uint64),)
+
+
+class Demand(Structure):
+    _fields_ = (
+        ("weight", c_uint),
+        ("deadline_s", c_double),
+        ("jobs_per_s", c_double),
+        ("runtime_s", c_double),
+    )
 
 
 class Shape(Structure):

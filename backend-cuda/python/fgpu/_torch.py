@@ -3,7 +3,7 @@
 import functools
 import os
 
-from ._client import Client, join
+from ._client import Client, Demand, join
 from ._library import Error
 
 # PyTorch does not own the stream that it is given.
@@ -15,6 +15,7 @@ def confine_torch(
     *,
     socket: str | os.PathLike[str] | None = None,
     wait: bool = False,
+    demand: Demand | None = None,
 ) -> Client:
     """Joins a partition until the process ends, and runs this thread's PyTorch work in it.
 
@@ -25,7 +26,7 @@ def confine_torch(
     if torch.cuda.is_initialized():
         # cuDNN would keep the plans that it has made for the whole GPU.
         raise Error("PyTorch has used the GPU already; call confine_torch before it does")
-    client = join(partition, socket=socket, wait=wait)
+    client = join(partition, socket=socket, wait=wait, demand=demand)
     _clients.append(client)
     torch.cuda.init()
     torch.cuda.set_stream(torch.cuda.ExternalStream(client.stream.driver_stream()))

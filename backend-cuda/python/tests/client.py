@@ -1,6 +1,7 @@
 """Needs a server. The stand-in for the driver knows one kernel, add_vectors, by its name."""
 
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import fgpu
@@ -45,6 +46,23 @@ class Client(unittest.TestCase):
         self.stream.launch_graph(graph)
         assert_array_equal(self.stream.read(low), 2 * self.values[501:])
 
+    def test_threads_share_the_client(self):
+        add = self.client.load(PTX.read_text(), "add_vectors")
+
+        def doubled(values):
+            stream, buffer = self.client.new_stream(), self.client.array(values)
+            stream.launch(add, 8, 128, buffer, buffer, buffer, 1001)
+            return stream.read(buffer)
+
+        inputs = [self.values + offset for offset in range(8)]
+        with ThreadPoolExecutor(4) as pool:
+            assert_array_equal(list(pool.map(doubled, inputs)), 2 * np.array(inputs))
+
+    def test_without_a_policy_the_lease_stays(self):
+        client = self.client
+        joined = (client.sm_count, client.color_count, client.colored_bytes, None)
+        self.assertEqual(client.current_lease(), joined)
+
     def test_triton_is_compiled_for_each_alignment(self):
         kernel, buffer = fgpu.TritonKernel(self.client, add_vectors), self.client.array(self.values)
         for pairs in [1001, 992]:
@@ -60,6 +78,7 @@ class Client(unittest.TestCase):
         kernel, buffer = fgpu.TritonKernel(self.client, add_vectors), self.client.array(self.values)
         for cause, call in {
             "has joined already": fgpu.join,
+            "the rate must be": lambda: fgpu.join(demand=fgpu.Demand(rate=0)),
             "not \\(3,\\) of int64": lambda: self.stream.write(buffer, [1, 2, 3]),
             "256 is not between": lambda: self.stream.fill(buffer, 256),
             "-1 is not between": lambda: self.client.empty(-1, float),

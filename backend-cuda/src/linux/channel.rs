@@ -158,6 +158,11 @@ impl Channel {
         self.stream.try_clone().map(|stream| Self { stream })
     }
 
+    /// Ends the wait of any thread that is receiving. Sending still works.
+    pub fn stop_reading(&self) {
+        _ = self.stream.shutdown(std::net::Shutdown::Read);
+    }
+
     /// Tells the other side to stop, exactly as this process's death would.
     pub fn hang_up(&self) {
         _ = self.stream.shutdown(std::net::Shutdown::Both);

@@ -18,7 +18,7 @@ use super::channel::Channel;
 use super::process::Process;
 use super::protocol::Reply;
 use super::waiting::{self, TIMEOUT_VARIABLE};
-use super::{broker, mps, tenant};
+use super::{broker, mps, worker};
 
 pub const TENANT: &str = "--fgpu-tenant";
 pub const PAGE_SERVER: &str = "--fgpu-page-server";
@@ -34,7 +34,7 @@ pub fn serve_if_child(workloads: &WorkloadRegistry) -> Option<ExitCode> {
         return Some(ExitCode::FAILURE);
     };
     let served = catch_signals().and_then(|signaled| match role {
-        TENANT => tenant::serve(&channel, workloads, &signaled),
+        TENANT => worker::serve(&channel, workloads, &signaled),
         PAGE_SERVER => broker::serve_pages(&channel),
         _ => mps::supervise(&channel),
     });
@@ -108,7 +108,7 @@ pub struct ChildProcess {
     pub name: String,
     pub channel: Channel,
     pub process: Child,
-    timeout: Duration,
+    pub timeout: Duration,
 }
 
 impl ChildProcess {
@@ -125,13 +125,18 @@ impl ChildProcess {
         }
     }
 
+    /// The error for a child that has let its timeout pass.
+    pub fn silence(&self) -> anyhow::Error {
+        anyhow!(
+            "{} did not answer within {:?} (set {TIMEOUT_VARIABLE} to wait longer)",
+            self.name,
+            self.timeout
+        )
+    }
+
     fn explain(&mut self, error: &io::Error) -> anyhow::Error {
         if error.kind() == io::ErrorKind::WouldBlock {
-            return anyhow!(
-                "{} did not answer within {:?} (set {TIMEOUT_VARIABLE} to wait longer)",
-                self.name,
-                self.timeout
-            );
+            return self.silence();
         }
         self.channel.hang_up();
         match self.wait() {

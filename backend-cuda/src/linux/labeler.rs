@@ -8,7 +8,14 @@ use fgpu_core::{PAGE, Palette, Survey};
 
 use super::driver::{AddressRange, Context, Device, Page};
 use super::probe::CardProbe;
-use super::protocol::SideReference;
+
+/// A page of the broker's, against which a tenant times its SMs to tell their sides.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct SideReference {
+    pub sides: fgpu_core::Sides,
+    /// The side of the page's first chunk.
+    pub first_side: usize,
+}
 
 /// Labels are relative to the reference page, so only those of one `Labeler` can be compared.
 pub struct Labeler {

@@ -1,96 +1,104 @@
-//! The requests that a broker sends to a worker, which is the process of one tenant. Both are the
-//! same executable, so this protocol may change freely.
+//! What passes between a server and its clients, be they users' programs or the broker's workers.
+//!
+//! A client sends [`Request`]s on its connection. A server that supervises it also sends [`Order`]s,
+//! on a second socket, so that neither side waits behind the other.
 
-use fgpu_core::{
-    Arrivals, Bandwidth, Bytes, Confinement, External, Mechanism, Nanos, Sides, Submission,
-    WorkloadSpec,
-};
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use fgpu_core::{Bandwidth, Bytes, Confinement, Nanos, TenantActivity};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::compiler::{Compiled, Passes};
-use super::lease::wire::LeaseTerms;
+use super::compiler::Passes;
 use super::sm_position::SmPosition;
+use crate::Lease;
 
-/// Every request gets one reply. A worker exits after it has sent an error.
+/// This rises with every change to the messages. Only [`Request::Status`] is the same in all.
+const VERSION: u32 = 2;
+/// The most bytes of JSON that a request may have.
+pub const LONGEST_REQUEST: u64 = 4096;
+
+/// Every message gets one reply.
 pub type Reply<T> = Result<T, String>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Request {
-    /// The first request. It carries the descriptor of the [`SideReference`]'s page, if there is
-    /// one, and the reply is a [`Census`].
-    Join(Box<WorkerConfig>),
-    /// Appends the pages whose descriptors come with it to an arena of colored memory.
-    Lease { arena: usize },
-    /// Loads a workload unless it is resident, and makes it the next to start.
-    Load {
-        spec: WorkloadSpec,
-        compiled: Compiled,
+    /// The reply is a `Status`.
+    Status,
+    /// The reply is the [`LeaseTerms`], with the socket for orders if the client is supervised.
+    Join(JoinRequest),
+    /// The descriptors of these logical pages of an arena come with the reply.
+    Pages {
+        arena: usize,
+        first: usize,
+        count: usize,
     },
-    /// Follows `Load`. The GPU must be quiet, since the throttle is set by timing. The worker
-    /// poisons its outputs and replies with a [`PassReport`]. If it is scheduled, it also runs one
-    /// job to warm up.
-    Prepare { is_scheduled: bool },
-    /// Replaces `Load` and `Prepare` for an external command: starts it, and waits for its first
-    /// job.
-    Spawn(External),
-    /// Runs jobs until [`Request::Stop`]. Times count from `origin` on the [`now`] clock.
-    Start {
-        arrivals: Arrivals,
-        origin: Nanos,
-        paused: bool,
-    },
-    /// Makes a scheduled worker switch to this assignment after its running job, or pause if there
-    /// is none. The reply comes after the switch, and is the same as to `Poll`.
-    Move(Option<Assignment>),
-    /// Asks, between runs, for the [`Census`] of an assignment that the worker has moved to.
-    TakeCensus(Assignment),
-    /// The reply is the `TenantActivity` since the last poll.
-    Poll,
-    /// Drains the GPU and checks the outputs.
-    Stop,
-    /// Asks, between runs, for the `%smid`s on which the blocks of a rewritten kernel run.
-    NoteSms,
-    /// Zeroes the first `pages` logical pages of colored memory, between runs.
-    Wipe { pages: usize },
+    /// The client is about to do what no move could follow. The reply says whether its partition
+    /// now stays as it is. If not, a change is under way, and the client asks again.
+    Pin(PinCause),
+    /// The client has no work in flight and has unmapped its pages, or waits no longer.
+    Leave,
 }
 
-/// All that a worker needs to set up its partition.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct WorkerConfig {
-    pub terms: LeaseTerms,
-    /// The assignment in which every run starts.
-    pub initial: Assignment,
-    pub mechanism: Mechanism,
-    pub passes: Passes,
-    /// The partition's fraction of the card's DRAM bandwidth.
-    pub dram_fraction: f64,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JoinRequest {
+    /// The partition to join, or `None` for any.
+    pub partition: Option<usize>,
+    /// Whether to wait for another client to leave.
+    pub wait: bool,
+    #[serde(default)]
+    pub demand: StatedDemand,
+}
+
+/// What a client tells the server's policy of itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StatedDemand {
+    pub weight: Option<u8>,
+    pub deadline: Option<Nanos>,
+    /// The mean time between two of its jobs.
+    pub period: Option<Nanos>,
+    /// The time of one job on the whole GPU.
+    pub runtime: Option<Nanos>,
+}
+
+/// Why a client cannot be moved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+pub enum PinCause {
+    #[error("it runs other CUDA code")]
+    OtherCode,
+    #[error("its kernels keep state in variables outside colored memory")]
+    Variables,
+}
+
+/// All that a client needs to set up its partition without timing anything.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LeaseTerms {
+    pub assignment: Assignment,
+    pub gpu_uuid: String,
+    /// The MPS daemon's directory. If it is `None`, the client must not run under MPS.
+    pub mps_directory: Option<PathBuf>,
     pub thread_percentage: Option<usize>,
-    pub memory_limit: Bytes,
-    pub submission: Submission,
-    /// This is `None` on a card without sides.
-    pub side_reference: Option<SideReference>,
-    pub probe_ptx: String,
-    /// A running tenant that is not polled for this long stops by itself.
-    pub deadline: Nanos,
-    /// How long the broker waits for a reply.
-    pub timeout: Nanos,
+    /// The limit of ordinary memory, which takes effect only under MPS.
+    pub memory_limit: Option<Bytes>,
+    pub passes: Passes,
+    /// The backend's own kernels, so that a client needs no NVRTC.
+    pub own_ptx: String,
+    /// Whether the client gets orders, and reports its jobs.
+    pub is_supervised: bool,
+    /// Whether [`Order::Recolor`] may be among them.
+    pub may_recolor: bool,
 }
 
-/// A page of the broker's, against which a tenant times its SMs to tell their sides.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct SideReference {
-    pub sides: Sides,
-    /// The side of the page's first chunk.
-    pub first_side: usize,
-}
-
-/// The part of a partition that can change between two jobs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The part of a lease that can change between two jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
+    pub lease: Lease,
     pub sm_limit: Option<SmLimit>,
-    pub sm_count: usize,
-    /// A budget is set only together with `sm_limit`.
-    pub budget: Option<Bandwidth>,
+    /// The masks that choose an arena, if memory is colored.
+    pub arena_masks: Option<Vec<u32>>,
 }
 
 /// What keeps a tenant's kernels on its SMs.
@@ -98,35 +106,90 @@ pub struct Assignment {
 pub enum SmLimit {
     /// A green context on these of the driver's groups.
     Green(Vec<usize>),
-    /// Persistent blocks on these SMs. If memory is colored, the broker
-    /// leases one logical page more than the buffers take, before the first workload is prepared.
+    /// Persistent blocks on these SMs. Their counters take one logical page.
     Persistent(Vec<SmPosition>),
 }
 
-impl SmLimit {
-    pub fn confinement(&self) -> Confinement {
-        match self {
-            Self::Green(_) => Confinement::Green,
-            Self::Persistent(_) => Confinement::Persistent,
-        }
+/// The reply to every order is a [`Report`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Order {
+    Poll,
+    /// The client takes this assignment after its running job, and then replies.
+    Move(Assignment),
+    /// Like a move, but the partition has new pages, to which the client copies its memory.
+    Recolor(Assignment),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    /// What the client has done since its last report, on the [`now`] clock.
+    pub activity: TenantActivity,
+    /// Its jobs that are running or are waiting to.
+    pub pending: usize,
+}
+
+impl Request {
+    pub fn to_message(&self) -> Value {
+        json!({"version": VERSION, "request": self})
+    }
+
+    /// Parses a message. Its version is checked first, since another version may have any form.
+    pub fn from_message(message: &[u8]) -> Result<Self> {
+        const MALFORMED: &str = "the request is malformed";
+        let message: Value = serde_json::from_slice(message).context(MALFORMED)?;
+        let field = |name| {
+            let missing = || format!("{MALFORMED}: it has no `{name}`");
+            message.get(name).with_context(missing)
+        };
+        let version = field("version")?;
+        ensure!(
+            *version == VERSION || message["request"] == "status",
+            "the client speaks version {version} of the protocol, and this server {VERSION}; \
+             build the client library from the server's release"
+        );
+        Self::deserialize(field("request")?).context(MALFORMED)
     }
 }
 
-/// What the rewriter's passes did to a workload. The broker copies it into the `Grant`.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct PassReport {
-    pub early_launch: bool,
-    pub throttled_launches: Option<u64>,
-    pub uncolored: Option<Bytes>,
+impl StatedDemand {
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.weight != Some(0), "a weight is from 1 to 255");
+        let times = [
+            ("deadline", self.deadline),
+            ("time between jobs", self.period),
+            ("runtime", self.runtime),
+        ];
+        let possible = Nanos(1)..=Nanos::millis(24 * 3_600_000);
+        for (name, time) in times {
+            ensure!(
+                time.is_none_or(|it| possible.contains(&it)),
+                "the {name} must be more than 0 and at most a day"
+            );
+        }
+        Ok(())
+    }
 }
 
-/// Where a tenant's kernels were seen to run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Census {
-    /// The side of each of its SMs, and a number for its GPC. On a chip without sides both are 0.
-    pub locations: Vec<(usize, usize)>,
-    /// With persistent blocks, the position of every SM, in the order of their `%smid`.
-    pub numbering: Option<Vec<SmPosition>>,
+impl Assignment {
+    pub fn budget(&self) -> Option<Bandwidth> {
+        self.lease.budget_bytes_per_s.map(Bandwidth)
+    }
+
+    pub fn confinement(&self) -> Option<Confinement> {
+        self.sm_limit.as_ref().map(|limit| match limit {
+            SmLimit::Green(_) => Confinement::Green,
+            SmLimit::Persistent(_) => Confinement::Persistent,
+        })
+    }
+}
+
+impl Report {
+    /// Adds a later report of the same client.
+    pub fn absorb(&mut self, later: Self) {
+        self.activity.extend(later.activity);
+        self.pending = later.pending;
+    }
 }
 
 /// A clock that all processes share.

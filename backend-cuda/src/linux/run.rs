@@ -48,10 +48,9 @@ impl Running {
 
     fn collect(&mut self, reports: impl IntoIterator<Item = (usize, TenantActivity)>) {
         for (tenant, activity) in reports {
+            let activity = activity.since(self.origin);
             self.finished[tenant] += activity.jobs.len();
-            self.unreported[tenant].jobs.extend(activity.jobs);
-            self.unreported[tenant].busy.extend(activity.busy);
-            self.unreported[tenant].retries += activity.retries;
+            self.unreported[tenant].extend(activity);
         }
     }
 }

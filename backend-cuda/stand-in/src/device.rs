@@ -1,8 +1,10 @@
 //! The card and its contexts. A context's handle is the bit set of its groups of SMs.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char};
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cudarc::driver::sys::{CUdevResource, CUdevice_attribute as Attribute, CUresult};
@@ -14,6 +16,8 @@ const ALL_GROUPS: usize = 0b1111;
 const NAME: &CStr = c"NVIDIA T8 Stand-in";
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+/// The green contexts that are current on some thread.
+static CURRENT_ANYWHERE: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
 thread_local! {
     static CURRENT: Cell<usize> = const { Cell::new(0) };
@@ -44,6 +48,11 @@ pub fn current_sms() -> Vec<Sm> {
         sms.truncate(sms.len() * percentage.parse::<usize>().unwrap() / 100);
     }
     sms
+}
+
+/// A bit for each group of SMs in the current context.
+pub fn current_groups() -> usize {
+    CURRENT.get()
 }
 
 pub fn is_under_mps() -> bool {
@@ -102,7 +111,14 @@ export! {
     fn cuDevicePrimaryCtxRelease_v2(_: i32) {
         log(if crate::stream::is_drained() { "left drained" } else { "left busy" })
     }
-    fn cuCtxSetCurrent(context: usize) { CURRENT.set(context) }
+    fn cuCtxGetCurrent(context: &mut usize) { *context = CURRENT.get() }
+
+    fn cuCtxSetCurrent(context: usize) {
+        let mut in_use = CURRENT_ANYWHERE.lock().unwrap();
+        in_use.remove(&CURRENT.replace(context));
+        let is_green = ![0, ALL_GROUPS].contains(&context);
+        assert!(!is_green || in_use.insert(context), "a green context is current on two threads");
+    }
 
     fn cuDeviceGetDevResource(_: i32, all: &mut CUdevResource, _: u32) {
         assert!(!Fault::IsOld.is_on(), "the driver has no green contexts");

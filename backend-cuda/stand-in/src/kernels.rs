@@ -245,7 +245,10 @@ export! {
         let persistence = PERSISTENT_PARAMS * usize::from(kernel.is_persistent);
         let added = std::iter::repeat_n(&8, usize::from(kernel.is_paced) + persistence);
         let args: Vec<u64> = param_sizes.iter().chain(added).enumerate().map(arg).collect();
+        // As on a card, a graph keeps the context that it was captured in.
+        let groups = device::current_groups();
         let launch = move || {
+            assert_eq!(groups, device::current_groups(), "it would run on other SMs");
             if !kernel.is_persistent || take_turn(blocks, &args[args.len() - persistence..]) {
                 run(kernel, blocks, &args)
             }

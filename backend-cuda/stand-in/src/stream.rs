@@ -47,11 +47,15 @@ fn drained_at() -> Instant {
 
 /// Waits for the queue, and says whether the context is sound.
 fn synchronize() -> bool {
-    static IS_SPOILED: AtomicBool = AtomicBool::new(false);
     std::thread::sleep(drained_at().saturating_duration_since(Instant::now()));
     if IS_LINGERING.swap(false, Ordering::Relaxed) {
         log("resting");
     }
+    is_sound()
+}
+
+fn is_sound() -> bool {
+    static IS_SPOILED: AtomicBool = AtomicBool::new(false);
     if BUSY_UNTIL.lock().unwrap().is_some() && Fault::BadAddress.is_on() {
         if !IS_SPOILED.swap(true, Ordering::Relaxed) {
             log("faulted");
@@ -96,6 +100,9 @@ export! {
         std::thread::sleep(QUERY_TIME);
         if Instant::now() < *event || IS_LINGERING.load(Ordering::Relaxed) {
             return CUresult::CUDA_ERROR_NOT_READY;
+        }
+        if !is_sound() {
+            return CUresult::CUDA_ERROR_ILLEGAL_ADDRESS;
         }
     }
 }

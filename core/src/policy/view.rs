@@ -1,6 +1,6 @@
 //! What a policy decides from.
 
-use super::{Demand, Infeasible};
+use super::{Demand, Infeasible, Policy, Predictor};
 use crate::{Interval, Layout, Mechanism, Nanos, Plan, Sharing};
 
 /// What a policy decides from.
@@ -62,6 +62,17 @@ impl<'a> View<'a> {
             tenants,
             progress: None,
         }
+    }
+
+    /// The plan of `policy`, if that serves these tenants.
+    #[doc(hidden)]
+    pub fn ask(&self, policy: &mut dyn Policy, model: &dyn Predictor) -> Result<Plan, Infeasible> {
+        let plan = policy.plan(self, model)?;
+        // The plan in force has been checked.
+        if self.progress.is_none_or(|progress| *progress.plan != plan) {
+            self.check(&plan)?;
+        }
+        Ok(plan)
     }
 
     /// Says why `plan` does not serve these tenants on this device, if it does not.

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use fgpu_core::{Backend, BackendError, Bytes, Mechanism, Weighted, plan_for};
-use fgpu_cuda::{CudaBackend, CudaOptions, Server, ServerEvent};
+use fgpu_core::{BackendError, Bytes, Mechanism};
+use fgpu_cuda::{CudaBackend, CudaOptions, ServedPolicy, Server, ServerEvent, ServerOptions};
 
 use super::{print, status};
 use crate::error::{Error, Result};
-use crate::interrupt;
+use crate::manifest::Assignment;
 use crate::note::note;
+use crate::{Registry, interrupt};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,6 +19,12 @@ pub struct Args {
     /// Partitions in these proportions instead, such as 2,1,1
     #[arg(long, value_name = "WEIGHTS", value_delimiter = ',', conflicts_with = "partitions", value_parser = clap::value_parser!(u8).range(1..))]
     shares: Vec<u8>,
+    /// A policy from `fgpu list`, which changes the partitions as clients join, run and leave
+    #[arg(long, value_name = "NAME")]
+    policy: Option<String>,
+    /// Set a parameter of the policy, as in margin=30
+    #[arg(long = "set", value_name = "KEY=VALUE", requires = "policy")]
+    sets: Vec<Assignment>,
     /// sm-color, or sm for disjoint SMs alone
     #[arg(long, default_value = "sm-color")]
     mechanism: Mechanism,
@@ -32,7 +39,7 @@ pub struct Args {
     socket: Option<PathBuf>,
 }
 
-pub fn serve(args: &Args) -> Result<()> {
+pub fn serve(args: &Args, registry: &Registry) -> Result<()> {
     let mechanism = args.mechanism;
     if !mechanism.confines_sms() {
         return Err(Error::input(format!(
@@ -51,12 +58,26 @@ pub fn serve(args: &Args) -> Result<()> {
         [] => vec![1; args.partitions.into()],
         shares => shares.to_vec(),
     };
+    let kind = args.policy.as_ref().map(|it| registry.policies.find(it));
+    let (kind, params) = (
+        kind.transpose().map_err(Error::input)?,
+        Assignment::params(&args.sets)?,
+    );
+    let build = kind.map(|kind| move || kind.build(&params));
+    (build.as_ref().map(|build| build()).transpose()).map_err(Error::input)?;
+    let options = ServerOptions {
+        mechanism,
+        weights: &weights,
+        colored: args.memory,
+        policy: kind.zip(build.as_ref()).map(|(kind, build)| ServedPolicy {
+            name: kind.name(),
+            build,
+        }),
+    };
     let signaled = interrupt::flag()?;
     let server = Server::bind(args.socket.as_deref())?;
     note("Probing the card");
     let card = CudaBackend::new(args.gpu.as_deref(), CudaOptions::default())?;
-    let (count, mut policy) = (weights.len(), Weighted::new(weights));
-    let plan = plan_for(&mut policy, card.layout(), mechanism, count).map_err(Error::input)?;
     let report = |event: ServerEvent<'_>| match event {
         ServerEvent::Ready(socket, status) => {
             // Clients need no reader of this.
@@ -65,7 +86,7 @@ pub fn serve(args: &Args) -> Result<()> {
         }
         ServerEvent::Note(line) => note(line),
     };
-    let served = server.serve(card, (mechanism, plan), args.memory, &signaled, report);
+    let served = server.serve(card, &options, &signaled, report);
     served.map_err(|error| match error {
         BackendError::Unsupported(cause) => Error::input(cause),
         error => error.into(),

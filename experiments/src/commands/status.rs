@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fgpu_analysis::{Column, aligned};
-use fgpu_core::{Bytes, ColorSet, SmSet};
+use fgpu_core::{Bandwidth, Bytes, ColorSet, SmSet};
 use fgpu_cuda::{PartitionStatus, Status};
 
 use super::print;
@@ -44,9 +44,16 @@ pub fn table(status: &Status) -> String {
     let (device, uuid, mechanism) = (&status.device, &status.gpu_uuid, &status.mechanism);
     let stopping = if status.stopping { ", stopping" } else { "" };
     let lines = aligned(&COLUMNS, status.partitions.iter().map(line).collect());
-    let remarks = String::from_iter(status.partitions.iter().filter_map(remark));
+    let remarks = String::from_iter(status.partitions.iter().flat_map(remarks));
+    let policy = status.policy.as_ref();
+    let policy = policy.map_or(String::new(), |name| format!(" and the policy `{name}`"));
+    let refusal = status.plan_refusal.as_ref();
+    let refusal = refusal.map_or(String::new(), |it| {
+        format!("\nThe plan stays as it is: {it}\n")
+    });
     format!(
-        "{device} ({uuid}) under {mechanism}, served by process {}{stopping}\n\n{lines}{remarks}",
+        "{device} ({uuid}) under {mechanism}{policy}, served by process {}{stopping}\n\n\
+         {lines}{remarks}{refusal}",
         status.pid
     )
 }
@@ -80,13 +87,19 @@ fn line(partition: &PartitionStatus) -> [String; COLUMNS.len()] {
     ]
 }
 
-fn remark(partition: &PartitionStatus) -> Option<String> {
-    let number = partition.lease.partition;
-    if let Some(fault) = &partition.fault {
-        return Some(format!("\nPartition {number} is broken: {fault}\n"));
-    }
-    let is_uncolored = partition.holder.as_ref()?.uncolored && !partition.lease.colors.is_empty();
-    is_uncolored.then(|| {
-        format!("\nPartition {number} also runs code on ordinary memory, which has all colors.\n")
-    })
+fn remarks(partition: &PartitionStatus) -> Vec<String> {
+    let (lease, holder) = (&partition.lease, partition.holder.as_ref());
+    let is_uncolored = holder.is_some_and(|it| it.uncolored) && !lease.colors.is_empty();
+    let remarks = [
+        partition
+            .fault
+            .as_ref()
+            .map(|it| format!("is broken: {it}")),
+        is_uncolored.then(|| "also runs code on ordinary memory, which has all colors.".into()),
+        (lease.budget_bytes_per_s).map(|it| format!("has a budget of {}.", Bandwidth(it))),
+        (lease.paused).then(|| "is paused, and its SMs may be lent.".into()),
+        (holder.is_some_and(|it| it.pinned)).then(|| "is pinned, so no plan changes it.".into()),
+    ];
+    let line = |remark| format!("\nPartition {} {remark}\n", lease.partition);
+    remarks.into_iter().flatten().map(line).collect()
 }

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use fgpu_analysis::distinct;
+use fgpu_core::Params;
 use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Value};
 
@@ -49,9 +50,26 @@ impl FromStr for Assignment {
 }
 
 impl Assignment {
-    /// Whether its key is that of `other`, or lies above or beneath it.
-    fn overlaps(&self, other: &Self) -> bool {
-        self.path.iter().zip(&other.path).all(|(a, b)| same(a, b))
+    /// The parameters of a policy that has these assignments for its table.
+    pub fn params(all: &[Self]) -> Result<Params> {
+        let mut text = String::new();
+        for (index, it) in all.iter().enumerate() {
+            it.check_apart_from(&all[..index])?;
+            text += &format!("{} = {}\n", it.key, value_of(&it.value));
+        }
+        toml::from_str(&text).map_err(|cause| Error::input(cause.message()))
+    }
+
+    /// Refuses a key that is an earlier one's, or lies above or beneath it.
+    fn check_apart_from<'a>(&self, earlier: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+        let overlaps = |other: &&Self| self.path.iter().zip(&other.path).all(|(a, b)| same(a, b));
+        match earlier.into_iter().find(overlaps) {
+            None => Ok(()),
+            Some(earlier) => Err(Error::input(format!(
+                "`{}` and `{}` change the same key; give one of them",
+                earlier.text, self.text
+            ))),
+        }
     }
 }
 
@@ -99,12 +117,7 @@ impl Edit {
         let given = Vec::from_iter(sets.iter().chain(axes));
         let mut edits = Vec::new();
         for (index, &later) in given.iter().enumerate() {
-            if let Some(earlier) = given[..index].iter().find(|it| it.overlaps(later)) {
-                return Err(Error::input(format!(
-                    "`{}` and `{}` change the same key; give one of them",
-                    earlier.text, later.text
-                )));
-            }
+            later.check_apart_from(given[..index].iter().copied())?;
             let (option, value, is_axis) = if index >= sets.len() {
                 ("--axis", list_of(&later.value), true)
             } else if later.path[0] == "profile" {

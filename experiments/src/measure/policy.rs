@@ -1,8 +1,7 @@
 //! Asks a policy for plans, and checks them.
 
 use fgpu_core::{
-    BackendError, Demand, Infeasible, Mechanism, Nanos, Plan, Policy, Predictor, Progress,
-    TenantSpec, View,
+    BackendError, Demand, Infeasible, Mechanism, Nanos, Plan, Policy, Progress, TenantSpec, View,
 };
 
 use super::predictor::CellPredictor;
@@ -79,7 +78,7 @@ impl<'a> PolicyHost<'a> {
     fn ask(&mut self, progress: Option<Progress<'_>>) -> Measured<Answer> {
         let mut view = View::new(&self.device.layout, self.mechanism, &self.demands);
         view.progress = progress;
-        let answer = ask(&mut *self.policy, &view, &self.predictor);
+        let answer = view.ask(&mut *self.policy, &self.predictor);
         self.predictor.check().map(|()| answer)
     }
 }
@@ -87,14 +86,4 @@ impl<'a> PolicyHost<'a> {
 pub fn new_policy(spec: &PolicySpec) -> Measured<Box<dyn Policy>> {
     spec.build()
         .map_err(|cause| BackendError::Failed(cause.to_string()))
-}
-
-/// The plan of `policy`, if that serves the tenants of `view`.
-pub fn ask(policy: &mut dyn Policy, view: &View<'_>, predictor: &dyn Predictor) -> Answer {
-    let plan = policy.plan(view, predictor)?;
-    // The plan in force has been checked.
-    if view.progress.is_none_or(|progress| *progress.plan != plan) {
-        view.check(&plan)?;
-    }
-    Ok(plan)
 }

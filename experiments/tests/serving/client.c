@@ -1,6 +1,8 @@
 /* A client that does what its arguments say, one after another. */
 #define _POSIX_C_SOURCE 200809L
 
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +20,7 @@ enum { THREADS = 256, PAIR = 2 * sizeof(double) };
 
 static char ptx[4096];
 static size_t pairs = 200003;
+static fgpu_demand demand;
 static fgpu_stream stream;
 static fgpu_module module;
 static fgpu_kernel add;
@@ -42,7 +45,7 @@ static int launch(fgpu_stream on, fgpu_buffer to, fgpu_arg count) {
 }
 
 static void join(int partition, unsigned flags) {
-    CHECK(fgpu_join(NULL, partition, flags));
+    CHECK(fgpu_join_with_demand(NULL, partition, flags, &demand));
     CHECK(fgpu_create_stream(&stream));
     CHECK(fgpu_load(ptx, &module));
     CHECK(fgpu_find_kernel(module, "add_vectors", &add));
@@ -144,6 +147,111 @@ static void jobs(int seconds) {
     }
 }
 
+/* Sets the byte of each SM that it runs on. Only a card can run it. */
+static const char NOTE_SMS[] =
+    ".version 7.0\n.target sm_70\n.address_size 64\n"
+    ".visible .entry note_sms(.param .u64 notes) {\n"
+    ".reg .b32 %sm; .reg .b64 %at, %offset;\n"
+    "ld.param.u64 %at, [notes]; mov.u32 %sm, %smid; cvt.u64.u32 %offset, %sm;\n"
+    "add.u64 %at, %at, %offset; st.global.u8 [%at], 1; ret; }";
+
+typedef struct {
+    uint64_t sms, colors, budget;
+} lease;
+
+static lease describe(void) {
+    lease it;
+    CHECK(fgpu_describe(FGPU_SM_COUNT, &it.sms));
+    CHECK(fgpu_describe(FGPU_COLOR_COUNT, &it.colors));
+    CHECK(fgpu_describe(FGPU_BUDGET, &it.budget));
+    return it;
+}
+
+/* Runs one graph again and again, for at most a minute or until its input is closed. After the
+ * second job under each lease it prints that lease, the SMs that the job was seen on, and the job's
+ * bytes a second. */
+static void follow(int notes_sms) {
+    uint8_t seen[256];
+    fgpu_buffer notes;
+    fgpu_stream side;
+    fgpu_graph graph;
+    fgpu_kernel note_sms;
+    CHECK(fgpu_allocate(sizeof seen, &notes));
+    CHECK(fgpu_create_stream(&side));
+    if (notes_sms) {
+        fgpu_module noting;
+        CHECK(fgpu_load(NOTE_SMS, &noting));
+        CHECK(fgpu_find_kernel(noting, "note_sms", &note_sms));
+    }
+    CHECK(fgpu_begin_graph(stream));
+    CHECK(fgpu_fill(stream, notes, 0));
+    CHECK(fgpu_wait_for(side, stream));
+    CHECK(launch(side, sum, fgpu_integer_arg(pairs)));
+    CHECK(fgpu_wait_for(stream, side));
+    if (notes_sms) {
+        const fgpu_shape shape = {{8192, 1, 1}, {THREADS, 1, 1}, 0};
+        const fgpu_arg arg = fgpu_buffer_arg(notes);
+        CHECK(fgpu_launch(stream, note_sms, &shape, &arg, 1));
+    }
+    CHECK(fgpu_end_graph(stream, &graph));
+
+    lease last = describe();
+    const long long end = now() + 60000000000LL;
+    for (int jobs = 1; poll(&(struct pollfd){0, POLLIN, 0}, 1, 0) == 0 && now() < end; jobs++) {
+        const long long start = now();
+        CHECK(fgpu_launch_graph(stream, graph));
+        CHECK(fgpu_synchronize(stream));
+        const double rate = 3e9 * pairs * PAIR / (now() - start);
+        const lease it = describe();
+        if (memcmp(&it, &last, sizeof it) != 0) jobs = 0;
+        last = it;
+        if (jobs != 2) continue;
+        int sms = 0;
+        CHECK(fgpu_read(stream, seen, notes, sizeof seen));
+        for (size_t sm = 0; sm < sizeof seen; sm++) sms += seen[sm];
+        printf("%lu %lu %lu %d %.0f\n", it.sms, it.colors, it.budget, sms, rate);
+        REQUIRE(fflush(stdout) == 0);
+    }
+    /* Its input has survived every move, and single launches still work too. */
+    expect(sum, 2);
+    CHECK(fgpu_fill(stream, sum, 0));
+    CHECK(launch(stream, sum, fgpu_integer_arg(pairs)));
+    expect(sum, 2);
+}
+
+/* Works with a stream and a buffer of its own, alternately by a graph and by a launch. */
+static void *work_beside(void *unused) {
+    fgpu_stream own;
+    fgpu_buffer result;
+    CHECK(fgpu_create_stream(&own));
+    for (int round = 0; round < 6; round++) {
+        fgpu_graph graph;
+        CHECK(fgpu_allocate(pairs * PAIR, &result));
+        CHECK(fgpu_fill(own, result, 0));
+        if (round % 2) CHECK(fgpu_begin_graph(own));
+        CHECK(launch(own, result, fgpu_integer_arg(pairs)));
+        if (round % 2) CHECK(fgpu_end_graph(own, &graph));
+        if (round % 2) CHECK(fgpu_launch_graph(own, graph));
+        CHECK(fgpu_synchronize(own));
+        if (round % 2) CHECK(fgpu_destroy_graph(graph));
+        expect(result, 2);
+        CHECK(fgpu_free(result));
+    }
+    CHECK(fgpu_destroy_stream(own));
+    return unused;
+}
+
+static void *be_refused(void *unused) {
+    REFUSED(fgpu_synchronize(stream), "another thread has made the partition's context current");
+    return unused;
+}
+
+static void on_threads(void *(*function)(void *)) {
+    pthread_t threads[3];
+    for (int it = 0; it < 3; it++) REQUIRE(!pthread_create(&threads[it], NULL, function, NULL));
+    for (int it = 0; it < 3; it++) REQUIRE(!pthread_join(threads[it], NULL));
+}
+
 static void note(int number) { (void)number; }
 static const struct sigaction NOTE = {.sa_handler = note, .sa_flags = SA_RESTART};
 
@@ -154,6 +262,14 @@ int main(int count, char **words) {
     for (int index = 1; index < count; index++) {
 #define IS(word) (strcmp(words[index], word) == 0)
         if (IS("pairs")) pairs = atol(words[++index]);
+        else if (IS("weight")) demand.weight = atoi(words[++index]);
+        else if (IS("deadline")) demand.deadline_s = atof(words[++index]);
+        else if (IS("rate")) demand.jobs_per_s = atof(words[++index]);
+        else if (IS("runtime")) demand.runtime_s = atof(words[++index]);
+        else if (IS("follow")) follow(0);
+        else if (IS("follow-sms")) follow(1);
+        else if (IS("threads")) on_threads(work_beside);
+        else if (IS("refused-threads")) on_threads(be_refused);
         else if (IS("join")) join(FGPU_ANY_PARTITION, 0);
         else if (IS("join-at")) join(atoi(words[++index]), 0);
         else if (IS("wait")) join(FGPU_ANY_PARTITION, FGPU_WAIT);

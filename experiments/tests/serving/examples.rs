@@ -1,4 +1,4 @@
-//! The examples of clients in Rust and CUDA C++.
+//! The examples of clients in Rust and CUDA C++, and that of a policy.
 
 use std::path::Path;
 
@@ -20,6 +20,29 @@ fn the_one_in_rust_runs_on_the_stand_in() {
         "The sum is right, in partition 0 with 4 SMs and colors [0, 1].\n"
     );
     server.stop();
+}
+
+fn serve_with_the_example_policy(host: &Host) {
+    let example = Path::new(FGPU).with_file_name("examples/urgent_first");
+    let mut serve = host.command(example, "serve --policy urgent-first --memory 24MiB");
+    let server = host.start_server(&mut serve);
+    let relaxed = host.paused("join work pause graph leave");
+    host.run("deadline 0.01 rate 50 join work graph leave");
+    succeeded(relaxed.wait_with_output().unwrap());
+    assert_eq!(server.status().policy.as_deref(), Some("urgent-first"));
+    server.stop();
+}
+
+#[test]
+#[ignore = "needs `cargo build --examples`"]
+fn the_policy_serves_on_the_stand_in() {
+    serve_with_the_example_policy(&Host::new(Some("")));
+}
+
+#[test]
+#[ignore = "needs a GPU and `cargo build --examples`"]
+fn the_policy_serves_on_a_card() {
+    serve_with_the_example_policy(&Host::new(None));
 }
 
 #[test]

@@ -21,7 +21,9 @@ static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     fs::create_dir_all(folder).unwrap();
     let (mut build, client) = (Command::new("cc"), folder.join("client"));
-    build.args(["-std=c99", "-Wall", "-Wextra", "-Werror", "-O1", "-o"]);
+    build.args([
+        "-std=c99", "-Wall", "-Wextra", "-Werror", "-O1", "-pthread", "-o",
+    ]);
     build.arg(&client);
     build.arg(in_repository("experiments/tests/serving/client.c"));
     build.arg("-I").arg(in_repository("backend-cuda/c/include"));
@@ -90,7 +92,10 @@ impl Host {
     }
 
     pub fn serve(&self, options: &str) -> Server<'_> {
-        let mut command = self.fgpu(&format!("serve {options}"));
+        self.start_server(&mut self.fgpu(&format!("serve {options}")))
+    }
+
+    pub fn start_server(&self, command: &mut Command) -> Server<'_> {
         command.stderr(File::create(self.path("server.log")).unwrap());
         let mut server = Server {
             process: command.spawn().unwrap(),

@@ -40,6 +40,14 @@ fn clients_compute_under_both_mechanisms_and_status_shows_what_they_hold() {
 }
 
 #[test]
+fn threads_share_a_client_until_one_keeps_its_context() {
+    let host = Host::new(Some(""));
+    let server = host.serve(SMALL);
+    host.run("pairs 5000 join work graph threads current refused-threads leave");
+    server.stop();
+}
+
+#[test]
 fn a_pascals_clients_get_their_colored_pages_from_another_mps_client() {
     let host = Host::on(Machine::unprobed(), Some("IsPascal"));
     let server = host.serve(SMALL);
@@ -197,6 +205,11 @@ fn what_cannot_be_served_or_joined_is_refused_with_its_cause() {
         ("serve --memory lots", 2, "a size such as"),
         ("serve --shares 1,0", 2, "0 is not in 1..=255"),
         ("serve --partitions 9", 2, "9"),
+        ("serve --policy fedback", 2, "feedback"),
+        ("serve --set margin=1", 2, "--policy"),
+        ("serve --policy deadline --set margn=1", 2, "margin"),
+        ("serve --policy deadline --set margin=wide", 2, "`margin`"),
+        ("serve --policy manual", 2, "`0` needs an entry in `sms`"),
         ("serve --memory 1GiB", 2, "has room for at most 172.0 MiB"),
         ("serve --socket client", 1, "it is no socket"),
     ] {

@@ -10,5 +10,6 @@ mod leases;
 #[path = "../machine/mod.rs"]
 #[allow(dead_code)]
 mod machine;
+mod policies;
 mod python;
 mod rounds;

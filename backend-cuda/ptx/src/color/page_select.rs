@@ -28,6 +28,9 @@ impl PageSelect {
     /// What the logical range's start is a multiple of.
     pub const ALIGNMENT: u64 = WORD;
 
+    /// No [`Self::span`] is longer, up to a capacity of 128 GiB.
+    pub const LONGEST_SPAN: u64 = ROOMY_SPAN + (128 << 30);
+
     /// A logical range at address 0 with room for `capacity` bytes.
     pub fn new(capacity: u64, masks: &[u32]) -> Result<Self, Error> {
         if masks.len() > MAX_MASKS || masks.iter().any(|mask| mask & !CHUNK_BITS != 0) {

@@ -23,6 +23,8 @@ pub struct Variable {
     /// Whether the kernels read it, although it has no initializer and they never write it. It is
     /// never so of the compiler's own.
     pub is_unset: bool,
+    /// Whether the kernels may write it. It is never so of the compiler's strings.
+    pub holds_state: bool,
     /// Where it lies once the module is colored.
     pub placement: Placement,
 }
@@ -91,6 +93,9 @@ impl Module {
                     && !name.contains('$')
                     && placement != Placement::Unused
                     && !may_be_written,
+                holds_state: may_be_written
+                    && placement != Placement::Unused
+                    && !name.starts_with("$str"),
                 placement,
             }
         };

@@ -5,7 +5,7 @@ use fgpu_core::{Bytes, Layout, Mechanism, PAGE, Pages, Partition, Program, XorHa
 use serde::{Deserialize, Serialize};
 
 use crate::linux::compiler::Compiled;
-use crate::linux::variables::Variables;
+use crate::linux::runtime::Variables;
 
 /// A tenant's logical page is one physical page in each arena.
 ///

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use fgpu_core::{Layout, Mechanism, Partition};
+use fgpu_core::{Grant, Layout, Mechanism, Partition};
 
-/// `found` has the side and the GPC of each SM, with GPCs in a numbering of its own.
+/// `found` has the side and the GPC of each SM, with GPCs in a numbering of its own. If they
+/// are the partition's, this gives its grant, with no pass yet.
 pub fn check(
     layout: &Layout,
     mechanism: Mechanism,
     partition: &Partition,
     found: &[(usize, usize)],
-) -> Result<()> {
+) -> Result<Grant> {
     let (count, asked) = (found.len(), partition.sms.len());
     match (mechanism.limits_sms(), mechanism.confines_sms()) {
         (false, _) => ensure!(
@@ -37,7 +38,15 @@ pub fn check(
             );
         }
     }
-    Ok(())
+    Ok(Grant {
+        sm_count: count,
+        sms: mechanism.confines_sms().then(|| partition.sms.clone()),
+        colors: mechanism.colors_memory().then(|| partition.colors.clone()),
+        budget: partition.budget,
+        early_launch: false,
+        throttled_launches: None,
+        uncolored: None,
+    })
 }
 
 /// For each side, the numbers of SMs in its GPCs, rising.

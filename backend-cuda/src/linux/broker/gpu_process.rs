@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::Environment;
 use crate::linux::child::ChildProcess;
-use crate::linux::mps::{Control, DriverEnv};
+use crate::linux::mps::{Control, configure_child};
+use crate::linux::protocol::LeaseTerms;
 use crate::linux::warn;
 
 pub struct GpuProcess {
@@ -19,23 +20,17 @@ pub struct GpuProcess {
 
 impl GpuProcess {
     /// Restarts this executable in `role`. `name` is the process's in messages.
-    pub fn spawn(
-        env: &Environment,
-        role: &str,
-        name: String,
-        driver_env: &DriverEnv<'_>,
-    ) -> Result<Self> {
+    pub fn spawn(env: &Environment, role: &str, name: String, terms: &LeaseTerms) -> Result<Self> {
         Ok(Self {
-            child: (env.launcher).spawn(role, name, |command| driver_env.configure(command))?,
-            mps: driver_env.terms.mps_directory.clone().map(Control::new),
+            child: (env.launcher).spawn(role, name, |command| configure_child(command, terms))?,
+            mps: terms.mps_directory.clone().map(Control::new),
             stray: Arc::clone(&env.stray),
         })
     }
 
-    pub fn send(&mut self, request: &impl Serialize, descriptors: &[OwnedFd]) -> Result<()> {
-        // A child that has exited may have left its reason in the channel.
-        let sent = self.child.channel.send(request, descriptors);
-        sent.or_else(|error| self.child.reply::<()>().and(Err(error.into())))
+    /// If this fails, so does the wait for the reply, with the reason that the child may have left.
+    pub fn send(&self, request: &impl Serialize, descriptors: &[OwnedFd]) {
+        _ = self.child.channel.send(request, descriptors);
     }
 
     /// Asks the process to drain and exit, without waiting.

@@ -3,8 +3,10 @@
 
 mod arenas;
 mod census;
+mod environment;
 mod gpu_process;
 mod page_server;
+mod pages;
 mod pool;
 mod served;
 mod worker;
@@ -14,7 +16,7 @@ pub use arenas::Arenas;
 pub use page_server::serve_pages;
 pub use served::ServedPartitions;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::{
@@ -22,16 +24,16 @@ use fgpu_core::{
     TenantSpec,
 };
 
-use self::arenas::{check_fit, pages_of};
+use self::arenas::check_fit;
+use self::environment::Environment;
 use self::worker_group::WorkerGroup;
 use super::card::Card;
 use super::card_lock::CardLock;
 use super::child::Launcher;
-use super::compiler::{Compiler, Passes};
-use super::driver::{Device, has_early_launch_in_graphs};
+use super::compiler::Compiler;
+use super::driver::Device;
 use super::mps::Mps;
-use super::protocol::SmLimit;
-use super::tenant::command;
+use super::worker::command;
 
 /// Fields drop in this order, which is the safe one: tenants, their pages, MPS, the context.
 pub struct Broker {
@@ -41,44 +43,6 @@ pub struct Broker {
     /// The seed of the last run.
     seed: Seed,
     card_lock: CardLock,
-}
-
-/// What all worker groups share, and what outlives them.
-struct Environment {
-    card: Card,
-    compiler: Compiler,
-    launcher: Launcher,
-    gpu_uuid: String,
-    submission: Submission,
-    /// Why a tenant that could not be ended may still be using the GPU.
-    stray: Arc<OnceLock<String>>,
-}
-
-impl Environment {
-    /// The passes for a partition on this card, with this driver.
-    fn passes(&self, mechanism: Mechanism, partition: &Partition) -> Result<Passes> {
-        let sm_limit = self.card.sm_limit(mechanism, partition)?;
-        let is_persistent = matches!(sm_limit, Some(SmLimit::Persistent(_)));
-        let architecture = self.compiler.architecture();
-        let mut passes = Passes::of(mechanism, partition, is_persistent, architecture)?;
-        ensure!(
-            !passes.early_launch || has_early_launch_in_graphs()?,
-            "early launch needs a driver for CUDA 12.3"
-        );
-        let layout = &self.card.layout;
-        // The throttle protects neighbors, and a tenant of the whole card has none.
-        passes.throttle &= partition.sms.len() < layout.sm_count()
-            || partition.colors.len() < layout.color_count();
-        Ok(passes)
-    }
-
-    /// The logical pages that a tenant's workload takes.
-    fn pages_of(&mut self, mechanism: Mechanism, program: &Program) -> Result<u64> {
-        match program.command {
-            Some(_) => Ok(0),
-            None => pages_of(mechanism, program, &self.compiler.compile(program)?),
-        }
-    }
 }
 
 impl Broker {
@@ -224,15 +188,12 @@ impl Broker {
         self.group
             .as_mut()
             .context(NO_TENANTS)?
-            .move_all(&self.env.card, moves)
+            .move_all(&self.env, moves)
     }
 
     /// Drains the tenants and has them check their outputs. They stay resident.
     pub fn stop(&mut self) -> Result<()> {
-        self.group
-            .as_mut()
-            .context(NO_TENANTS)?
-            .stop(&self.env.card)
+        self.group.as_mut().context(NO_TENANTS)?.stop(&self.env)
     }
 
     /// Starts afresh if the seed has changed. On a card, chance lies in which processes and pages a
@@ -249,7 +210,11 @@ impl Broker {
     }
 
     pub fn written_chunks(&mut self) -> Result<Vec<Vec<usize>>> {
-        self.group.as_mut().context(NO_TENANTS)?.written_chunks()
+        self.group
+            .as_mut()
+            .context(NO_TENANTS)?
+            .pages
+            .written_chunks()
     }
 
     /// Checks on which SMs each tenant's blocks run. An error ends all workers.

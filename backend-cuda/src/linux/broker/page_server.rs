@@ -21,10 +21,9 @@ use crate::linux::channel::Channel;
 use crate::linux::child::PAGE_SERVER;
 use crate::linux::driver::{Context, Device};
 use crate::linux::labeler::Labeler;
-use crate::linux::lease::wire::LeaseTerms;
-use crate::linux::mps::{Control, DriverEnv};
+use crate::linux::mps::Control;
 use crate::linux::probe::CardProbe;
-use crate::linux::protocol::Reply;
+use crate::linux::protocol::{LeaseTerms, Reply};
 
 /// Labeling takes time, so a request leases at most so many logical pages to stay in the timeout.
 const PAGES_PER_REQUEST: usize = 64;
@@ -56,13 +55,8 @@ impl RemotePool {
             mps_directory: Some(mps.directory().to_owned()),
             ..LeaseTerms::default()
         };
-        let driver_env = DriverEnv {
-            terms: &terms,
-            thread_percentage: None,
-            memory_limit: None,
-        };
         let name = "the page server".into();
-        let mut pool = Self(GpuProcess::spawn(env, PAGE_SERVER, name, &driver_env)?);
+        let mut pool = Self(GpuProcess::spawn(env, PAGE_SERVER, name, &terms)?);
         let setup = Setup {
             gpu_uuid: terms.gpu_uuid,
             probe_ptx: env.card.probe_ptx.clone(),
@@ -74,7 +68,7 @@ impl RemotePool {
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> Result<(T, Vec<OwnedFd>)> {
-        self.0.send(request, &[])?;
+        self.0.send(request, &[]);
         self.0.child.reply_with_descriptors()
     }
 }

@@ -8,13 +8,13 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use fgpu_core::{Bytes, Mechanism, PAGE, Partition, Plan};
+use fgpu_core::{Bytes, Confinement, Layout, Mechanism, PAGE, Partition, Plan};
 
 use super::arenas::Arenas;
 use super::{Broker, NO_TENANTS};
+use crate::ServerOptions;
 use crate::linux::lease::PartitionBackend;
-use crate::linux::lease::wire::LeaseTerms;
-use crate::linux::protocol::SmLimit;
+use crate::linux::protocol::{Assignment, LeaseTerms};
 
 /// A client's context, code and stacks need ordinary memory too.
 const LEAST_ORDINARY: Bytes = Bytes::gib(1);
@@ -23,19 +23,25 @@ const DEFAULT_PARTS: u64 = 4;
 
 pub struct ServedPartitions {
     broker: Broker,
-    mechanism: Mechanism,
-    plan: Plan,
+    pub mechanism: Mechanism,
+    /// The plan for which the pages and the workers were made.
+    built: Plan,
+    /// The partitions as they are now, after any moves.
+    partitions: Vec<Partition>,
     colored: Option<Bytes>,
+    has_policy: bool,
 }
 
 impl ServedPartitions {
-    /// Each partition gets room for `colored` buffers. Nothing is made before [`Self::build`].
-    pub fn new(broker: Broker, mechanism: Mechanism, plan: Plan, colored: Option<Bytes>) -> Self {
+    /// Nothing is made before [`Self::build`].
+    pub fn new(broker: Broker, plan: Plan, options: &ServerOptions<'_>) -> Self {
         Self {
             broker,
-            mechanism,
-            plan,
-            colored,
+            mechanism: options.mechanism,
+            partitions: plan.partitions().to_vec(),
+            built: plan,
+            colored: options.colored,
+            has_policy: options.policy.is_some(),
         }
     }
 
@@ -43,47 +49,76 @@ impl ServedPartitions {
         self.broker.env.launcher.timeout
     }
 
+    pub fn layout(&self) -> &Layout {
+        &self.broker.card().layout
+    }
+
+    pub fn partitions(&self) -> &[Partition] {
+        &self.partitions
+    }
+
     /// Refuses what this card cannot serve.
     pub fn check(&self) -> Result<()> {
-        self.page_budgets()?;
+        (self.partitions.iter()).try_for_each(|it| self.room(it).map(drop))?;
         self.broker.card().warn_of_unenforced_memory_limit()
     }
 
-    pub fn build(&mut self) -> Result<Vec<LeaseTerms>> {
-        let page_budgets = self.page_budgets()?;
+    /// Makes the partitions of `plan`, with new pages, and returns their clients' terms. This probes
+    /// the card, which must be quiet.
+    pub fn build(&mut self, plan: Plan) -> Result<Vec<LeaseTerms>> {
+        self.partitions = plan.partitions().to_vec();
         self.broker.end_workers();
-        let mut group = self.broker.spawn_workers(self.mechanism, &self.plan)?;
+        let mut group = self.broker.spawn_workers(self.mechanism, &plan)?;
+        self.built = plan;
         let mut all = Vec::new();
-        for (index, (pages, taken)) in page_budgets.into_iter().enumerate() {
-            let mut terms = group.provision(index, pages)?;
-            terms.lease.colored_bytes = pages as u64 * PAGE.0;
-            terms.lease.ordinary_bytes -= taken.0;
-            // An empty wipe loads the kernel now, while there is no neighbor to disturb.
-            group.wipe(index, 0)?;
-            all.push(terms);
+        for (index, partition) in self.partitions.iter().enumerate() {
+            let terms = group.provision(index, self.room(partition)?)?;
+            let assignment = self.assignment(index)?;
+            all.push(LeaseTerms {
+                memory_limit: Some(Bytes(assignment.lease.ordinary_bytes)),
+                assignment,
+                is_supervised: self.has_policy,
+                may_recolor: self.has_policy,
+                ..terms
+            });
         }
         self.broker.group = Some(group);
         Ok(all)
     }
 
-    fn page_budgets(&self) -> Result<Vec<(usize, Bytes)>> {
-        let partitions = self.plan.partitions().iter();
-        partitions.map(|it| self.page_budget(it)).collect()
+    /// Gives a partition other SMs or another budget, and returns its client's new assignment.
+    pub fn move_to(&mut self, index: usize, partition: Partition) -> Result<Assignment> {
+        self.partitions[index] = partition;
+        self.assignment(index)
     }
 
-    /// A partition's logical pages, and the memory that they take.
-    fn page_budget(&self, partition: &Partition) -> Result<(usize, Bytes)> {
+    fn assignment(&self, index: usize) -> Result<Assignment> {
+        let partition = &self.partitions[index];
+        let mut assignment = self
+            .broker
+            .env
+            .assignment(self.mechanism, index, partition)?;
+        let arenas = assignment
+            .arena_masks
+            .as_ref()
+            .map_or(0, |it| 1 << it.len());
+        let (lease, room) = (&mut assignment.lease, self.room(partition)?);
+        lease.colored_bytes = room.0;
+        lease.ordinary_bytes -= arenas * room.0;
+        Ok(assignment)
+    }
+
+    /// A partition's room for colored buffers, or why it cannot be served.
+    pub fn room(&self, partition: &Partition) -> Result<Bytes> {
         let card = self.broker.card();
         card.check_colors(self.mechanism)?;
+        let assignment = self.broker.env.assignment(self.mechanism, 0, partition)?;
         ensure!(
-            matches!(
-                card.sm_limit(self.mechanism, partition)?,
-                Some(SmLimit::Green(_))
-            ),
+            assignment.confinement() == Some(Confinement::Green),
             "serving needs green contexts, which need a driver for CUDA 12.5 and a card that has them"
         );
         let Some(arenas) = Arenas::of(&card.layout, self.mechanism, partition) else {
-            return Ok((0, Bytes(0)));
+            return Ok(Bytes(0));
         };
         let (limit, per_page) = (partition.memory_limit, arenas.count() as u64 * PAGE.0);
         let most = (limit.0 - LEAST_ORDINARY.0.min(limit.0 / DEFAULT_PARTS)) / per_page;
@@ -98,7 +133,7 @@ impl ServedPartitions {
             Bytes(most * PAGE.0),
             arenas.count()
         );
-        Ok((pages as usize, Bytes(pages * per_page)))
+        Ok(Bytes(pages * PAGE.0))
     }
 }
 
@@ -110,7 +145,7 @@ impl PartitionBackend for ServedPartitions {
         pages: Range<usize>,
     ) -> Result<Vec<OwnedFd>> {
         let group = self.broker.group.as_mut().context(NO_TENANTS)?;
-        group.export(partition, arena, pages)
+        group.pages.export(partition, arena, pages)
     }
 
     fn is_on_card(&self, process: u32) -> Result<bool> {
@@ -120,10 +155,17 @@ impl PartitionBackend for ServedPartitions {
 
     fn wipe(&mut self, partition: usize, pages: usize) -> Result<()> {
         let group = self.broker.group.as_mut().context(NO_TENANTS)?;
+        // The worker follows its partition only when it has work there.
+        let mut now = self.partitions[partition].clone();
+        (now.paused, now.budget) = (false, None);
+        group.move_all(&self.broker.env, &[(partition, now)])?;
         group.wipe(partition, pages)
     }
 
     fn rebuild(&mut self) -> Result<()> {
-        self.build().map(drop)
+        let moved = self.partitions.clone();
+        self.build(self.built.clone())?;
+        self.partitions = moved;
+        Ok(())
     }
 }

@@ -1,35 +1,37 @@
-//! The workers of one plan under one mechanism. They are reused from run to run.
+//! The workers of one plan under one mechanism, and the server whose clients they are. They are
+//! reused from run to run.
 //!
 //! Every partition has a process, so an idle neighbor differs from a busy one only in its work.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
-use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::os::fd::AsFd;
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use fgpu_core::{
-    Arrivals, Coloring, Grant, Granted, Mechanism, Nanos, Partition, Plan, TenantActivity,
-    TenantSpec,
+    Arrivals, Bytes, Coloring, Confinement, Grant, Granted, Mechanism, Nanos, PAGE, Partition,
+    Plan, TenantActivity, TenantSpec,
 };
 use serde::de::DeserializeOwned;
 
-use super::Environment;
-use super::page_server::RemotePool;
-use super::pool::{LocalPool, Pool};
+use super::arenas::held_by;
+use super::pages::PartitionPages;
 use super::worker::Worker;
-use crate::linux::card::Card;
-use crate::linux::lease::wire::LeaseTerms;
+use super::{Environment, census};
+use crate::Status;
+use crate::linux::lease::{LeaseManager, OrderChannel};
 use crate::linux::mps::Control;
-use crate::linux::protocol::{PassReport, Request, now};
+use crate::linux::protocol::{LeaseTerms, Order, now};
+use crate::linux::worker::{Census, PassReport, Task};
 
 /// Scheduled runs begin this long after the request, plus time to read a long list of releases.
 const LEAD: Nanos = Nanos::millis(100);
 
+/// Fields drop in this order. The server goes first, so that no worker waits for it as it leaves.
 pub struct WorkerGroup {
+    server: LeaseManager,
     workers: Vec<Worker>,
-    /// The pool is `None` unless the mechanism colors memory.
-    pool: Option<Box<dyn Pool>>,
+    pub pages: PartitionPages,
     mechanism: Mechanism,
     plan: Plan,
     grants: Vec<Grant>,
@@ -48,9 +50,13 @@ impl WorkerGroup {
         mechanism: Mechanism,
         plan: &Plan,
     ) -> Result<Self> {
+        let partitions = Vec::from_iter(plan.partitions().iter().map(unpaused).enumerate());
+        let terms = (partitions.iter()).map(|(index, it)| env.terms(mps, mechanism, *index, it));
+        let terms = terms.collect::<Result<_>>()?;
         let mut group = Self {
+            server: LeaseManager::new(None, Status::default(), terms, env.launcher.timeout),
             workers: Vec::new(),
-            pool: open_pool(env, mps, mechanism)?,
+            pages: PartitionPages::open(env, mps, mechanism, plan)?,
             mechanism,
             plan: plan.clone(),
             grants: Vec::new(),
@@ -58,13 +64,17 @@ impl WorkerGroup {
             commands: 0,
             visited: Vec::new(),
         };
+        let mut first_numbering = None;
         // Workers start one at a time, because each takes its census by timing.
-        for (index, partition) in plan.partitions().iter().enumerate() {
-            let mut worker = Worker::spawn(env, mps, mechanism, index, partition)?;
-            group.grants.push(worker.verify(&env.card, mechanism)?);
+        for (index, partition) in &partitions {
+            let worker = Worker::spawn(env, &mut group.server, mechanism, (*index, partition))?;
             group.workers.push(worker);
+            let found: Census = group.reply(*index)?;
+            let grant = census::check(&env.card.layout, mechanism, partition, &found.locations);
+            let grant = grant.with_context(|| format!("tenant {index} did not get its share"))?;
+            group.grants.push(grant);
             ensure!(
-                group.workers[index].numbering == group.workers[0].numbering,
+                *first_numbering.get_or_insert(found.numbering.clone()) == found.numbering,
                 "MPS numbers the SMs otherwise for tenant {index} than for tenant 0, so their \
                  persistent blocks could share SMs"
             );
@@ -80,7 +90,8 @@ impl WorkerGroup {
         }
     }
 
-    /// `pages` has the logical pages of each tenant's workload.
+    /// `pages` has the logical pages of each tenant's workload, which must be resident or fit beside
+    /// those that are.
     pub fn can_run(
         &self,
         mechanism: Mechanism,
@@ -88,14 +99,18 @@ impl WorkerGroup {
         tenants: &[TenantSpec],
         pages: &[u64],
     ) -> bool {
-        let mut pairs = self.workers.iter().zip(tenants.iter().zip(pages));
-        (self.mechanism, &self.plan) == (mechanism, plan)
-            && pairs.all(|(worker, (tenant, &pages))| worker.has_room_for(tenant, pages))
+        let has_room = |index: usize| {
+            let worker = &self.workers[index];
+            let more = held_by(pages[index], self.pages.arenas(index));
+            worker.resident.contains(&tenants[index].spec)
+                || worker.held + more <= worker.partition.memory_limit
+        };
+        (self.mechanism, &self.plan) == (mechanism, plan) && (0..tenants.len()).all(has_room)
     }
 
     pub(super) fn granted(&self, env: &Environment) -> Granted {
         Granted {
-            confinement: self.workers.first().and_then(|first| first.confinement),
+            confinement: self.server.terms(0).assignment.confinement(),
             coloring: self.mechanism.colors_memory().then_some(Coloring::Rewrite),
             submission: env.submission,
             sampled: false,
@@ -112,34 +127,60 @@ impl WorkerGroup {
         self.active = tenants.len();
         let is_command = |tenant: &&TenantSpec| tenant.workload.program().command.is_some();
         self.commands = tenants.iter().filter(is_command).count();
+        self.move_to_plan(env, unpaused)?;
         // All pages are labeled before any tenant disturbs the GPU by loading.
-        for (worker, (tenant, &pages)) in self.workers.iter_mut().zip(tenants.iter().zip(pages)) {
-            worker.admit(self.pool.as_mut(), tenant, pages)?;
+        for (index, (tenant, &pages)) in tenants.iter().zip(pages).enumerate() {
+            self.make_room(index, tenant, pages)?;
         }
-        for (worker, tenant) in self.workers.iter_mut().zip(tenants) {
+        for (worker, tenant) in self.workers.iter().zip(tenants) {
             let program = tenant.workload.program();
             worker.send(&match &program.command {
-                Some(external) => Request::Spawn(external.clone()),
-                None => Request::Load {
+                Some(external) => Task::Spawn(external.clone()),
+                None => Task::Load {
                     spec: tenant.spec.clone(),
                     compiled: env.compiler.compile(program)?,
                 },
-            })?;
+            });
         }
-        self.replies::<()>()?;
+        (0..self.active).try_for_each(|index| self.reply::<()>(index))?;
         // Workers prepare one at a time, because each sets its throttle by timing.
-        for (index, grant) in self.grants.iter_mut().enumerate() {
+        for index in 0..self.workers.len() {
             let mut report = PassReport::default();
             if let Some(tenant) = tenants.get(index).filter(|tenant| !is_command(tenant)) {
                 let is_scheduled = tenant.arrivals.is_scheduled();
-                self.workers[index].send(&Request::Prepare { is_scheduled })?;
-                report = self.workers[index].reply()?;
+                report = self.ask(index, &Task::Prepare { is_scheduled })?;
             }
+            let grant = &mut self.grants[index];
             grant.early_launch = report.early_launch;
             grant.throttled_launches = report.throttled_launches;
             grant.uncolored = report.uncolored;
         }
-        Ok(())
+        self.move_to_plan(env, Partition::clone)
+    }
+
+    /// Counts a workload as resident, and labels the pages for it if memory is colored.
+    fn make_room(&mut self, index: usize, tenant: &TenantSpec, pages: u64) -> Result<()> {
+        let worker = &mut self.workers[index];
+        if worker.resident.contains(&tenant.spec) {
+            return Ok(());
+        }
+        // Persistent blocks keep their counters in a page of the tenant's colors.
+        let confinement = self.server.terms(index).assignment.confinement();
+        let counters = worker.resident.is_empty() && confinement == Some(Confinement::Persistent);
+        worker.resident.push(tenant.spec.clone());
+        worker.held += held_by(pages, self.pages.arenas(index));
+        (self.pages).extend(index, pages as usize + usize::from(counters))
+    }
+
+    /// Moves the active workers to what `place` makes of their partitions in the plan.
+    fn move_to_plan(
+        &mut self,
+        env: &Environment,
+        place: fn(&Partition) -> Partition,
+    ) -> Result<()> {
+        let partitions = self.plan.partitions()[..self.active].iter().map(place);
+        let moves = Vec::from_iter(partitions.enumerate());
+        self.move_all(env, &moves).map(drop)
     }
 
     /// Starts the saturating tenants and then the others. Returns the zero of their clock, which is
@@ -158,12 +199,8 @@ impl WorkerGroup {
         let mut order: Vec<usize> = (0..tenants.len()).collect();
         order.sort_by_key(|&index| tenants[index].arrivals != Arrivals::Saturating);
         for index in order {
-            self.workers[index].send(&Request::Start {
-                arrivals: tenants[index].arrivals.clone(),
-                origin,
-                paused: self.plan.partitions()[index].paused,
-            })?;
-            self.workers[index].reply::<()>()?;
+            let arrivals = tenants[index].arrivals.clone();
+            self.ask::<()>(index, &Task::Start { arrivals, origin })?;
         }
         ensure!(
             !is_timed || now() < origin,
@@ -174,63 +211,61 @@ impl WorkerGroup {
 
     pub fn has_visited(&self, tenant: usize, partition: &Partition) -> bool {
         let mut moves = self.visited.iter();
-        *partition == self.plan.partitions()[tenant]
+        *partition == unpaused(&self.plan.partitions()[tenant])
             || moves.any(|it| it.0 == tenant && it.1 == *partition)
     }
 
     /// Moves these tenants at the same time, and returns what each did since it last reported.
-    pub fn move_all(
+    pub(super) fn move_all(
         &mut self,
-        card: &Card,
+        env: &Environment,
         moves: &[(usize, Partition)],
     ) -> Result<Vec<TenantActivity>> {
         for (tenant, partition) in moves {
-            let assignment =
-                (!partition.paused).then(|| card.assignment(self.mechanism, partition));
-            self.workers[*tenant].send(&Request::Move(assignment.transpose()?))?;
+            let assignment = env.assignment(self.mechanism, *tenant, partition)?;
+            self.server.assign(assignment, Order::Move);
+            self.workers[*tenant].partition = partition.clone();
             if !partition.paused && !self.has_visited(*tenant, partition) {
                 self.visited.push((*tenant, partition.clone()));
             }
         }
-        moves
-            .iter()
-            .map(|(tenant, _)| self.workers[*tenant].reply())
-            .collect()
+        moves.iter().map(|it| self.report(it.0)).collect()
     }
 
     /// Polls the workers in order, so that each interferer's report covers all the time that the
     /// measured tenant has reported.
     pub fn poll(&mut self) -> Result<Vec<TenantActivity>> {
-        let ask = |worker: &mut Worker| worker.send(&Request::Poll).and_then(|()| worker.reply());
-        self.workers[..self.active].iter_mut().map(ask).collect()
+        let active = self.active;
+        let poll = |index| {
+            if let Some(orders) = self.orders(index) {
+                orders.send(&Order::Poll);
+            }
+            self.report(index)
+        };
+        (0..active).map(poll).collect()
     }
 
     /// Stops the workers, and then verifies each assignment that they moved to. A census needs an
     /// idle card, so it cannot be taken during the run.
-    pub fn stop(&mut self, card: &Card) -> Result<()> {
-        for worker in &mut self.workers[..self.active] {
-            worker.send(&Request::Stop)?;
+    pub(super) fn stop(&mut self, env: &Environment) -> Result<()> {
+        (self.workers[..self.active].iter()).for_each(|worker| worker.send(&Task::Stop));
+        (0..self.active).try_for_each(|index| self.reply::<()>(index))?;
+        for (tenant, to) in self.visited.clone() {
+            self.move_all(env, &[(tenant, to.clone())])?;
+            let Census { locations, .. } = self.ask(tenant, &Task::TakeCensus)?;
+            census::check(&env.card.layout, self.mechanism, &to, &locations)
+                .with_context(|| format!("tenant {tenant} did not move to SMs {}", to.sms))?;
         }
-        self.replies::<()>()?;
-        for (tenant, partition) in self.visited.drain(..) {
-            self.workers[tenant].verify_move(card, self.mechanism, &partition)?;
-        }
+        self.visited.clear();
         Ok(())
-    }
-
-    pub fn written_chunks(&mut self) -> Result<Vec<Vec<usize>>> {
-        let pool = self.pool.as_mut().context("the last run was not colored")?;
-        let count = |worker: &Worker| pool.written_chunks(&worker.pages.concat());
-        self.workers.iter().map(count).collect()
     }
 
     /// Checks that each tenant's blocks run on its own SMs. Tenants take turns, so that no tenant's
     /// blocks keep another's from an SM.
     pub fn audit_sms(&mut self) -> Result<()> {
         let mut users = BTreeMap::new();
-        for (tenant, worker) in self.workers[..self.active].iter_mut().enumerate() {
-            worker.send(&Request::NoteSms)?;
-            let smids: BTreeSet<u32> = worker.reply()?;
+        for tenant in 0..self.active {
+            let smids: BTreeSet<u32> = self.ask(tenant, &Task::NoteSms)?;
             let (used, granted) = (smids.len(), self.grants[tenant].sm_count);
             ensure!(
                 used == granted,
@@ -245,59 +280,71 @@ impl WorkerGroup {
         Ok(())
     }
 
-    /// Gives an idle worker `pages` logical pages, and returns the terms for a client of its
-    /// partition.
-    pub fn provision(&mut self, tenant: usize, pages: usize) -> Result<LeaseTerms> {
-        self.workers[tenant].extend(self.pool.as_mut(), pages)?;
-        Ok(self.workers[tenant].terms.clone())
-    }
-
-    pub fn export(
-        &mut self,
-        tenant: usize,
-        arena: usize,
-        pages: Range<usize>,
-    ) -> Result<Vec<OwnedFd>> {
-        let own = self.workers[tenant].pages.get(arena);
-        let chosen = own.and_then(|own| own.get(pages)).zip(self.pool.as_mut());
-        let (pages, pool) = chosen.context("the partition has no such pages")?;
-        pool.export(pages)
+    /// Gives an idle worker's partition `room` for colored buffers, and returns the worker's terms.
+    pub fn provision(&mut self, tenant: usize, room: Bytes) -> Result<LeaseTerms> {
+        self.pages.extend(tenant, (room.0 / PAGE.0) as usize)?;
+        self.ask::<()>(tenant, &Task::Reserve(room))?;
+        Ok(self.server.terms(tenant).clone())
     }
 
     pub fn wipe(&mut self, tenant: usize, pages: usize) -> Result<()> {
-        self.workers[tenant].send(&Request::Wipe { pages })?;
-        self.workers[tenant].reply()
+        self.ask(tenant, &Task::Wipe(Bytes(pages as u64 * PAGE.0)))
     }
 
-    fn replies<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
-        self.workers[..self.active]
-            .iter_mut()
-            .map(Worker::reply)
-            .collect()
+    fn orders(&mut self, worker: usize) -> Option<&mut OrderChannel> {
+        self.server.holding(worker)?.orders.as_mut()
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, worker: usize, task: &Task) -> Result<T> {
+        self.workers[worker].send(task);
+        self.reply(worker)
+    }
+
+    /// The reply to a worker's last task.
+    fn reply<T: DeserializeOwned>(&mut self, worker: usize) -> Result<T> {
+        self.serve_until(worker, |_| false)?;
+        self.workers[worker].process.child.reply()
+    }
+
+    /// What a worker has reported, once it has answered its orders.
+    fn report(&mut self, worker: usize) -> Result<TenantActivity> {
+        let has_answered =
+            |group: &mut Self| group.orders(worker).is_some_and(|it| !it.is_awaited());
+        if self.serve_until(worker, has_answered)? {
+            let orders = self.orders(worker).context("the lease is over")?;
+            return Ok(orders.take_report().activity);
+        }
+        // It speaks out of turn only to say why it has failed.
+        self.workers[worker].process.child.reply::<()>()?;
+        bail!("tenant {worker} spoke out of turn")
+    }
+
+    /// Serves all workers until `is_done`, or until this one has something to say to the broker.
+    /// Returns whether it was the former.
+    fn serve_until(&mut self, worker: usize, is_done: impl Fn(&mut Self) -> bool) -> Result<bool> {
+        let start = Instant::now();
+        while !is_done(self) {
+            let child = &self.workers[worker].process.child;
+            let left = child.timeout.checked_sub(start.elapsed());
+            let left = left.ok_or_else(|| child.silence())?;
+            if (self.server).serve_beside(child.channel.as_fd(), &mut self.pages, left)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 
-/// The pool of a mechanism that colors memory, in a process whose pages the tenants can import.
-fn open_pool(
-    env: &Environment,
-    mps: Option<&Control>,
-    mechanism: Mechanism,
-) -> Result<Option<Box<dyn Pool>>> {
-    if !mechanism.colors_memory() {
-        return Ok(None);
-    }
-    let (card, labeler) = (&env.card, env.card.labeler_for(mechanism)?);
-    Ok(Some(match mps {
-        Some(mps) if !card.device.has_volta_mps()? => {
-            Box::new(RemotePool::start(env, mps, &labeler.survey)?)
-        }
-        _ => Box::new(LocalPool::new(Arc::clone(labeler), card.layout.memory)?),
-    }))
+/// A worker sets up in its partition even if it is to begin with a pause.
+fn unpaused(partition: &Partition) -> Partition {
+    let mut partition = partition.clone();
+    partition.paused = false;
+    partition
 }
 
 impl Drop for WorkerGroup {
     /// Hangs up on all workers before waiting for any, so that a stuck one delays no other.
     fn drop(&mut self) {
-        self.workers.iter().for_each(Worker::hang_up);
+        (self.workers.iter()).for_each(|worker| worker.process.hang_up());
     }
 }

@@ -15,7 +15,7 @@ use self::sm_runs::{NoGreen, SmRun, arrange, green_groups, single_sms};
 use super::driver::{Context, Device, check_granularity};
 use super::labeler::Labeler;
 use super::probe::CardProbe;
-use super::protocol::{Assignment, SmLimit};
+use super::protocol::SmLimit;
 use super::sm_position::{SmPosition, positions};
 use super::warn;
 use crate::{Lease, Problem};
@@ -168,27 +168,14 @@ impl Card {
         self.architecture >= FIRST_WITH_SIDES
     }
 
-    pub fn assignment(&self, mechanism: Mechanism, partition: &Partition) -> Result<Assignment> {
-        Ok(Assignment {
-            sm_limit: self.sm_limit(mechanism, partition)?,
-            sm_count: partition.sms.len(),
-            budget: partition.budget,
-        })
-    }
-
     /// What a program in the partition is told of it, with no room for colored buffers yet.
-    pub fn lease(
-        &self,
-        mechanism: Mechanism,
-        index: usize,
-        partition: &Partition,
-    ) -> Result<Lease> {
+    pub fn lease(&self, mechanism: Mechanism, index: usize, partition: &Partition) -> Lease {
         let sms = partition.sms.iter().filter(|_| mechanism.confines_sms());
         let colors = partition
             .colors
             .iter()
             .filter(|_| mechanism.colors_memory());
-        Ok(Lease {
+        Lease {
             partition: index,
             sm_count: partition.sms.len(),
             sms: sms.collect(),
@@ -196,7 +183,9 @@ impl Card {
             colored_bytes: 0,
             ordinary_bytes: partition.memory_limit.0,
             architecture: self.architecture,
-        })
+            budget_bytes_per_s: partition.budget.map(|it| it.0),
+            paused: partition.paused,
+        }
     }
 
     /// What keeps a partition's kernels on its SMs: green contexts, unless the driver has none.

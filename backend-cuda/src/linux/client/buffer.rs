@@ -2,31 +2,31 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context as _, ensure};
-use fgpu_core::Bytes;
+use fgpu_core::{Bytes, CHUNK};
 
 use super::state::ClientState;
 use super::{Error, attempt};
-use crate::linux::memory::Region;
+use crate::linux::runtime::Region;
 
 /// Memory on the card, or a part of it. It stays until its clones, its slices, the graphs that use
 /// it and the queued work are all gone.
 #[derive(Clone)]
 pub struct Buffer {
     region: Region,
-    allocation: Rc<Region>,
-    state: Rc<ClientState>,
+    allocation: Arc<Region>,
+    state: Arc<ClientState>,
 }
 
 impl Buffer {
-    pub(super) fn new(state: &Rc<ClientState>, bytes: usize) -> anyhow::Result<Self> {
-        let allocation = state.allocate(Bytes(bytes as u64))?;
+    pub(super) fn new(state: &Arc<ClientState>, bytes: usize) -> anyhow::Result<Self> {
+        let allocation = (state.enter_for_work()?).allocate(Bytes(bytes as u64), CHUNK)?;
         Ok(Self {
             region: *allocation,
             allocation,
-            state: Rc::clone(state),
+            state: Arc::clone(state),
         })
     }
 
@@ -62,12 +62,14 @@ impl Buffer {
     }
 
     /// Its memory, for work that `user` is about to queue.
-    pub(super) fn lend(&self, user: &Rc<ClientState>) -> anyhow::Result<Region> {
+    pub(super) fn region_for(&self, user: &Arc<ClientState>) -> anyhow::Result<Region> {
         (user.check_own(&self.state)).context("the buffer cannot be used")?;
-        if let Some(capture) = &mut *user.capture.borrow_mut() {
-            capture.allocations.push(Rc::clone(&self.allocation));
-        }
         Ok(self.region)
+    }
+
+    /// What keeps its memory from being freed.
+    pub(super) fn allocation(&self) -> Arc<Region> {
+        Arc::clone(&self.allocation)
     }
 }
 

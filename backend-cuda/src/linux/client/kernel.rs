@@ -2,37 +2,36 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
-use fgpu_core::{Bytes, Dim3};
+use fgpu_core::{Bytes, CHUNK, Dim3};
 use fgpu_ptx::{ParameterType, Pointers};
 
 use super::state::ClientState;
 use super::{Buffer, Error, attempt};
 use crate::linux::compiler::arguments::{Value, bind};
-use crate::linux::compiler::{Usage, locate, symbols};
-use crate::linux::driver::{self, Function};
-use crate::linux::job::Command;
-use crate::linux::variables::Variables;
+use crate::linux::compiler::{locate, symbols};
+use crate::linux::protocol::PinCause;
+use crate::linux::runtime::{KernelId, Launch, ModuleId, Source, Variables};
 
 /// Loaded PTX.
 #[derive(Clone)]
 pub struct Module {
-    loaded: Rc<driver::Module>,
+    id: ModuleId,
     signatures: BTreeMap<String, Vec<ParameterType>>,
     /// Why a kernel cannot be colored. That is an error only for a program that asks for it.
     refusals: BTreeMap<String, String>,
-    state: Rc<ClientState>,
+    state: Arc<ClientState>,
 }
 
 impl Module {
-    pub(super) fn load(state: &Rc<ClientState>, ptx: &str) -> Result<Self> {
-        state.enter_outside_graph()?;
+    pub(super) fn load(state: &Arc<ClientState>, ptx: &str) -> Result<Self> {
+        state.check_outside_graph()?;
         let parsed = fgpu_ptx::Module::parse(ptx)?;
         let signature = |(symbol, _): (&str, _)| Some((symbol.into(), parsed.signature(symbol)?));
         let signatures: BTreeMap<String, _> = parsed.kernels().filter_map(signature).collect();
-        let is_colored = state.memory.borrow().is_colored();
+        let is_colored = !state.lease.colors.is_empty();
         let (mut kernels, mut refusals) = (Vec::new(), BTreeMap::new());
         for symbol in signatures.keys() {
             if is_colored && let Err(error) = parsed.check_colorable(symbol) {
@@ -44,34 +43,30 @@ impl Module {
         if let Some(refusal) = refusals.values().next().filter(|_| kernels.is_empty()) {
             bail!("{refusal}");
         }
-        let variables = Variables::of(ptx, &kernels)?;
-        let size = Some(variables.moved_size()).filter(|&size| is_colored && size > Bytes(0));
-        let moved = size.map(|size| state.allocate(size)).transpose()?;
-        let memory = state.memory.borrow();
-        if let Some(region) = &moved {
-            variables.initialize(&memory, **region, &*state.stream()?)?;
+        if Variables::of(ptx, &kernels)?.have_state_in_module(is_colored) {
+            state.session.pin(PinCause::Variables, true)?;
         }
-        let usage = Usage {
+        let source = Source {
+            ptx: ptx.to_owned(),
+            kernels,
             // A program may pass any address as a number.
             pointers: Pointers::Any,
-            variables: moved.as_ref().map_or(0, |region| region.address),
-            ..Usage::of(&kernels)
+            fills: Vec::new(),
         };
-        let loaded = memory.load(ptx, usage, false)?;
-        state.modules.borrow_mut().push(Rc::clone(&loaded));
-        state.variables.borrow_mut().extend(moved);
+        let mut runtime = state.enter_for_work()?;
+        let (id, pacing) = (runtime.add_module(source, CHUNK)?, runtime.pacing());
+        runtime.load(id, &pacing)?;
         Ok(Self {
-            loaded,
+            id,
             signatures,
             refusals,
-            state: Rc::clone(state),
+            state: Arc::clone(state),
         })
     }
 
     /// The kernel with this name in the PTX, or in its C++ source.
     pub fn kernel(&self, name: &str) -> Result<Kernel, Error> {
         attempt(|| {
-            self.state.enter_outside_graph()?;
             let known = Vec::from_iter(self.signatures.keys().map(String::as_str));
             let symbol = symbols::find(name, &known)?;
             if let Some(refusal) = self.refusals.get(symbol) {
@@ -79,9 +74,12 @@ impl Module {
             }
             Ok(Kernel {
                 name: name.to_owned(),
-                function: self.loaded.function(symbol)?,
+                id: KernelId {
+                    module: self.id,
+                    symbol: symbol.to_owned(),
+                },
                 signature: self.signatures[symbol].clone(),
-                state: Rc::clone(&self.state),
+                state: Arc::clone(&self.state),
             })
         })
     }
@@ -97,30 +95,31 @@ impl fmt::Debug for Module {
 #[derive(Clone)]
 pub struct Kernel {
     name: String,
-    function: Function,
+    id: KernelId,
     signature: Vec<ParameterType>,
-    state: Rc<ClientState>,
+    state: Arc<ClientState>,
 }
 
 impl Kernel {
-    pub(super) fn command(
+    pub(super) fn launch(
         &self,
-        user: &Rc<ClientState>,
+        user: &Arc<ClientState>,
         shape: Shape,
         args: &[Arg<'_>],
-    ) -> Result<Command> {
+    ) -> Result<Launch> {
         (user.check_own(&self.state)).context("the kernel cannot be used")?;
         let values = args.iter().map(|arg| match arg.0 {
-            Given::Buffer(buffer) => Ok(Value::Address(buffer.lend(user)?.address)),
+            Given::Buffer(buffer) => Ok(Value::Address(buffer.region_for(user)?.address)),
             Given::Value(value) => Ok(value),
         });
         let values: Vec<_> = values.collect::<Result<_>>()?;
-        Ok(Command {
-            function: self.function.with_shared_memory(shape.shared_memory)?,
+        Ok(Launch {
+            kernel: self.id.clone(),
+            shared_memory: shape.shared_memory,
             grid: shape.grid,
             block: shape.block,
             params: bind(&self.name, &self.signature, &values)?,
-            stream: None,
+            concurrency: 1,
         })
     }
 }
@@ -175,6 +174,15 @@ pub struct Arg<'a>(Given<'a>);
 enum Given<'a> {
     Buffer(&'a Buffer),
     Value(Value<'a>),
+}
+
+impl<'a> Arg<'a> {
+    pub(super) fn buffer(&self) -> Option<&'a Buffer> {
+        match self.0 {
+            Given::Buffer(buffer) => Some(buffer),
+            Given::Value(_) => None,
+        }
+    }
 }
 
 impl<'a> From<&'a Buffer> for Arg<'a> {

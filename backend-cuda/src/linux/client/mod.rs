@@ -16,26 +16,32 @@
 //! # }
 //! ```
 //!
-//! All that a [`Client`] makes stays on its thread, as its green context must, and keeps the
-//! partition: that goes back when the last of them is dropped, after its work has finished.
+//! All that a [`Client`] makes can be used from any thread, and keeps the partition: that goes back
+//! when the last of them is dropped, after its work has finished.
+//!
+//! If the server has a policy, it may give the client other SMs, other colors or a budget between two
+//! jobs, or have its next job wait. Buffers, kernels, streams and graphs stay valid.
 
 mod buffer;
-mod connection;
+mod capture;
 mod kernel;
 mod state;
 mod stream;
 
 pub use buffer::Buffer;
-pub(super) use connection::Connection;
+pub use capture::Graph;
 pub use kernel::{Arg, Kernel, Module, Shape};
-pub use stream::{Graph, Stream};
+pub use stream::Stream;
 
 use std::fmt;
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fgpu_core::Nanos;
 
 use self::state::ClientState;
-use super::lease::wire::JoinRequest;
+use super::protocol::JoinRequest;
 pub use crate::status::Lease;
 
 /// Why a call failed, in words that name the cause. They may differ between releases.
@@ -93,14 +99,39 @@ impl JoinOptions {
         self
     }
 
+    /// The client's claim relative to the others', from 1, for the server's policy.
+    pub fn weight(mut self, weight: u8) -> Self {
+        self.join_request.demand.weight = Some(weight);
+        self
+    }
+
+    /// The longest that a job may take from its first launch, for the server's policy. A client
+    /// without one is best-effort.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.join_request.demand.deadline = Some(deadline.into());
+        self
+    }
+
+    /// How many jobs a second it expects, for the server's policy. By default they run back to back.
+    pub fn rate(mut self, jobs_per_second: f64) -> Self {
+        self.join_request.demand.period = Some(Nanos((1e9 / jobs_per_second) as u64));
+        self
+    }
+
+    /// How long a job takes on the whole GPU, from which the server's policy gets its predictions.
+    pub fn runtime(mut self, runtime: Duration) -> Self {
+        self.join_request.demand.runtime = Some(runtime.into());
+        self
+    }
+
     /// Like [`Client::join`].
     pub fn join(&self) -> Result<Client, Error> {
-        attempt(|| ClientState::begin(self.socket.as_deref(), self.join_request)).map(Client)
+        attempt(|| ClientState::join(self.socket.as_deref(), self.join_request)).map(Client)
     }
 }
 
 /// The holder of a partition.
-pub struct Client(Rc<ClientState>);
+pub struct Client(Arc<ClientState>);
 
 impl Client {
     /// Joins a free partition.
@@ -111,9 +142,20 @@ impl Client {
         JoinOptions::default().join()
     }
 
-    /// What it was granted.
+    /// What it was granted as it joined.
     pub fn lease(&self) -> &Lease {
         &self.0.lease
+    }
+
+    /// What it has now, which differs from [`Self::lease`] once a policy has changed it.
+    pub fn current_lease(&self) -> Result<Lease, Error> {
+        attempt(|| {
+            Ok(Lease {
+                // The driver took this limit once and for all.
+                ordinary_bytes: self.0.lease.ordinary_bytes,
+                ..self.0.session.enter()?.assignment().lease.clone()
+            })
+        })
     }
 
     /// A buffer in the partition's colors, aligned to 256 bytes.
@@ -136,13 +178,14 @@ impl Client {
 
     /// Waits for all work in the partition.
     pub fn synchronize(&self) -> Result<(), Error> {
-        attempt(|| self.0.drain())
+        attempt(|| self.0.synchronize())
     }
 
     /// Makes the partition's context current on this thread, for other CUDA code.
     ///
     /// That code runs on the partition's SMs, but its memory has all colors, and it must never be
-    /// given the address of a colored buffer.
+    /// given the address of a colored buffer. From then on only this thread may use the client, and
+    /// no policy changes its partition.
     pub fn make_current(&self) -> Result<(), Error> {
         attempt(|| self.0.admit_other_code())
     }
@@ -150,9 +193,9 @@ impl Client {
     /// Like dropping it, but says whether the last work succeeded and the partition went back.
     pub fn leave(self) -> Result<(), Error> {
         attempt(|| {
-            self.0.drain()?;
+            self.0.synchronize()?;
             anyhow::ensure!(
-                Rc::strong_count(&self.0) == 1,
+                Arc::strong_count(&self.0) == 1,
                 "the partition goes back only when its buffers, kernels, streams and graphs are \
                  dropped too"
             );

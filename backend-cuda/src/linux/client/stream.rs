@@ -1,87 +1,83 @@
-//! Queues of work in a partition, and graphs of it.
+//! Queues of work in a partition.
 
-use std::cell::Cell;
 use std::ffi::c_void;
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context as _, Result, ensure};
 use bytemuck::Pod;
-use fgpu_core::Bytes;
 
-use super::state::{Capture, ClientState};
-use super::{Arg, Buffer, Error, Kernel, Shape, attempt};
-use crate::linux::driver::{self, PinnedBuffer};
-use crate::linux::job::Command;
-use crate::linux::memory::Region;
-
-/// Transfers go through pinned host memory, in pieces of this size.
-const STAGING: Bytes = Bytes::mib(16);
+use super::capture::{Capture, ONLY_LAUNCHES};
+use super::state::ClientState;
+use super::{Arg, Buffer, Error, Graph, Kernel, Shape, attempt};
+use crate::linux::protocol::now;
+use crate::linux::runtime::{CopyKernels, Launch, StreamId};
 
 /// Runs its work in order, and beside that of other streams. Dropping it waits for its work.
+///
+/// To the server's policy, a job is all that is queued on a stream until the program waits for it.
 pub struct Stream {
-    queue: Rc<driver::Stream>,
+    id: StreamId,
     /// Whether the last thing in it is a launch, behind which the next may begin early.
-    ends_with_launch: Cell<bool>,
-    state: Rc<ClientState>,
+    ends_with_launch: AtomicBool,
+    state: Arc<ClientState>,
 }
 
 impl Stream {
-    pub(super) fn new(state: &Rc<ClientState>) -> Result<Self> {
+    pub(super) fn new(state: &Arc<ClientState>) -> Result<Self> {
+        let id = StreamId::unused();
+        state.enter_for_waiting()?.stream(id)?;
+        state.streams.fetch_add(1, Relaxed);
         Ok(Self {
-            queue: state.stream()?,
-            ends_with_launch: Cell::new(false),
-            state: Rc::clone(state),
+            id,
+            ends_with_launch: AtomicBool::new(false),
+            state: Arc::clone(state),
         })
     }
 
     /// Queues a kernel.
     pub fn launch(&self, kernel: &Kernel, shape: Shape, args: &[Arg<'_>]) -> Result<(), Error> {
-        self.push(|state| kernel.command(state, shape, args))
+        attempt(|| {
+            let launch = kernel.launch(&self.state, shape, args)?;
+            self.push(launch, args.iter().filter_map(Arg::buffer))
+        })
     }
 
     /// Queues a copy of all of `from` to the start of `to`. They must not overlap.
     pub fn copy(&self, to: &Buffer, from: &Buffer) -> Result<(), Error> {
-        self.push(|state| {
-            let (to, from) = (to.lend(state)?, from.lend(state)?);
-            let is_apart = to.address.abs_diff(from.address) >= from.size.0;
-            let command = state.copy_kernels.copy(to, from)?;
+        attempt(|| {
+            let (target, source) = (to.region_for(&self.state)?, from.region_for(&self.state)?);
+            let launch = CopyKernels::OF_RUNTIME.copy(target, source)?;
+            let is_apart = target.address.abs_diff(source.address) >= source.size.0;
             ensure!(is_apart, "the two sides of the copy overlap");
-            Ok(command)
+            self.push(launch, [to, from])
         })
     }
 
     /// Queues setting every byte of `to`.
     pub fn fill(&self, to: &Buffer, byte: u8) -> Result<(), Error> {
-        self.push(|state| state.copy_kernels.fill(to.lend(state)?, byte))
+        attempt(|| {
+            let launch = CopyKernels::OF_RUNTIME.fill(to.region_for(&self.state)?, byte)?;
+            self.push(launch, [to])
+        })
     }
 
     /// Copies `values` to the start of `to` after the work queued so far, and waits for that.
     pub fn write<T: Pod>(&self, to: &Buffer, values: &[T]) -> Result<(), Error> {
-        let bytes: &[u8] = bytemuck::cast_slice(values);
-        let mut pieces = bytes.chunks(STAGING.0 as usize);
-        self.transfer(to, bytes.len(), |staging, on_card, staged| {
-            let piece = pieces.next().unwrap_or_default();
-            staging.bytes(&self.queue)?[..piece.len()].copy_from_slice(piece);
-            self.state
-                .copy_kernels
-                .copy(on_card, staged)?
-                .queue(&self.queue)
+        attempt(|| {
+            let to = to.region_for(&self.state)?;
+            self.wait()?;
+            (self.state.enter_for_work()?).write(to, bytemuck::cast_slice(values))
         })
     }
 
     /// Fills `values` from the start of `from`, after the work queued so far.
     pub fn read<T: Pod>(&self, from: &Buffer, values: &mut [T]) -> Result<(), Error> {
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(values);
-        let (size, mut pieces) = (bytes.len(), bytes.chunks_mut(STAGING.0 as usize));
-        self.transfer(from, size, |staging, on_card, staged| {
-            let piece = pieces.next().unwrap_or_default();
-            self.state
-                .copy_kernels
-                .copy(staged, on_card)?
-                .queue(&self.queue)?;
-            piece.copy_from_slice(&staging.bytes(&self.queue)?[..piece.len()]);
-            Ok(())
+        attempt(|| {
+            let from = from.region_for(&self.state)?;
+            self.wait()?;
+            (self.state.enter_for_work()?).read(from, bytemuck::cast_slice_mut(values))
         })
     }
 
@@ -89,15 +85,24 @@ impl Stream {
     pub fn wait_for(&self, other: &Self) -> Result<(), Error> {
         attempt(|| {
             (self.state.check_own(&other.state)).context("the stream cannot be used")?;
-            self.state.context.make_current()?;
-            self.ends_with_launch.set(false);
-            self.queue.wait_for(&other.queue.mark()?)
+            let mut runtime = self.state.enter_for_queueing()?;
+            let stream = runtime.stream(self.id)?;
+            self.ends_with_launch.store(false, Relaxed);
+            stream.wait_for(&runtime.stream(other.id)?.mark()?)?;
+            match Capture::find(&mut self.state.captures.lock(), other.id) {
+                Some((capture, lane)) => {
+                    capture.add_wait(self.id, lane);
+                    stream.set_capturing(true);
+                }
+                None => self.state.session.gate().merge_job(other.id, self.id),
+            }
+            Ok(())
         })
     }
 
     /// Waits for its work, and says whether that succeeded.
     pub fn synchronize(&self) -> Result<(), Error> {
-        attempt(|| (self.state.enter_outside_graph()).and_then(|()| self.queue.synchronize()))
+        attempt(|| self.wait())
     }
 
     /// Records the work that is queued from now on, in place of running it.
@@ -120,30 +125,23 @@ impl Stream {
     /// ```
     pub fn begin_graph(&self) -> Result<(), Error> {
         attempt(|| {
-            self.state.enter_outside_graph()?;
-            self.ends_with_launch.set(false);
-            self.queue.begin_capture()?;
-            self.state.capture.replace(Some(Capture {
-                first: Rc::downgrade(&self.queue),
-                allocations: Vec::new(),
-            }));
+            let mut runtime = self.state.enter_for_work()?;
+            self.ends_with_launch.store(false, Relaxed);
+            let capture = Capture::begin(&mut runtime, self.id)?;
+            self.state.captures.lock().push(capture);
             Ok(())
         })
     }
 
-    /// The work since [`Self::begin_graph`].
+    /// The work since [`Self::begin_graph`], which was called on the same thread.
     pub fn end_graph(&self) -> Result<Graph, Error> {
         attempt(|| {
-            self.state.context.make_current()?;
-            self.ends_with_launch.set(false);
-            let mut capture = self.state.capture.borrow_mut();
-            let own = capture.take_if(|it| it.first.as_ptr() == Rc::as_ptr(&self.queue));
-            let Capture { allocations, .. } = own.context("no graph was begun on this stream")?;
-            Ok(Graph {
-                graph: self.queue.end_capture()?,
-                _allocations: allocations,
-                state: Rc::clone(&self.state),
-            })
+            let mut runtime = self.state.session.enter()?;
+            self.ends_with_launch.store(false, Relaxed);
+            let mut captures = self.state.captures.lock();
+            let own = captures.extract_if(.., |it| it.lanes[0] == self.id).next();
+            let own = own.context("no graph was begun on this stream")?;
+            own.end(&mut runtime, &self.state)
         })
     }
 
@@ -151,79 +149,81 @@ impl Stream {
     pub fn launch_graph(&self, graph: &Graph) -> Result<(), Error> {
         attempt(|| {
             (self.state.check_own(&graph.state)).context("the graph cannot be used")?;
-            self.state.enter_outside_graph()?;
-            self.ends_with_launch.set(false);
-            graph.graph.launch(&self.queue)
+            let (release, mut runtime) = (now(), self.state.enter_for_work()?);
+            let stream = runtime.stream(self.id)?;
+            ensure!(!stream.is_capturing(), ONLY_LAUNCHES);
+            self.ends_with_launch.store(false, Relaxed);
+            runtime.prepared(graph.job)?.queue(&stream)?;
+            self.state.session.gate().begin_job(self.id, release);
+            Ok(())
         })
     }
 
     /// Its `CUstream`, for other CUDA code. See [`super::Client::make_current`], which this calls.
     pub fn driver_stream(&self) -> Result<*mut c_void, Error> {
-        attempt(|| self.state.admit_other_code().map(|()| self.queue.raw()))
-    }
-
-    fn push(&self, command: impl FnOnce(&Rc<ClientState>) -> Result<Command>) -> Result<(), Error> {
         attempt(|| {
-            self.state.context.make_current()?;
-            let command = command(&self.state)?;
-            // Other code may have queued kernels that count on all earlier ones having ended.
-            let follows_kernel = self.ends_with_launch.take() && !self.state.has_other_code.get();
-            command.queue_behind(&self.queue, follows_kernel)?;
-            self.ends_with_launch.set(true);
-            Ok(())
+            self.state.admit_other_code()?;
+            Ok(self.state.session.enter()?.stream(self.id)?.raw())
         })
     }
 
-    /// Calls `piece` with each part of the first `size` bytes of `buffer`, and its place on the host.
-    fn transfer(
+    fn push<'a>(
         &self,
-        buffer: &Buffer,
-        size: usize,
-        mut piece: impl FnMut(&mut PinnedBuffer, Region, Region) -> Result<()>,
-    ) -> Result<(), Error> {
-        attempt(|| {
-            self.state.enter_outside_graph()?;
-            let (whole, size) = (buffer.lend(&self.state)?, size as u64);
-            let room = whole.size.0;
-            ensure!(size <= room, "the buffer has {room} bytes, not {size}");
-            let mut staging = self.state.staging.borrow_mut();
-            let staging = match &mut *staging {
-                Some(staging) => staging,
-                none => none.insert(PinnedBuffer::new(&self.state.context, STAGING)?),
-            };
-            for offset in (0..size).step_by(STAGING.0 as usize) {
-                let size = STAGING.min(Bytes(size - offset));
-                let [on_card, staged] = [whole.address + offset, staging.address()]
-                    .map(|address| Region { address, size });
-                piece(staging, on_card, staged)?;
+        mut launch: Launch,
+        buffers: impl IntoIterator<Item = &'a Buffer>,
+    ) -> Result<()> {
+        let (release, mut runtime) = (now(), self.state.enter_for_queueing()?);
+        launch.concurrency = self.state.streams.load(Relaxed);
+        let command = runtime.limited(&launch)?;
+        // Other code may have queued kernels that count on all earlier ones having ended.
+        let follows_kernel =
+            self.ends_with_launch.swap(false, Relaxed) && !self.state.has_other_code();
+        command.queue_behind(&*runtime.stream(self.id)?, follows_kernel)?;
+        self.ends_with_launch.store(true, Relaxed);
+        match Capture::find(&mut self.state.captures.lock(), self.id) {
+            Some((capture, lane)) => {
+                let allocations = buffers.into_iter().map(Buffer::allocation);
+                capture.add_launch(lane, launch, allocations.collect());
             }
-            self.queue.synchronize()
-        })
+            None => self.state.session.gate().begin_job(self.id, release),
+        }
+        Ok(())
+    }
+
+    /// Waits for the work queued so far, and so ends the stream's job. It polls, so that other
+    /// threads can use the runtime meanwhile.
+    fn wait(&self) -> Result<()> {
+        let mut runtime = self.state.enter_for_waiting()?;
+        let done = {
+            let stream = runtime.stream(self.id)?;
+            ensure!(!stream.is_capturing(), ONLY_LAUNCHES);
+            stream.mark()?
+        };
+        while !done.is_complete()? {
+            drop(runtime);
+            std::thread::yield_now();
+            runtime = self.state.session.enter()?;
+        }
+        self.state.session.gate().end_jobs(|it| it == self.id);
+        Ok(())
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        // This also makes the context current. An unfinished graph would block the other streams.
+        // An unfinished graph would block the other streams.
         _ = self.end_graph();
+        _ = self.wait();
+        if let Ok(mut runtime) = self.state.session.enter() {
+            runtime.remove_stream(self.id);
+        }
+        self.state.session.gate().end_jobs(|it| it == self.id);
+        self.state.streams.fetch_sub(1, Relaxed);
     }
 }
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Stream")
-    }
-}
-
-/// Recorded work, which keeps the buffers that it uses.
-pub struct Graph {
-    graph: driver::Graph,
-    _allocations: Vec<Rc<Region>>,
-    state: Rc<ClientState>,
-}
-
-impl fmt::Debug for Graph {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Graph")
     }
 }

@@ -8,7 +8,7 @@ pub mod symbols;
 mod target;
 mod variables;
 
-pub use passes::{FIRST_WITH_EARLY_LAUNCH, Passes, Usage, locate};
+pub use passes::{Passes, Usage, locate};
 pub use preview::Previewer;
 
 use std::collections::HashMap;

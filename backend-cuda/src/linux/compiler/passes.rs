@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Compiled;
 
 /// Programmatic dependent launch came with Hopper.
-pub const FIRST_WITH_EARLY_LAUNCH: u32 = 90;
+const FIRST_WITH_EARLY_LAUNCH: u32 = 90;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Passes {

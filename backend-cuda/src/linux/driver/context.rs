@@ -15,11 +15,6 @@ pub struct Context {
     pub(super) green: Option<(sys::CUgreenCtx, Arc<Context>)>,
 }
 
-// SAFETY: the handles belong to no thread. Green contexts never leave the thread that made them.
-unsafe impl Send for Context {}
-// SAFETY: as above.
-unsafe impl Sync for Context {}
-
 impl Context {
     /// The device's primary context, made current.
     pub fn whole(device: Device) -> Result<Arc<Self>> {
@@ -32,6 +27,10 @@ impl Context {
             green: None,
         }
         .into_current()
+    }
+
+    pub fn device(&self) -> Device {
+        self.device
     }
 
     pub fn make_current(&self) -> Result<()> {
@@ -61,6 +60,32 @@ impl Drop for Context {
                 None => cu!(cuDevicePrimaryCtxRelease_v2(self.device.0)),
             }
         };
+    }
+}
+
+/// The context that was current on this thread, which is made so again when this drops.
+pub struct SavedContext(sys::CUcontext);
+
+impl SavedContext {
+    pub fn new() -> Result<Self> {
+        let mut handle = null_mut();
+        // SAFETY: the pointer is to a live local.
+        unsafe { cu!(cuCtxGetCurrent(&mut handle)) }?;
+        Ok(Self(handle))
+    }
+
+    /// Keeps `context` from being made current again, because it is about to be destroyed.
+    pub fn forget(&mut self, context: &Context) {
+        if self.0 == context.handle {
+            self.0 = null_mut();
+        }
+    }
+}
+
+impl Drop for SavedContext {
+    fn drop(&mut self) {
+        // SAFETY: the handle is null, or was current and has not been destroyed since.
+        _ = unsafe { cu!(cuCtxSetCurrent(self.0)) };
     }
 }
 

@@ -16,7 +16,7 @@ mod pages;
 mod processes;
 mod stream;
 
-pub use context::{Context, SmGroups};
+pub use context::{Context, SavedContext, SmGroups};
 pub use device::{
     Device, INSTALL_DRIVER, driver_version, has_early_launch_in_graphs, has_green_streams,
 };
@@ -32,6 +32,26 @@ use anyhow::{Result, anyhow};
 use cudarc::driver::sys::CUresult;
 
 use crate::Problem;
+
+/// The driver's handles belong to no thread, and its calls may come from any. The exception is a
+/// green context with all that is made in it, which a runtime's lock keeps to one thread at a time.
+macro_rules! share_between_threads {
+    ($($owner:ty),*) => {$(
+        // SAFETY: see above.
+        unsafe impl Send for $owner {}
+        // SAFETY: see above.
+        unsafe impl Sync for $owner {}
+    )*};
+}
+share_between_threads!(
+    Context,
+    SmGroups,
+    Stream,
+    Graph,
+    Module,
+    Function,
+    PinnedBuffer
+);
 
 pub const FREE_MEMORY: &str =
     "end the programs that hold the GPU's memory, which `nvidia-smi` lists, or use smaller buffers";

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -24,7 +23,7 @@ pub struct Module {
 }
 
 impl Module {
-    pub fn load(context: &Arc<Context>, ptx: &fgpu_ptx::Module) -> Result<Rc<Self>> {
+    pub fn load(context: &Arc<Context>, ptx: &fgpu_ptx::Module) -> Result<Arc<Self>> {
         let entry = |(name, sizes): (&str, _)| Some((name.into(), (sizes, ptx.additions(name)?)));
         let kernels = ptx.kernels().filter_map(entry).collect();
         let (ptx, mut handle) = (CString::new(ptx.to_string())?, null_mut());
@@ -51,14 +50,14 @@ impl Module {
             log => format!("the driver cannot load the PTX: {log}"),
         })?;
         let _context = context.clone();
-        Ok(Rc::new(Self {
+        Ok(Arc::new(Self {
             handle,
             kernels,
             _context,
         }))
     }
 
-    pub fn function(self: &Rc<Self>, name: &str) -> Result<Function> {
+    pub fn function(self: &Arc<Self>, name: &str) -> Result<Function> {
         let kernel = self.kernels.get(name).cloned();
         let (param_sizes, additions) =
             kernel.with_context(|| format!("there is no kernel `{name}`"))?;
@@ -102,7 +101,7 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // SAFETY: every function held an `Rc` of the module.
+        // SAFETY: every function held an `Arc` of the module.
         _ = unsafe { cu!(cuModuleUnload(self.handle)) };
     }
 }
@@ -133,7 +132,7 @@ pub struct Function {
     additions: Additions,
     /// The dynamic bytes of each block, with those that passes added.
     shared_memory: u32,
-    _module: Rc<Module>,
+    _module: Arc<Module>,
 }
 
 impl Function {

@@ -123,17 +123,21 @@ impl AddressRange {
         // SAFETY: the pointer is to one live description.
         unsafe { cu!(cuMemSetAccess(address, size, &access, 1)) }
     }
+
+    /// No kernel may be using the pages.
+    pub fn unmap_all(&mut self) {
+        for address in self.mapped.drain(..) {
+            // SAFETY: this is exactly a mapping that `self` made.
+            _ = unsafe { cu!(cuMemUnmap(address, PAGE_SIZE)) };
+        }
+    }
 }
 
 impl Drop for AddressRange {
     fn drop(&mut self) {
-        // SAFETY: these are exactly the mappings and the reservation that `self` made.
-        unsafe {
-            for &address in &self.mapped {
-                _ = cu!(cuMemUnmap(address, PAGE_SIZE));
-            }
-            _ = cu!(cuMemAddressFree(self.start, self.size.0 as usize));
-        }
+        self.unmap_all();
+        // SAFETY: this is exactly the reservation that `self` made.
+        _ = unsafe { cu!(cuMemAddressFree(self.start, self.size.0 as usize)) };
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Result;
 use cudarc::driver::sys;
@@ -11,6 +12,7 @@ use super::{Context, check, cu};
 /// Dropping it waits for its work, so declare it before the memory that the work uses.
 pub struct Stream {
     pub(super) handle: sys::CUstream,
+    is_capturing: AtomicBool,
     context: Arc<Context>,
 }
 
@@ -25,8 +27,11 @@ impl Stream {
                 None => cu!(cuStreamCreate(&mut handle, FLAGS)),
             }
         }?;
-        let context = context.clone();
-        Ok(Self { handle, context })
+        Ok(Self {
+            handle,
+            is_capturing: AtomicBool::new(false),
+            context: context.clone(),
+        })
     }
 
     pub fn synchronize(&self) -> Result<()> {
@@ -35,14 +40,14 @@ impl Stream {
     }
 
     /// An event that completes with the work queued so far.
-    pub fn mark(&self) -> Result<Event<'_>> {
+    pub fn mark(&self) -> Result<Event> {
         const FLAGS: u32 = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
         let mut handle = null_mut();
         // SAFETY: the pointer is to a live local.
         unsafe { cu!(cuEventCreate(&mut handle, FLAGS)) }?;
         let event = Event {
             handle,
-            _stream: self,
+            _context: self.context.clone(),
         };
         // SAFETY: both handles are live.
         unsafe { cu!(cuEventRecord(handle, self.handle)) }?;
@@ -50,7 +55,7 @@ impl Stream {
     }
 
     /// What is queued from now on waits for `event`, which may be of another stream.
-    pub fn wait_for(&self, event: &Event<'_>) -> Result<()> {
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
         // SAFETY: both handles are live.
         unsafe { cu!(cuStreamWaitEvent(self.handle, event.handle, 0)) }
     }
@@ -78,6 +83,15 @@ impl Stream {
         unsafe { cu!(cuStreamBeginCapture_v2(self.handle, mode)) }
     }
 
+    /// Whether its owner has said that it records a graph, during which it must not be waited for.
+    pub fn is_capturing(&self) -> bool {
+        self.is_capturing.load(Relaxed)
+    }
+
+    pub fn set_capturing(&self, is_capturing: bool) {
+        self.is_capturing.store(is_capturing, Relaxed);
+    }
+
     pub fn end_capture(&self) -> Result<Graph> {
         let (mut graph, mut handle) = (null_mut(), null_mut());
         // SAFETY: the pointers are to live locals; the executable graph is a copy of `graph`.
@@ -98,12 +112,12 @@ impl Drop for Stream {
     }
 }
 
-pub struct Event<'a> {
+pub struct Event {
     handle: sys::CUevent,
-    _stream: &'a Stream,
+    _context: Arc<Context>,
 }
 
-impl Event<'_> {
+impl Event {
     pub fn is_complete(&self) -> Result<bool> {
         // SAFETY: the handle is live.
         match unsafe { sys::cuEventQuery(self.handle) } {
@@ -113,7 +127,7 @@ impl Event<'_> {
     }
 }
 
-impl Drop for Event<'_> {
+impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: the handle is live and not used again.
         _ = unsafe { cu!(cuEventDestroy_v2(self.handle)) };

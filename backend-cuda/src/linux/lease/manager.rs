@@ -4,42 +4,57 @@
 //! a process that has closed its socket may still have kernels running.
 
 use std::ops::Range;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::{Value, json};
 
-use super::socket::Socket;
-use super::table::{LeaseTable, State};
-use super::wire::{JoinRequest, LONGEST_REQUEST, LeaseTerms, Request};
+use super::OrderChannel;
+use super::peer::{Applicant, Peer, PeerState};
+use super::table::{Holding, LeaseTable, State};
 use crate::Status;
-use crate::linux::channel::{Channel, MAX_DESCRIPTORS, Received};
+use crate::linux::channel::{Channel, MAX_DESCRIPTORS};
 use crate::linux::process::Process;
-use crate::linux::protocol::Reply;
+use crate::linux::protocol::{LeaseTerms, PinCause, Reply, Request};
+use crate::linux::socket::Socket;
 
 const MOST_CONNECTIONS: usize = 256;
 
-/// The work on the card that a [`LeaseManager`] needs done for its partitions.
+/// The work on the card that a [`LeaseManager`] needs done for its partitions. The defaults are those
+/// of partitions that have no colored pages and only ever one client.
 pub trait PartitionBackend {
     fn export(
         &mut self,
-        partition: usize,
-        arena: usize,
-        pages: Range<usize>,
-    ) -> Result<Vec<OwnedFd>>;
+        _partition: usize,
+        _arena: usize,
+        _pages: Range<usize>,
+    ) -> Result<Vec<OwnedFd>> {
+        bail!("the partition has no colored memory")
+    }
+
     /// Whether work of this process may still be running, even if it has died.
-    fn is_on_card(&self, process: u32) -> Result<bool>;
+    fn is_on_card(&self, _process: u32) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Zeroes the first logical pages with the partition's own SMs, and so proves that those work.
-    fn wipe(&mut self, partition: usize, pages: usize) -> Result<()>;
+    fn wipe(&mut self, _partition: usize, _pages: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes all partitions anew. This probes the card.
-    fn rebuild(&mut self) -> Result<()>;
+    fn rebuild(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct LeaseManager {
-    socket: Socket,
-    /// The server's status, without its partitions.
+    /// A broker's own server has none, since it hands each worker a connection.
+    socket: Option<Socket>,
+    /// The server's status, without its partitions. If it names a policy, that admits the clients.
     base_status: Status,
     terms: Vec<LeaseTerms>,
     table: LeaseTable,
@@ -50,26 +65,9 @@ pub struct LeaseManager {
     events: Vec<String>,
 }
 
-/// A client's connection. It never blocks, so a slow client delays no other.
-struct Peer {
-    channel: Channel,
-    /// The bytes of the next request that have arrived so far.
-    partial: Vec<u8>,
-    process: Option<Process>,
-    state: PeerState,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum PeerState {
-    Idle,
-    Waiting(JoinRequest),
-    Holding(usize),
-    Closed,
-}
-
 impl LeaseManager {
     pub fn new(
-        socket: Socket,
+        socket: Option<Socket>,
         base_status: Status,
         terms: Vec<LeaseTerms>,
         drain_timeout: Duration,
@@ -91,10 +89,10 @@ impl LeaseManager {
         backend: &mut impl PartitionBackend,
         timeout: Duration,
     ) -> Result<Vec<String>> {
-        for peer in self.wait(timeout)? {
-            self.handle_request(peer, backend);
+        self.answer_clients(None, backend, timeout)?;
+        while let Some((stream, process)) = self.socket.as_ref().and_then(Socket::accept) {
+            self.adopt(stream, process);
         }
-        self.accept();
         for partition in 0..self.terms.len() {
             self.watch(partition);
             self.reclaim(partition, backend);
@@ -106,9 +104,34 @@ impl LeaseManager {
             }
             self.events.push("All partitions were made anew".into());
         }
-        (0..self.peers.len()).for_each(|peer| self.grant(peer));
-        self.peers.retain(|it| it.state != PeerState::Closed);
+        self.grant_all();
         Ok(std::mem::take(&mut self.events))
+    }
+
+    /// A step for a caller that watches the clients itself, and is waiting for `other` too. Returns
+    /// whether that can be read from.
+    pub fn serve_beside(
+        &mut self,
+        other: BorrowedFd<'_>,
+        backend: &mut impl PartitionBackend,
+        timeout: Duration,
+    ) -> Result<bool> {
+        let is_readable = self.answer_clients(Some(other), backend, timeout)?;
+        self.grant_all();
+        Ok(is_readable)
+    }
+
+    /// Takes a connection to a client, whose process has this number.
+    pub fn adopt(&mut self, stream: UnixStream, process: u32) {
+        let Ok(channel) = Channel::nonblocking(stream) else {
+            return;
+        };
+        if self.peers.len() < MOST_CONNECTIONS {
+            self.peers.push(Peer::new(channel, Process::find(process)));
+        } else {
+            let refusal = format!("the server already has {MOST_CONNECTIONS} connections");
+            _ = channel.send(&Reply::<()>::Err(refusal), &[]);
+        }
     }
 
     /// Grants no more leases.
@@ -125,41 +148,52 @@ impl LeaseManager {
         let slots = self.table.slots.iter().zip(&self.terms);
         Status {
             stopping: self.table.is_closed,
-            partitions: (slots.map(|(slot, terms)| slot.status(terms.lease.clone()))).collect(),
+            partitions: (slots.map(|(slot, terms)| slot.status(terms.assignment.lease.clone())))
+                .collect(),
             ..self.base_status.clone()
         }
     }
 
-    /// Waits up to `timeout`, and returns the indices of the peers that can be read from.
-    fn wait(&self, timeout: Duration) -> Result<Vec<usize>> {
-        let channels = self.peers.iter().map(|it| &it.channel);
-        let mut sources = Vec::from_iter(channels.map(|it| PollFd::new(it, PollFlags::IN)));
-        sources.push(PollFd::new(&self.socket, PollFlags::IN));
+    /// Waits up to `timeout` for a message, and handles all that have come. Returns whether `other`
+    /// can be read from.
+    fn answer_clients(
+        &mut self,
+        other: Option<BorrowedFd<'_>>,
+        backend: &mut impl PartitionBackend,
+        timeout: Duration,
+    ) -> Result<bool> {
+        let (ready, is_other_ready) = self.wait(other, timeout)?;
+        for peer in ready {
+            self.handle_request(peer, backend);
+        }
+        self.order_channels().for_each(OrderChannel::receive);
+        Ok(is_other_ready)
+    }
+
+    /// Waits up to `timeout`. Returns the indices of the peers that can be read from, and whether
+    /// `other` can.
+    fn wait(&self, other: Option<BorrowedFd<'_>>, timeout: Duration) -> Result<(Vec<usize>, bool)> {
+        let peers = self.peers.iter().map(|it| it.channel.as_fd());
+        let orders = self
+            .table
+            .slots
+            .iter()
+            .filter_map(|slot| match &slot.state {
+                State::Held(holding) => Some(holding.orders.as_ref()?.channel.as_ref()?.as_fd()),
+                _ => None,
+            });
+        let all = (peers.chain(other).chain(orders)).chain(self.socket.as_ref().map(AsFd::as_fd));
+        let mut sources = Vec::from_iter(all.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
         match poll(&mut sources, Some(&timeout.try_into()?)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        let is_ready = |&peer: &usize| !sources[peer].revents().is_empty();
-        Ok((0..self.peers.len()).filter(is_ready).collect())
-    }
-
-    fn accept(&mut self) {
-        while let Some((stream, process)) = self.socket.accept() {
-            let Ok(channel) = Channel::nonblocking(stream) else {
-                continue;
-            };
-            if self.peers.len() >= MOST_CONNECTIONS {
-                let refusal = format!("the server already has {MOST_CONNECTIONS} connections");
-                _ = channel.send(&Reply::<()>::Err(refusal), &[]);
-                continue;
-            }
-            self.peers.push(Peer {
-                channel,
-                partial: Vec::new(),
-                process: Process::find(process),
-                state: PeerState::Idle,
-            });
-        }
+        let (is_ready, count) = (
+            |&it: &usize| !sources[it].revents().is_empty(),
+            self.peers.len(),
+        );
+        let ready = (0..count).filter(is_ready).collect();
+        Ok((ready, other.is_some() && is_ready(&count)))
     }
 
     fn handle_request(&mut self, peer: usize, backend: &mut impl PartitionBackend) {
@@ -173,7 +207,7 @@ impl LeaseManager {
         }
     }
 
-    /// The reply to a request, or `None` for a join, which [`Self::grant`] answers later.
+    /// The reply to a request, or `None` for a join, which [`Self::grant_all`] answers later.
     fn answer(
         &mut self,
         peer: usize,
@@ -184,10 +218,11 @@ impl LeaseManager {
         let partition = match (&request, *state) {
             (Request::Status, _) => return Ok(Some((json!(self.status()), Vec::new()))),
             (Request::Join(join_request), PeerState::Idle) => {
+                join_request.demand.check()?;
                 *state = PeerState::Waiting(*join_request);
                 return Ok(None);
             }
-            (Request::Leave, PeerState::Waiting(_)) => {
+            (Request::Leave, PeerState::Waiting(_) | PeerState::Applying(_)) => {
                 *state = PeerState::Idle;
                 return Ok(Some((Value::Null, Vec::new())));
             }
@@ -196,7 +231,7 @@ impl LeaseManager {
             _ => bail!("the client holds no lease"),
         };
         let holding = self.table.holding(partition).context("the lease is over")?;
-        let mut pages = Vec::new();
+        let (mut value, mut pages) = (Value::Null, Vec::new());
         match request {
             Request::Status | Request::Join(_) => bail!("the client has joined already"),
             Request::Pages {
@@ -212,7 +247,12 @@ impl LeaseManager {
                 pages = backend.export(partition, arena, first..end)?;
                 holding.pages = holding.pages.max(end);
             }
-            Request::Uncolored => holding.is_uncolored = true,
+            Request::Pin(cause) => {
+                holding.is_uncolored |= cause == PinCause::OtherCode;
+                holding.pin_request = holding.pin.is_none().then_some(cause);
+                // Without a policy, nothing would move it.
+                value = json!(holding.pin.is_some() || self.base_status.policy.is_none());
+            }
             Request::Leave => {
                 let event = format!("Partition {partition}: {} left", holding.process);
                 self.events.push(event);
@@ -220,7 +260,7 @@ impl LeaseManager {
                 self.table.end(partition, None);
             }
         }
-        Ok(Some((Value::Null, pages)))
+        Ok(Some((value, pages)))
     }
 
     fn watch(&mut self, partition: usize) {
@@ -265,65 +305,70 @@ impl LeaseManager {
         }
     }
 
-    fn grant(&mut self, peer: usize) {
-        let peer = &mut self.peers[peer];
-        let PeerState::Waiting(join_request) = peer.state else {
+    /// Gives free partitions to the clients that wait. With a policy, one at a time applies instead.
+    fn grant_all(&mut self) {
+        for index in 0..self.peers.len() {
+            let is_busy = self.applicant().is_some();
+            let peer = &mut self.peers[index];
+            let (PeerState::Waiting(request), false) = (peer.state, is_busy) else {
+                continue;
+            };
+            match self.table.choose(request) {
+                Ok(None) => {}
+                Ok(Some(partition)) => {
+                    let demand = request.demand;
+                    peer.state = PeerState::Applying(Applicant { partition, demand });
+                    if self.base_status.policy.is_none() {
+                        self.admit(Ok(()));
+                    }
+                }
+                Err(refusal) => peer.refuse(refusal),
+            }
+        }
+        self.peers.retain(|it| it.state != PeerState::Closed);
+    }
+
+    /// The client that a policy is to admit or to refuse.
+    pub fn applicant(&self) -> Option<Applicant> {
+        self.peers.iter().find_map(Peer::application)
+    }
+
+    /// Grants the applicant its partition, or tells it why not.
+    pub fn admit(&mut self, verdict: Reply<()>) {
+        let mut peers = self.peers.iter_mut();
+        let Some((applicant, peer)) = peers.find_map(|it| Some((it.application()?, it))) else {
             return;
         };
-        let unseen = "the server cannot see this process, and so could not tell when it ends; \
-                      run both in one PID namespace";
-        let process = peer.process.clone().ok_or(unseen.to_owned());
-        match process.and_then(|process| Ok((process, self.table.choose(join_request)?))) {
-            Ok((_, None)) => {}
-            Ok((process, Some(partition))) => {
-                peer.state = PeerState::Holding(partition);
-                if peer.send_reply(Ok(json!(self.terms[partition])), &[]) {
-                    (self.events).push(format!("Partition {partition}: {process} joined"));
-                    self.table.grant(partition, process);
-                }
-            }
-            Err(refusal) => {
-                peer.state = PeerState::Idle;
-                peer.send_reply(Err(refusal), &[]);
-            }
+        let Applicant { partition, demand } = applicant;
+        let terms = &mut self.terms[partition];
+        let holding = verdict.and_then(|()| {
+            let process = peer.process.clone().ok_or(
+                "the server cannot see this process, and so could not tell when it ends; run both \
+                 in one PID namespace",
+            )?;
+            let pair = terms.is_supervised.then(OrderChannel::pair).transpose();
+            let (orders, theirs) = pair.map_err(|error| error.to_string())?.unzip();
+            Ok((
+                Holding::new(process, &terms.assignment.lease, demand, orders),
+                theirs,
+            ))
+        });
+        let (holding, orders) = match holding {
+            Ok(both) => both,
+            Err(refusal) => return peer.refuse(refusal),
+        };
+        // A plan may have changed the partition's memory since the terms were made.
+        let limit = fgpu_core::Bytes(terms.assignment.lease.ordinary_bytes);
+        terms.memory_limit = terms.memory_limit.and(Some(limit));
+        peer.state = PeerState::Holding(partition);
+        if peer.send_reply(Ok(json!(terms)), orders.as_slice()) {
+            (self.events).push(format!("Partition {partition}: {} joined", holding.process));
+            self.table.grant(partition, holding);
         }
     }
 }
 
-impl Peer {
-    /// The peer's next request, once all of it has arrived.
-    fn receive(&mut self) -> Option<Vec<u8>> {
-        match self.channel.collect(&mut self.partial, LONGEST_REQUEST) {
-            Received::Whole(message) => return Some(message),
-            Received::Unfinished => return None,
-            Received::TooLong(length) => {
-                let refusal =
-                    format!("a request has at most {LONGEST_REQUEST} bytes, not {length}");
-                self.send_reply(Err(refusal), &[]);
-            }
-            Received::HungUp => {}
-        }
-        self.state = PeerState::Closed;
-        None
-    }
-
-    /// Whether the reply went out.
-    fn send_reply(&mut self, reply: Reply<Value>, pages: &[OwnedFd]) -> bool {
-        let is_sent = self.channel.send(&reply, pages).is_ok();
-        if !is_sent {
-            self.state = PeerState::Closed;
-        }
-        is_sent
-    }
-}
-
-impl Drop for Peer {
-    /// Shuts the socket down. Closing it would not do, since a child that is being started may hold
-    /// a copy.
-    fn drop(&mut self) {
-        self.channel.hang_up();
-    }
-}
+mod supervision;
 
 #[cfg(any(test, fuzzing))]
 mod fixture;

@@ -1,11 +1,13 @@
-//! Leases partitions to other programs over a Unix socket. Nothing here touches the card.
+//! The server's end of the protocol. It leases partitions to `fgpu serve`'s clients, to the broker's
+//! workers and to their commands alike. Nothing here touches the card.
 
 mod manager;
-mod socket;
+mod orders;
+mod peer;
 mod table;
-pub mod wire;
 
 #[cfg(fuzzing)]
 pub use manager::fuzz::fuzz_server;
 pub use manager::{LeaseManager, PartitionBackend};
-pub use socket::{SOCKET_VARIABLE, Socket, connect};
+pub use orders::OrderChannel;
+pub use peer::Applicant;

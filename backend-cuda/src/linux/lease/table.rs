@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
-use fgpu_core::PAGE;
+use fgpu_core::{Bytes, PAGE};
 
-use super::wire::JoinRequest;
+use super::OrderChannel;
 use crate::linux::process::Process;
+use crate::linux::protocol::{JoinRequest, PinCause, StatedDemand};
 use crate::{Holder, Lease, PartitionState, PartitionStatus};
 
 pub struct LeaseTable {
@@ -37,6 +38,40 @@ pub struct Holding {
     /// How many logical pages, counted from the first, the holder may have written.
     pub pages: usize,
     pub is_uncolored: bool,
+    pub demand: StatedDemand,
+    /// The limit of its ordinary memory, which a later plan cannot change.
+    ordinary_bytes: u64,
+    /// This is `None` unless the holder is supervised.
+    pub orders: Option<OrderChannel>,
+    /// Why the holder has asked that its partition stay as it is.
+    pub(super) pin_request: Option<PinCause>,
+    /// The same, once that is granted.
+    pub pin: Option<PinCause>,
+}
+
+impl Holding {
+    pub fn new(
+        process: Process,
+        lease: &Lease,
+        demand: StatedDemand,
+        orders: Option<OrderChannel>,
+    ) -> Self {
+        Self {
+            process,
+            since: Instant::now(),
+            pages: 0,
+            is_uncolored: false,
+            demand,
+            ordinary_bytes: lease.ordinary_bytes,
+            orders,
+            pin_request: None,
+            pin: None,
+        }
+    }
+
+    pub fn mapped(&self) -> Bytes {
+        Bytes(self.pages as u64 * PAGE.0)
+    }
 }
 
 impl LeaseTable {
@@ -78,15 +113,10 @@ impl LeaseTable {
         Err(format!("partition {}", obstacles.join("; partition ")))
     }
 
-    pub fn grant(&mut self, partition: usize, process: Process) {
+    pub fn grant(&mut self, partition: usize, holding: Holding) {
         let slot = &mut self.slots[partition];
         slot.leases += 1;
-        slot.state = State::Held(Holding {
-            process,
-            since: Instant::now(),
-            pages: 0,
-            is_uncolored: false,
-        });
+        slot.state = State::Held(holding);
     }
 
     pub fn holding(&mut self, partition: usize) -> Option<&mut Holding> {
@@ -94,6 +124,14 @@ impl LeaseTable {
             State::Held(holding) => Some(holding),
             _ => None,
         }
+    }
+
+    pub fn holdings(&mut self) -> impl Iterator<Item = (usize, &mut Holding)> {
+        let slots = self.slots.iter_mut().enumerate();
+        slots.filter_map(|(partition, slot)| match &mut slot.state {
+            State::Held(holding) => Some((partition, holding)),
+            _ => None,
+        })
     }
 
     /// Ends a lease. `death` is when its holder was found dead, if it did not leave.
@@ -117,7 +155,7 @@ impl LeaseTable {
 }
 
 impl Slot {
-    pub fn status(&self, lease: Lease) -> PartitionStatus {
+    pub fn status(&self, mut lease: Lease) -> PartitionStatus {
         let (state, holding, fault) = match &self.state {
             State::Free => (PartitionState::Free, None, None),
             State::Held(it) => (PartitionState::Held, Some(it), None),
@@ -128,9 +166,11 @@ impl Slot {
             pid: it.process.id,
             name: it.process.name.clone(),
             seconds: it.since.elapsed().as_secs(),
-            mapped_bytes: it.pages as u64 * PAGE.0,
+            mapped_bytes: it.mapped().0,
             uncolored: it.is_uncolored,
+            pinned: it.pin.is_some(),
         });
+        lease.ordinary_bytes = holding.map_or(lease.ordinary_bytes, |it| it.ordinary_bytes);
         PartitionStatus {
             lease,
             state,

@@ -4,7 +4,7 @@ mod control;
 mod shared_memory;
 mod supervisor;
 
-pub use control::{Control, THREAD_PERCENTAGE, lists_this_process};
+pub use control::{Control, lists_this_process};
 pub use shared_memory::check_shared_memory;
 pub use supervisor::supervise;
 
@@ -13,11 +13,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use fgpu_core::Bytes;
 
+use self::control::THREAD_PERCENTAGE;
 use super::card_lock::CardLock;
 use super::child::{ChildProcess, Launcher, MPS_SUPERVISOR};
-use super::lease::wire::LeaseTerms;
+use super::protocol::LeaseTerms;
 use super::warn;
 
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
@@ -78,45 +78,38 @@ fn stop(supervisor: &mut ChildProcess) {
     }
 }
 
-/// The environment variables that choose a process's GPU and MPS limits. The driver reads them only
-/// once.
-pub struct DriverEnv<'a> {
-    /// If the terms name no daemon, the process is kept from finding anybody else's.
-    pub terms: &'a LeaseTerms,
-    pub thread_percentage: Option<usize>,
-    /// The limit takes effect only under MPS.
-    pub memory_limit: Option<Bytes>,
+/// The environment variables that choose a process's GPU and MPS limits, each with its value, or with
+/// `None` if it must be unset. The driver reads them only once.
+pub fn driver_variables(terms: &LeaseTerms) -> [(&'static str, Option<OsString>); 4] {
+    let daemon = terms.mps_directory.as_deref();
+    // With no daemon of its own, the process is kept from finding anybody else's.
+    let pipes = daemon.unwrap_or("/dev/null".as_ref());
+    let percentage = terms.thread_percentage.map(|it| it.to_string().into());
+    let limit = daemon
+        .and(terms.memory_limit)
+        .map(|it| format!("0={}M", it.0 >> 20).into());
+    [
+        (VISIBLE_DEVICES, Some((&terms.gpu_uuid).into())),
+        (control::PIPE_DIRECTORY, Some(pipes.into())),
+        (THREAD_PERCENTAGE, percentage),
+        (control::MEMORY_LIMIT, limit),
+    ]
 }
 
-impl DriverEnv<'_> {
-    /// Each variable with its value, or with `None` if it must be unset.
-    pub fn variables(&self) -> [(&'static str, Option<OsString>); 4] {
-        let daemon = self.terms.mps_directory.as_deref();
-        let pipes = daemon.unwrap_or("/dev/null".as_ref());
-        let percentage = self.thread_percentage.map(|it| it.to_string().into());
-        let limit = daemon
-            .and(self.memory_limit)
-            .map(|it| format!("0={}M", it.0 >> 20).into());
-        [
-            (VISIBLE_DEVICES, Some((&self.terms.gpu_uuid).into())),
-            (control::PIPE_DIRECTORY, Some(pipes.into())),
-            (THREAD_PERCENTAGE, percentage),
-            (control::MEMORY_LIMIT, limit),
-        ]
-    }
-
-    pub fn configure(&self, command: &mut Command) {
-        for (name, value) in self.variables() {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
+/// Gives a child the [`driver_variables`].
+pub fn configure_child(command: &mut Command, terms: &LeaseTerms) {
+    for (name, value) in driver_variables(terms) {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use fgpu_core::Bytes;
+
     use super::*;
 
     #[test]
@@ -125,14 +118,11 @@ mod tests {
             let terms = LeaseTerms {
                 gpu_uuid: "GPU-1".into(),
                 mps_directory: daemon.map(PathBuf::from),
-                ..LeaseTerms::default()
-            };
-            let driver_env = DriverEnv {
-                terms: &terms,
                 thread_percentage: daemon.and(Some(50)),
                 memory_limit: Some(Bytes::gib(2)),
+                ..LeaseTerms::default()
             };
-            driver_env.variables().map(|(_, value)| value)
+            driver_variables(&terms).map(|(_, value)| value)
         };
         let with = [Some("GPU-1"), Some("/mps"), Some("50"), Some("0=2048M")];
         assert_eq!(values(Some("/mps")), with.map(|it| it.map(OsString::from)));

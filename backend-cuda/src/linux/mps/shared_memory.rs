@@ -4,8 +4,7 @@ use anyhow::{Context as _, Result, ensure};
 use fgpu_core::Bytes;
 
 const FOLDER: &str = "/dev/shm";
-/// A tenant pins as much as its largest input or all its outputs: for `va`, 32 MiB by default.
-/// This leaves room for four tenants with buffers of twice that size.
+/// A tenant pins 16 MiB for its transfers, and this MPS takes 16 clients.
 const LEAST_FREE: Bytes = Bytes::mib(256);
 
 /// Describes the room in `/dev/shm`, unless it is too little.

@@ -1,14 +1,13 @@
 //! Has chosen SMs of a context time accesses. The host's half of `kernels.cu`.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use fgpu_core::{Bytes, Cycles, Reader, Submission};
 
 use crate::linux::driver::{Context, DeviceBuffer, Module, Param, PinnedBuffer, Stream};
-use crate::linux::job::{Command, Job};
+use crate::linux::runtime::{Command, PreparedJob, Step};
 
 /// Every `%smid` is below this.
 const SM_IDS: usize = 512;
@@ -46,7 +45,7 @@ pub struct Timer {
     stream: Stream,
     /// The `%smid` of each SM, rising. Under MPS they are relative to the context.
     pub smids: Vec<u32>,
-    module: Rc<Module>,
+    module: Arc<Module>,
     words: PinnedBuffer,
     tickets: DeviceBuffer,
     submission: Submission,
@@ -184,7 +183,12 @@ impl Timer {
         self.words.bytes(&self.stream)?[..size].copy_from_slice(bytemuck::cast_slice(words));
         let params = [&[Param::DoubleWord(self.words.address())], further].concat();
         let command = Command::new(&self.module.function(kernel)?, blocks, threads, params);
-        let job = Job::new(vec![command], self.submission, &self.stream)?;
+        let job = PreparedJob::new(
+            vec![command],
+            Step::serial(1),
+            self.submission,
+            &self.stream,
+        )?;
         job.queue(&self.stream)?;
         Ok(bytemuck::cast_slice(
             &self.words.bytes(&self.stream)?[..size],

@@ -1,21 +1,21 @@
 //! One job with instrumented kernels, a launch at a time.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use fgpu_core::{BufferId, Bytes, Launch, Program, Role, Step, Warp};
+use fgpu_core::{BufferId, Bytes, Launch, PAGE, Program, Role, Step, Warp};
 use fgpu_ptx::{Legend, Log, Module};
 use fgpu_replay::Recorder;
 
 use crate::linux::compiler::{Compiled, locate};
-use crate::linux::job::Command;
-use crate::linux::memory::Region;
-use crate::linux::tenant::{Native, Pacing};
+use crate::linux::runtime::{Command, Pacing, Region, Runtime, StreamId};
+use crate::linux::worker::Resident;
 
 pub struct InstrumentedJob<'a> {
-    native: &'a mut Native,
+    resident: &'a Resident,
     ptx: &'a str,
-    region: Region,
+    region: Arc<Region>,
     legend: Legend,
     /// For each step: as compiled, and instrumented.
     commands: Vec<(Command, Command)>,
@@ -37,39 +37,33 @@ pub fn instrument(compiled: &Compiled, program: &Program, log: Log) -> Result<(S
 
 impl<'a> InstrumentedJob<'a> {
     /// Loads kernels that share a log of `size`.
-    pub fn new(native: &'a mut Native, compiled: &'a Compiled, size: Bytes) -> Result<Self> {
-        let Native {
-            resident,
-            memory,
-            stream,
-            ..
-        } = native;
-        let region = memory
-            .allocate(size)
-            .context("there is no room for the log")?;
+    pub fn new(
+        runtime: &mut Runtime,
+        resident: &'a Resident,
+        compiled: &'a Compiled,
+        size: Bytes,
+    ) -> Result<Self> {
+        let region = (runtime.allocate(size, PAGE)).context("there is no room for the log")?;
         let (logging, legend) =
             instrument(compiled, resident.program(), Log::new(region.address, size))?;
-        let logging = resident.commands_from(&logging, &Pacing::default(), memory, stream)?;
-        let plain = resident.commands(&Pacing::default(), memory, stream)?;
+        let [plain, logging] = [&compiled.ptx, &logging].map(|ptx| {
+            let launches = resident.load_from(runtime, ptx)?;
+            runtime.commands(&launches, &Pacing::default())
+        });
         Ok(Self {
-            native,
+            resident,
             ptx: &compiled.ptx,
             region,
             legend,
-            commands: plain.into_iter().zip(logging).collect(),
+            commands: plain?.into_iter().zip(logging?).collect(),
         })
     }
 
     /// Returns the most words that a launch logged. Only if they fit does `recorder` have the job.
-    pub fn run(self, recorder: &mut Recorder) -> Result<u64> {
-        let Native {
-            stream,
-            resident,
-            transfer,
-            ..
-        } = &*self.native;
+    pub fn run(self, runtime: &mut Runtime, recorder: &mut Recorder) -> Result<u64> {
+        let (resident, stream) = (self.resident, &*runtime.stream(StreamId::OWN)?);
         let (log, mut most) = (Log::new(self.region.address, self.region.size), 0);
-        resident.poison_outputs(stream, transfer)?;
+        resident.poison_outputs(runtime)?;
         let steps = resident.program().steps.iter().zip(&self.commands);
         for (step, (what, (plain, logging))) in steps.enumerate() {
             let Step::Launch(launch) = what else {
@@ -90,7 +84,6 @@ impl<'a> InstrumentedJob<'a> {
             }
         }
         stream.synchronize()?;
-        self.native.memory.free(self.region);
         Ok(most)
     }
 
@@ -118,7 +111,7 @@ impl<'a> InstrumentedJob<'a> {
 
     fn buffers(&self) -> Vec<(BufferId, Range<u64>)> {
         let roles = [Role::Input, Role::Output, Role::Scratch].into_iter();
-        let regions = roles.flat_map(|role| self.native.resident.with_role(role));
+        let regions = roles.flat_map(|role| self.resident.with_role(role));
         let addresses = |(id, Region { address, size })| (id, address..address + size.0);
         regions.map(addresses).collect()
     }

@@ -14,7 +14,8 @@ use self::instrumented::{InstrumentedJob, instrument};
 use super::card::short_name;
 use super::compiler::{Compiler, OWN_KERNELS, Passes};
 use super::driver::{Context, Device, driver_version};
-use super::tenant::Native;
+use super::runtime::Runtime;
+use super::worker::{Resident, run_natively};
 use super::{failed, unsupported};
 use crate::CudaOptions;
 
@@ -67,19 +68,19 @@ impl CudaRecorder {
             self.compiler.compile(program)?,
             self.compiler.ptx(OWN_KERNELS)?,
         );
-        self.context.make_current()?;
-        let mut native = Native::new(&self.context, workload.clone(), compiled.clone(), &own_ptx)?;
+        let runtime = &mut Runtime::native(&self.context, &own_ptx)?;
+        let mut resident = Resident::new(runtime, workload.clone(), compiled.clone())?;
         if program.is_own_reference {
-            native.resident.native = Some(native.run()?);
+            resident.native = Some(run_natively(runtime, &resident)?);
         }
         // The first attempt has an empty log, and only counts the words that are needed.
         let mut words = 0;
         loop {
             let mut recorder = Recorder::new(program, self.provenance.clone());
-            let job = InstrumentedJob::new(&mut native, &compiled, Log::size_for(words))?;
-            let needed = job.run(&mut recorder)?;
+            let job = InstrumentedJob::new(runtime, &resident, &compiled, Log::size_for(words))?;
+            let needed = job.run(runtime, &mut recorder)?;
             if needed <= words {
-                (native.resident).check(name, &native.stream, &mut native.transfer)?;
+                resident.check(runtime, name)?;
                 return Ok(recorder.finish()?);
             }
             words = room_for(needed)?;

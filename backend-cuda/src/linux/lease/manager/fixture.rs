@@ -1,18 +1,24 @@
 //! A lease manager on a real socket, with a mock backend that records its calls.
 
 use std::fs::File;
-use std::os::unix::net::UnixStream;
 
 use tempfile::TempDir;
 
 use super::*;
 use crate::Lease;
+use crate::linux::protocol::{Assignment, JoinRequest, StatedDemand};
 
 /// The pages in each partition's only arena.
 pub const PAGES: usize = 200;
 pub const ANY: JoinRequest = JoinRequest {
     partition: None,
     wait: false,
+    demand: StatedDemand {
+        weight: None,
+        deadline: None,
+        period: None,
+        runtime: None,
+    },
 };
 
 #[derive(Default)]
@@ -64,15 +70,23 @@ impl Fixture {
         let folder = tempfile::tempdir().unwrap();
         let socket = Socket::bind(Some(&folder.path().join("socket"))).unwrap();
         let terms = (0..partitions).map(|partition| LeaseTerms {
-            lease: Lease {
-                partition,
-                ..Lease::default()
+            assignment: Assignment {
+                lease: Lease {
+                    partition,
+                    ..Lease::default()
+                },
+                ..Assignment::default()
             },
             ..LeaseTerms::default()
         });
         let drain_timeout = Duration::from_secs(600);
         Self {
-            manager: LeaseManager::new(socket, Status::default(), terms.collect(), drain_timeout),
+            manager: LeaseManager::new(
+                Some(socket),
+                Status::default(),
+                terms.collect(),
+                drain_timeout,
+            ),
             backend: MockBackend::default(),
             folder,
         }
@@ -84,7 +98,13 @@ impl Fixture {
             self.manager
                 .step(&mut self.backend, Duration::ZERO)
                 .unwrap();
-            if self.manager.wait(Duration::ZERO).unwrap().is_empty() {
+            if self
+                .manager
+                .wait(None, Duration::ZERO)
+                .unwrap()
+                .0
+                .is_empty()
+            {
                 return;
             }
         }
@@ -119,7 +139,7 @@ impl Fixture {
     pub fn join(&mut self, expected: usize) -> Channel {
         let client = self.connect();
         let terms = self.ask(&client, Request::Join(ANY)).unwrap().unwrap();
-        assert_eq!(terms["lease"]["partition"], expected);
+        assert_eq!(terms["assignment"]["lease"]["partition"], expected);
         client
     }
 }

@@ -1,13 +1,13 @@
 //! Reads any bytes as a script for several clients, and checks each answer against a model.
 
 use std::io::Write;
-use std::os::unix::net::UnixStream;
 
 use serde::Deserialize;
 
-use super::fixture::{Fixture, PAGES, frame};
+use super::fixture::{ANY, Fixture, PAGES, frame};
 use super::*;
 use crate::PartitionState;
+use crate::linux::protocol::{JoinRequest, LONGEST_REQUEST};
 
 /// The first partition belongs to an idle client, which the other clients must not affect.
 const PARTITIONS: usize = 3;
@@ -55,11 +55,12 @@ impl<'a> Script<'a> {
     fn request(&mut self) -> Request {
         match self.below(11) {
             0 => Request::Status,
-            1 => Request::Uncolored,
+            1 => Request::Pin(PinCause::OtherCode),
             2 => Request::Leave,
             3..=5 => Request::Join(JoinRequest {
                 partition: (self.below(2) == 1).then(|| self.number()),
                 wait: self.below(2) == 1,
+                ..ANY
             }),
             6..=8 => Request::Pages {
                 arena: 0,
@@ -199,13 +200,13 @@ impl Model {
         let client = &mut self.clients[client];
         let mut owner = None;
         let descriptors = match (request, client.state) {
-            (Some(Request::Join(join_request)), PeerState::Idle) => {
+            (Some(Request::Join(join_request)), PeerState::Idle)
+                if join_request.demand.check().is_ok() =>
+            {
                 client.state = PeerState::Waiting(join_request);
                 return;
             }
-            (Some(Request::Status), _) | (Some(Request::Uncolored), PeerState::Holding(_)) => {
-                Some(0)
-            }
+            (Some(Request::Status), _) | (Some(Request::Pin(_)), PeerState::Holding(_)) => Some(0),
             (Some(Request::Leave), PeerState::Waiting(_) | PeerState::Holding(_)) => {
                 if let PeerState::Holding(partition) = client.state {
                     self.is_held[partition] = false;
@@ -252,7 +253,11 @@ impl Model {
                 panic!("a client was dropped, or got a reply too many");
             };
             client.state = client.reply().0.map_or(PeerState::Idle, |terms| {
-                let partition = LeaseTerms::deserialize(terms).unwrap().lease.partition;
+                let partition = LeaseTerms::deserialize(terms)
+                    .unwrap()
+                    .assignment
+                    .lease
+                    .partition;
                 assert!(
                     join_request
                         .partition

@@ -5,6 +5,7 @@ use std::process::{Child, Command};
 
 use super::fixture::{ANY, Fixture, frame};
 use super::*;
+use crate::linux::protocol::{JoinRequest, Order, Report, StatedDemand};
 use crate::{PartitionState, PartitionState::*};
 
 const WAITING: JoinRequest = JoinRequest { wait: true, ..ANY };
@@ -167,7 +168,19 @@ fn bad_requests_are_refused_and_change_nothing() {
         partition: Some(2),
         ..WAITING
     };
+    let weightless = JoinRequest {
+        demand: StatedDemand {
+            weight: Some(0),
+            ..ANY.demand
+        },
+        ..ANY
+    };
     for (client, request, cause) in [
+        (
+            &other,
+            Request::Join(weightless),
+            "a weight is from 1 to 255",
+        ),
         (
             &other,
             Request::Join(far),
@@ -201,24 +214,24 @@ fn a_malformed_request_or_another_version_is_refused_by_name_and_the_lease_goes_
     let deep = "[".repeat(4096);
     for (body, cause) in [
         (
-            r#"{"version":2,"request":"leave"}"#,
-            "speaks version 2 of the protocol, and this server 1",
+            r#"{"version":1,"request":"leave"}"#,
+            "speaks version 1 of the protocol, and this server 2; build the client library from",
         ),
-        (r#"{"version":2,"call":7}"#, "speaks version 2"),
+        (r#"{"version":3,"call":7}"#, "speaks version 3"),
         (
-            r#"{"version":4294967297,"request":"leave"}"#,
-            "speaks version 4294967297",
+            r#"{"version":4294967298,"request":"leave"}"#,
+            "speaks version 4294967298",
         ),
         (
-            r#"{"version":"1","request":"leave"}"#,
-            r#"speaks version "1""#,
+            r#"{"version":"2","request":"leave"}"#,
+            r#"speaks version "2""#,
         ),
         (r#"{"request":"leave"}"#, "it has no `version`"),
         (r#"[1,"leave"]"#, "it has no `version`"),
-        (r#"{"version":1}"#, "it has no `request`"),
-        (r#"{"version":1,"request":"new"}"#, "unknown variant `new`"),
+        (r#"{"version":2}"#, "it has no `request`"),
+        (r#"{"version":2,"request":"new"}"#, "unknown variant `new`"),
         (
-            r#"{"version":1,"request":{"join":{"partition":-1,"wait":true}}}"#,
+            r#"{"version":2,"request":{"join":{"partition":-1,"wait":true}}}"#,
             "-1",
         ),
         ("{]", "the request is malformed"),
@@ -269,13 +282,8 @@ fn one_connection_too_many_is_refused() {
     let _holder = fixture.join(0);
     // Copies of one end take half the descriptors that real connections would.
     for _ in 2..MOST_CONNECTIONS {
-        let copy = Peer {
-            channel: fixture.manager.peers[0].channel.try_clone().unwrap(),
-            partial: Vec::new(),
-            process: None,
-            state: PeerState::Idle,
-        };
-        fixture.manager.peers.push(copy);
+        let copy = fixture.manager.peers[0].channel.try_clone().unwrap();
+        fixture.manager.peers.push(Peer::new(copy, None));
     }
     let (last, surplus) = (fixture.connect(), fixture.connect());
     assert!(fixture.ask(&last, Request::Status).unwrap().is_ok());
@@ -283,13 +291,49 @@ fn one_connection_too_many_is_refused() {
     assert_eq!(fixture.reply(&surplus), Some(Err(refusal.into())));
 }
 
-/// Released clients send these very bytes, and read these fields.
 #[test]
-fn version_1_of_the_protocol_stays_as_it_is() {
+fn a_policy_admits_one_client_at_a_time_and_a_move_lasts_until_it_is_answered() {
+    let mut fixture = Fixture::new(2);
+    fixture.manager.base_status.policy = Some("any".into());
+    fixture.manager.terms[0].is_supervised = true;
+    let [refused, admitted] = [(); 2].map(|()| fixture.connect());
+    for client in [&refused, &admitted] {
+        assert_eq!(fixture.ask(client, Request::Join(ANY)), None);
+    }
+    fixture.manager.admit(Err("no plan".into()));
+    assert_eq!(fixture.reply(&refused), Some(Err("no plan".into())));
+    assert_eq!(fixture.reply(&admitted), None);
+    fixture.manager.admit(Ok(()));
+    let (_, mut descriptors) = admitted.receive::<Reply<LeaseTerms>>().unwrap();
+    let orders = Channel::new(descriptors.pop().unwrap().into(), None).unwrap();
+
+    let assignment = fixture.manager.terms(0).assignment.clone();
+    fixture.manager.assign(assignment.clone(), Order::Move);
+    let pin = Request::Pin(PinCause::Variables);
+    assert_eq!(fixture.ask(&admitted, pin.clone()), Some(Ok(json!(false))));
+    assert_eq!(fixture.manager.moving_partition(), Some(0));
+    orders.send(&Report::default(), &[]).unwrap();
+    fixture.settle();
+    assert_eq!(fixture.manager.moving_partition(), None);
+    fixture.manager.grant_pins();
+    assert_eq!(fixture.ask(&admitted, pin), Some(Ok(json!(true))));
+
+    // One that can no longer answer may still be on its SMs, until its lease ends.
+    orders.hang_up();
+    fixture.manager.assign(assignment, Order::Move);
+    fixture.settle();
+    assert_eq!(fixture.manager.moving_partition(), Some(0));
+    fixture.ask(&admitted, Request::Leave);
+    assert_eq!(fixture.manager.moving_partition(), None);
+}
+
+/// A change to these messages needs a new version, since a library may be older than its server.
+#[test]
+fn the_protocol_is_that_of_its_version_and_status_answers_every_version() {
     let mut fixture = Fixture::new(1);
     let (mut stream, client) = fixture.connect_raw();
-    let mut ask = |request: &str| {
-        let body = format!(r#"{{"version":1,"request":{request}}}"#);
+    let mut ask = |version: u32, request: &str| {
+        let body = format!(r#"{{"version":{version},"request":{request}}}"#);
         stream.write_all(&frame(body.as_bytes())).unwrap();
         fixture.settle();
         let (reply, descriptors) = client.receive::<Value>().unwrap();
@@ -298,22 +342,28 @@ fn version_1_of_the_protocol_stays_as_it_is() {
     let lease = json!({
         "partition": 0, "sm_count": 0, "sms": [], "colors": [],
         "colored_bytes": 0, "ordinary_bytes": 0, "architecture": 0,
+        "budget_bytes_per_s": null, "paused": false,
     });
     let terms = json!({
-        "lease": lease, "gpu_uuid": "", "mps_directory": null,
-        "groups": null, "arena_masks": null, "own_ptx": "",
+        "assignment": {"lease": lease, "sm_limit": null, "arena_masks": null},
+        "gpu_uuid": "", "mps_directory": null, "thread_percentage": null, "memory_limit": null,
+        "passes": {
+            "early_launch": false, "color": false, "budget": false, "throttle": false,
+            "persist": false,
+        },
+        "own_ptx": "", "is_supervised": false, "may_recolor": false,
     });
     let done = json!({"Ok": null});
     assert_eq!(
-        ask(r#"{"join":{"partition":0,"wait":false}}"#),
+        ask(2, r#"{"join":{"partition":0,"wait":false}}"#),
         (json!({"Ok": terms}), 0)
     );
     assert_eq!(
-        ask(r#"{"pages":{"arena":0,"first":0,"count":3}}"#),
+        ask(2, r#"{"pages":{"arena":0,"first":0,"count":3}}"#),
         (done.clone(), 3)
     );
-    assert_eq!(ask(r#""uncolored""#), (done.clone(), 0));
-    let partition = &ask(r#""status""#).0["Ok"]["partitions"][0];
+    assert_eq!(ask(2, r#"{"pin":"other-code"}"#), (json!({"Ok": true}), 0));
+    let partition = &ask(1, r#""status""#).0["Ok"]["partitions"][0];
     assert_eq!(
         (&partition["state"], &partition["leases"]),
         (&json!("held"), &json!(1))
@@ -323,9 +373,9 @@ fn version_1_of_the_protocol_stays_as_it_is() {
         (&holder["mapped_bytes"], &holder["uncolored"]),
         (&json!(6 << 20), &json!(true))
     );
-    assert_eq!(ask(r#""leave""#), (done, 0));
+    assert_eq!(ask(2, r#""leave""#), (done, 0));
     assert_eq!(
-        ask(r#""leave""#).0,
+        ask(2, r#""leave""#).0,
         json!({"Err": "the client holds no lease"})
     );
 }

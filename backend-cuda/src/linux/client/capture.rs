@@ -1,0 +1,101 @@
+//! Graphs. The driver records each one, and the client keeps its launches too, so that the graph can
+//! be made again on other SMs or under another budget.
+
+use std::fmt;
+use std::sync::Arc;
+
+use anyhow::Result;
+use fgpu_core::Submission;
+
+use super::state::ClientState;
+use crate::linux::runtime::{
+    Job, JobId, Launch, PreparedJob, Region, Runtime, Step, StreamId, thread_id,
+};
+
+pub const ONLY_LAUNCHES: &str =
+    "a graph is being captured, which can hold only launches, copies, fills and waits";
+
+/// A graph that is being recorded.
+pub struct Capture {
+    pub thread: u64,
+    /// The stream on which it began, and then those that have waited for it.
+    pub lanes: Vec<StreamId>,
+    launches: Vec<Launch>,
+    steps: Vec<Step>,
+    allocations: Vec<Arc<Region>>,
+}
+
+impl Capture {
+    pub fn begin(runtime: &mut Runtime, first: StreamId) -> Result<Self> {
+        let stream = runtime.stream(first)?;
+        anyhow::ensure!(!stream.is_capturing(), ONLY_LAUNCHES);
+        stream.begin_capture()?;
+        stream.set_capturing(true);
+        Ok(Self {
+            thread: thread_id(),
+            lanes: vec![first],
+            launches: Vec::new(),
+            steps: Vec::new(),
+            allocations: Vec::new(),
+        })
+    }
+
+    /// The capture that `stream` is part of, and its lane there.
+    pub fn find(captures: &mut [Self], stream: StreamId) -> Option<(&mut Self, usize)> {
+        captures.iter_mut().find_map(|capture| {
+            let lane = capture.lanes.iter().position(|&it| it == stream)?;
+            Some((capture, lane))
+        })
+    }
+
+    pub fn add_launch(&mut self, lane: usize, launch: Launch, buffers: Vec<Arc<Region>>) {
+        self.steps.push(Step::Launch { lane });
+        self.launches.push(launch);
+        self.allocations.extend(buffers);
+    }
+
+    /// Notes that `waiter`, which thereby is recorded too, has waited for the lane `other`.
+    pub fn add_wait(&mut self, waiter: StreamId, other: usize) {
+        if !self.lanes.contains(&waiter) {
+            self.lanes.push(waiter);
+        }
+        let lanes = self.lanes.iter().position(|&it| it == waiter);
+        self.steps
+            .extend(lanes.map(|lane| Step::Wait { lane, other }));
+    }
+
+    pub fn end(self, runtime: &mut Runtime, state: &Arc<ClientState>) -> Result<Graph> {
+        for &lane in &self.lanes {
+            runtime.stream(lane)?.set_capturing(false);
+        }
+        let recorded = PreparedJob::of_graph(runtime.stream(self.lanes[0])?.end_capture()?);
+        let job = Job::new(self.launches, self.steps, Submission::Graph);
+        let job = job.prepared_for(runtime.assignment(), recorded);
+        Ok(Graph {
+            job: runtime.add_job(job),
+            _allocations: self.allocations,
+            state: Arc::clone(state),
+        })
+    }
+}
+
+/// Recorded work, which keeps the buffers that it uses.
+pub struct Graph {
+    pub(super) job: JobId,
+    _allocations: Vec<Arc<Region>>,
+    pub(super) state: Arc<ClientState>,
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        if let Ok(mut runtime) = self.state.session.enter() {
+            runtime.remove_job(self.job);
+        }
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Graph")
+    }
+}

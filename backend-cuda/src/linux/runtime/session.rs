@@ -1,0 +1,192 @@
+//! A lease from its beginning to its end: the runtime, the lock through which threads share it, and
+//! the thread that follows the server's orders.
+
+use std::ops::{Deref, DerefMut};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, ensure};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Connection, Gate, Runtime};
+use crate::linux::channel::Channel;
+use crate::linux::driver::{Context, Device, SavedContext, configure_driver};
+use crate::linux::mps::driver_variables;
+use crate::linux::protocol::{Assignment, JoinRequest, Order, PinCause};
+
+/// A move waits this long for running jobs to end. A client that always keeps work queued is then
+/// moved between two of its launches.
+const PATIENCE: Duration = Duration::from_millis(100);
+const PIN_RETRY: Duration = Duration::from_millis(1);
+
+pub struct Session {
+    shared: Arc<Shared>,
+    /// The socket of the server's orders, and the thread that follows them.
+    follower: Option<(Channel, JoinHandle<()>)>,
+    /// This field is last, so that the server hears of the leaving once the pages are unmapped.
+    server: Arc<Connection>,
+}
+
+struct Shared {
+    /// NVIDIA lets one thread at a time use a green context. This is `None` only during the drop.
+    runtime: Mutex<Option<Runtime>>,
+    gate: Gate,
+}
+
+/// The runtime for one thread's use, with its context current until this drops.
+pub struct Entered<'a> {
+    /// This field is first, so that the context is never current on two threads.
+    earlier: SavedContext,
+    runtime: MutexGuard<'a, Option<Runtime>>,
+}
+
+impl Session {
+    /// Asks `server` for a lease, and sets the partition up.
+    pub fn join(server: Connection, request: JoinRequest) -> Result<Self> {
+        let (terms, orders) = server.join(request).context("cannot join")?;
+        let (server, lease) = (Arc::new(server), &terms.assignment.lease);
+        let gate = Gate::new(terms.is_supervised, lease.paused);
+        let unusable = format!("this process cannot use partition {}", lease.partition);
+        let set_up = || {
+            configure_driver(&driver_variables(&terms))?;
+            let device = Device::find(Some(&terms.gpu_uuid))?;
+            let (_earlier, whole) = (SavedContext::new()?, Context::whole(device)?);
+            device.expect_mps(terms.mps_directory.is_some())?;
+            Runtime::new(&whole, terms, Some(Arc::clone(&server)))
+        };
+        let runtime = Mutex::new(Some(set_up().context(unusable)?));
+        let mut session = Self {
+            shared: Arc::new(Shared { runtime, gate }),
+            follower: None,
+            server,
+        };
+        if let Some(orders) = orders {
+            let orders = Channel::new(UnixStream::from(orders), None)?;
+            let (own, shared) = (orders.try_clone()?, Arc::clone(&session.shared));
+            let thread = std::thread::Builder::new().spawn(move || shared.follow(&orders))?;
+            session.follower = Some((own, thread));
+        }
+        Ok(session)
+    }
+
+    pub fn gate(&self) -> &Gate {
+        &self.shared.gate
+    }
+
+    /// The runtime, even during a pause, for what gives the card no work.
+    pub fn enter(&self) -> Result<Entered<'_>> {
+        Entered::new(self.shared.runtime.lock())
+    }
+
+    /// The runtime, unless the tenant is paused or is to move first.
+    pub fn try_enter_for_work(&self) -> Result<Option<Entered<'_>>> {
+        if !self.gate().is_open()? {
+            return Ok(None);
+        }
+        // A move may have come first.
+        let runtime = self.enter()?;
+        Ok(self.gate().is_open()?.then_some(runtime))
+    }
+
+    /// The runtime, once the tenant may run.
+    pub fn enter_for_work(&self) -> Result<Entered<'_>> {
+        loop {
+            match self.try_enter_for_work()? {
+                Some(runtime) => return Ok(runtime),
+                None => self.gate().wait(),
+            }
+        }
+    }
+
+    /// Has the server leave the partition as it is from now on. Unless it `may_wait`, this fails
+    /// while a change is under way.
+    pub fn pin(&self, cause: PinCause, may_wait: bool) -> Result<()> {
+        // A client outlives its server, and nothing moves it then.
+        while !self.server.pin(cause).unwrap_or(true) {
+            ensure!(
+                may_wait,
+                "the server's plan is changing; end the graph first"
+            );
+            std::thread::sleep(PIN_RETRY);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // A forked child has a copy of the socket, but not of the thread.
+        if let Some((orders, thread)) = self.follower.take().filter(|_| self.server.is_own()) {
+            orders.hang_up();
+            _ = thread.join();
+        }
+        if let Ok(mut entered) = self.enter() {
+            // The runtime's own streams drain as they drop, but other code may have more.
+            _ = entered.context().synchronize();
+            let context = Arc::clone(entered.context());
+            entered.earlier.forget(&context);
+            *entered.runtime = None;
+        }
+    }
+}
+
+impl Shared {
+    fn follow(&self, orders: &Channel) {
+        while let Ok((order, _)) = orders.receive() {
+            match order {
+                Order::Poll => {}
+                Order::Move(to) => self.between_jobs(to, Runtime::move_to),
+                Order::Recolor(to) => self.between_jobs(to, Runtime::recolor),
+            }
+            if orders.send(&self.gate.report(), &[]).is_err() {
+                break;
+            }
+        }
+        self.gate.lose_server();
+    }
+
+    fn between_jobs(&self, to: Assignment, change: fn(&mut Runtime, Assignment) -> Result<()>) {
+        let (start, is_paused) = (Instant::now(), to.lease.paused);
+        self.gate.begin_move();
+        // This spins, since the time to wake would be added to the tenant's pause.
+        let runtime = loop {
+            let is_due = start.elapsed() > PATIENCE || !self.gate.has_running_job();
+            let runtime = is_due.then(|| self.runtime.try_lock()).flatten();
+            match runtime.filter(|it| !it.as_ref().is_some_and(Runtime::is_capturing)) {
+                Some(runtime) => break runtime,
+                None => std::thread::yield_now(),
+            }
+        };
+        // The gate learns of a pause before any thread can enter.
+        match Entered::new(runtime) {
+            Ok(mut runtime) => (self.gate).end_move(change(&mut runtime, to).map(|()| is_paused)),
+            Err(error) => self.gate.end_move(Err(error)),
+        }
+    }
+}
+
+impl<'a> Entered<'a> {
+    fn new(runtime: MutexGuard<'a, Option<Runtime>>) -> Result<Self> {
+        let entered = Self {
+            earlier: SavedContext::new()?,
+            runtime,
+        };
+        entered.context().make_current().map(|()| entered)
+    }
+}
+
+impl Deref for Entered<'_> {
+    type Target = Runtime;
+
+    fn deref(&self) -> &Runtime {
+        self.runtime.as_ref().expect("the session has not dropped")
+    }
+}
+
+impl DerefMut for Entered<'_> {
+    fn deref_mut(&mut self) -> &mut Runtime {
+        self.runtime.as_mut().expect("the session has not dropped")
+    }
+}

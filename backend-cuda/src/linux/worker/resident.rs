@@ -1,0 +1,215 @@
+//! A workload whose buffers are on the GPU.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use fgpu_core::{self as core, BufferId, Bytes, Outputs, PAGE, Program, Role, UNWRITTEN, Workload};
+use fgpu_ptx::Pointers;
+
+use crate::linux::compiler::Compiled;
+use crate::linux::runtime::{
+    CopyKernels, KernelId, Launch, Region, Runtime, Source, Step, Variables,
+};
+
+/// The outputs of one job.
+pub type Snapshot = Vec<(BufferId, Contents)>;
+
+/// A buffer's bytes on the host. They are stored as `u128`, because workloads rely on an alignment
+/// of 16.
+pub struct Contents {
+    words: Vec<u128>,
+    size: usize,
+}
+
+impl Contents {
+    fn zeroed(size: Bytes) -> Result<Self> {
+        let size = usize::try_from(size.0)?;
+        let words = vec![0; size.div_ceil(size_of::<u128>())];
+        Ok(Self { words, size })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.size]
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.size]
+    }
+}
+
+pub struct Resident {
+    workload: Arc<dyn Workload>,
+    compiled: Compiled,
+    buffers: Vec<Arc<Region>>,
+    /// What the kernels give natively, for a workload that has no other reference.
+    pub native: Option<Snapshot>,
+}
+
+impl Resident {
+    /// Allocates the buffers, each of which starts a page, and fills the inputs.
+    pub fn new(
+        runtime: &mut Runtime,
+        workload: Arc<dyn Workload>,
+        compiled: Compiled,
+    ) -> Result<Self> {
+        let buffers = workload.program().buffers.iter();
+        let buffers = buffers.map(|buffer| runtime.allocate(buffer.size, PAGE));
+        let resident = Self {
+            buffers: buffers.collect::<Result<_>>()?,
+            workload,
+            compiled,
+            native: None,
+        };
+        for (id, region) in resident.with_role(Role::Input) {
+            runtime.write(region, resident.input(id)?.bytes())?;
+        }
+        Ok(resident)
+    }
+
+    pub fn program(&self) -> &Program {
+        self.workload.program()
+    }
+
+    pub fn variables(&self) -> Result<Variables> {
+        Variables::of(&self.compiled.ptx, &self.compiled.symbols)
+    }
+
+    pub fn largest_buffer(&self) -> Option<Region> {
+        self.buffers.iter().map(|it| **it).max_by_key(|it| it.size)
+    }
+
+    /// Gives the runtime the workload's kernels, and returns a launch for each step of a job.
+    pub fn load(&self, runtime: &mut Runtime) -> Result<Vec<Launch>> {
+        self.load_from(runtime, &self.compiled.ptx)
+    }
+
+    /// Likewise, with the kernels of `ptx` in place of those that were compiled.
+    pub fn load_from(&self, runtime: &mut Runtime, ptx: &str) -> Result<Vec<Launch>> {
+        let source = Source {
+            ptx: ptx.to_owned(),
+            kernels: self.compiled.symbols.clone(),
+            pointers: Pointers::Colored,
+            fills: self.fills()?,
+        };
+        let module = runtime.add_module(source, PAGE)?;
+        let copies = Source {
+            pointers: Pointers::Colored,
+            ..CopyKernels::source(&runtime.terms().own_ptx)
+        };
+        let copy_kernels = CopyKernels(runtime.add_module(copies, PAGE)?);
+        let (program, streams) = (self.program(), self.lanes().max().unwrap_or(0));
+        let params = (self.compiled).params(program, |id| self.region(id).address)?;
+        let launch = |(step, params): (&core::Step, _)| match step {
+            core::Step::Launch(launch) => Ok(Launch {
+                kernel: KernelId {
+                    module,
+                    symbol: self.compiled.symbols[launch.kernel.index()].clone(),
+                },
+                grid: launch.grid,
+                block: launch.block,
+                shared_memory: launch.shared_memory,
+                params,
+                concurrency: launch.stream.map_or(1, |_| streams.max(1) as u64),
+            }),
+            core::Step::Copy { from, to } => {
+                copy_kernels.copy(self.region(*to), self.region(*from))
+            }
+            core::Step::Fill { buffer, byte } => copy_kernels.fill(self.region(*buffer), *byte),
+        };
+        program.steps.iter().zip(params).map(launch).collect()
+    }
+
+    /// How a job's launches are submitted. Each stretch of launches that name streams branches off
+    /// the job's own stream and joins it again.
+    pub fn steps(&self) -> Vec<Step> {
+        let lanes = Vec::from_iter(self.lanes());
+        let further = 1..=lanes.iter().copied().max().unwrap_or(0);
+        let mut steps = Vec::new();
+        for stretch in lanes.chunk_by(|a, b| (*a == 0) == (*b == 0)) {
+            let branches = further.clone().filter(|_| stretch[0] > 0);
+            steps.extend(branches.clone().map(|lane| Step::Wait { lane, other: 0 }));
+            steps.extend(stretch.iter().map(|&lane| Step::Launch { lane }));
+            steps.extend(branches.map(|other| Step::Wait { lane: 0, other }));
+        }
+        steps
+    }
+
+    /// The lane of each launch. A program that names only one stream needs no lane for it.
+    fn lanes(&self) -> impl Iterator<Item = usize> {
+        let is_parallel = self.program().stream_count() > 1;
+        self.program().steps.iter().map(move |step| match step {
+            core::Step::Launch(core::Launch {
+                stream: Some(stream),
+                ..
+            }) if is_parallel => usize::from(*stream) + 1,
+            _ => 0,
+        })
+    }
+
+    /// What a workload leaves unwritten of an input is zero.
+    fn input(&self, id: BufferId) -> Result<Contents> {
+        let mut contents = Contents::zeroed(self.region(id).size)?;
+        self.workload.fill(id, contents.bytes_mut());
+        let pointers = &self.program().buffers[id.index()].pointers;
+        let (words, _) = contents.bytes_mut().as_chunks_mut();
+        for (word, (target, offset)) in words.iter_mut().zip(pointers) {
+            *word = (self.region(*target).address + offset).to_le_bytes();
+        }
+        Ok(contents)
+    }
+
+    /// The inputs that fill variables, by the variables' symbols.
+    fn fills(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        let mut fills = Vec::new();
+        for (id, _) in self.with_role(Role::Input) {
+            for (_, symbol) in self
+                .compiled
+                .variables
+                .iter()
+                .filter(|it| it.0 == id.index())
+            {
+                fills.push((symbol.clone(), self.input(id)?.bytes().to_vec()));
+            }
+        }
+        Ok(fills)
+    }
+
+    /// Erases what earlier runs computed, so that the next check is of the next run alone.
+    pub fn poison_outputs(&self, runtime: &mut Runtime) -> Result<()> {
+        let mut written = (self.with_role(Role::Output)).chain(self.with_role(Role::Scratch));
+        written.try_for_each(|(_, region)| runtime.fill(region, UNWRITTEN))
+    }
+
+    pub fn read(&self, runtime: &mut Runtime, id: BufferId) -> Result<Contents> {
+        let mut contents = Contents::zeroed(self.region(id).size)?;
+        runtime.read(self.region(id), contents.bytes_mut())?;
+        Ok(contents)
+    }
+
+    pub fn snapshot(&self, runtime: &mut Runtime) -> Result<Snapshot> {
+        let read = |(id, _)| Ok((id, self.read(runtime, id)?));
+        self.with_role(Role::Output).map(read).collect()
+    }
+
+    /// Compares the outputs with their reference. Messages call the workload `name`.
+    pub fn check(&self, runtime: &mut Runtime, name: &str) -> Result<()> {
+        fn view(snapshot: &Snapshot) -> Outputs<'_> {
+            snapshot.iter().map(|(id, it)| (*id, it.bytes())).collect()
+        }
+        let snapshot = self.snapshot(runtime)?;
+        let mut outputs = view(&snapshot);
+        if let Some(native) = &self.native {
+            outputs = outputs.with_native(view(native));
+        }
+        (self.workload.check(&outputs)).with_context(|| format!("the output of `{name}` is wrong"))
+    }
+
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = (BufferId, Region)> {
+        let buffers = self.program().buffers_with(role);
+        buffers.map(|(id, _)| (id, self.region(id)))
+    }
+
+    fn region(&self, id: BufferId) -> Region {
+        *self.buffers[id.index()]
+    }
+}

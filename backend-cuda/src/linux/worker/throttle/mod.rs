@@ -1,0 +1,92 @@
+//! The throttle, which keeps a tenant from filling the memory system's queues.
+//!
+//! A neighbor's launches read memory that has no color, and so wait in those queues. Requests beyond
+//! what fills the tenant's bandwidth gain it nothing, but only timing tells which launches make
+//! them. So before its first job a tenant watches the latency of its own memory beside each launch,
+//! and finds for those that raise it the rate at which they take a little longer than they could.
+//! Just below the rate of service a queue drains. Other kernels stay as they are.
+
+mod search;
+mod timer;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use fgpu_core::Bandwidth;
+
+use self::search::{BISECTIONS, DramShare, Search};
+use self::timer::LaunchTimer;
+use crate::linux::runtime::{Command, Launch, Pacing, Region, Runtime, Throttle};
+
+/// A launch fills the queues if it slows L2 hits by more than this factor.
+const QUEUEING: f64 = 3.0;
+/// The throttle may slow a launch by this factor.
+const STRETCH: f64 = 1.07;
+
+/// Finds the throttle of a job of these `launches`, whose tenant has `dram_fraction` of the card's
+/// bandwidth. It watches lines all over `buffer`. The GPU must be quiet.
+pub fn calibrate(
+    runtime: &mut Runtime,
+    launches: &[Launch],
+    buffer: Region,
+    dram_fraction: f64,
+) -> Result<Throttle> {
+    let plain = &runtime.commands(launches, &Pacing::default())?;
+    let timer = LaunchTimer::new(runtime, buffer, plain)?;
+    let free = timer.durations(plain, &[])?;
+    let latencies = timer.latencies(plain, free.iter().sum())?;
+    let mut groups = alike(plain);
+    // Launches that could not be watched may queue too.
+    groups.retain(|group| latencies.ratio(group).is_none_or(|it| it > QUEUEING));
+
+    let share = DramShare {
+        peak: runtime.device().peak_bandwidth()?,
+        fraction: dram_fraction,
+        is_colored: runtime.is_colored(),
+    };
+    let mut searches = vec![Search::new(share); groups.len()];
+    let at = |searches: &[Search], rate: fn(&Search) -> Option<Bandwidth>| {
+        throttle_of(plain, groups.iter().zip(searches.iter().map(rate)))
+    };
+    if !groups.is_empty() {
+        let pacing = Pacing {
+            has_budget: false,
+            throttled: at(&searches, Search::next).kernels,
+        };
+        let commands = runtime.commands(launches, &pacing)?;
+        for _ in 0..BISECTIONS {
+            let paced = timer.durations(&commands, &at(&searches, Search::next).rates)?;
+            for (group, search) in groups.iter().zip(&mut searches) {
+                let total = |times: &[f64]| group.iter().map(|&it| times[it]).sum::<f64>();
+                let is_paced = commands[group[0]].function.additions().is_paced;
+                search.narrow(is_paced && total(&paced) <= STRETCH * total(&free));
+            }
+        }
+    }
+    Ok(at(&searches, Search::result))
+}
+
+/// The throttle that holds each group of launches to its rate.
+fn throttle_of<'a>(
+    commands: &[Command],
+    groups: impl Iterator<Item = (&'a Vec<usize>, Option<Bandwidth>)>,
+) -> Throttle {
+    let (mut kernels, mut rates) = (BTreeSet::new(), vec![None; commands.len()]);
+    for (group, rate) in groups.filter(|(_, rate)| rate.is_some()) {
+        kernels.insert(commands[group[0]].function.name().to_owned());
+        group.iter().for_each(|&launch| rates[launch] = rate);
+    }
+    let kernels = kernels.into_iter().collect();
+    Throttle { kernels, rates }
+}
+
+/// The indices of the launches of each kernel and shape. Those share a rate, since one short launch
+/// is timed too roughly.
+fn alike(commands: &[Command]) -> Vec<Vec<usize>> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (index, command) in commands.iter().enumerate() {
+        let shape = (command.function.name(), command.grid.0, command.block.0);
+        groups.entry(shape).or_default().push(index);
+    }
+    groups.into_values().collect()
+}
