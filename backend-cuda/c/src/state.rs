@@ -1,12 +1,12 @@
 //! The process's clients, the objects behind their handles, and each thread's last error.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_int};
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
@@ -27,12 +27,15 @@ pub struct Joined {
 /// Other CUDA code may use a context until the process ends, so only leaving drops a client.
 static CLIENTS: Mutex<Vec<Arc<Joined>>> = Mutex::new(Vec::new());
 
+/// The process that has joined. A forked child must take no lock, whose holder may not exist in it.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
 /// The client that this thread has joined with. The thread's end waits for its work.
 struct OwnClient(Weak<Joined>);
 
 impl Drop for OwnClient {
     fn drop(&mut self) {
-        let Some(joined) = self.0.upgrade() else {
+        let Some(joined) = self.0.upgrade().filter(|_| has_joined()) else {
             return;
         };
         // Nothing can be waited for while a graph is being captured.
@@ -45,6 +48,7 @@ impl Drop for OwnClient {
 
 thread_local! {
     static OWN: RefCell<OwnClient> = const { RefCell::new(OwnClient(Weak::new())) };
+    static HAS_TRIED_TO_JOIN: Cell<bool> = const { Cell::new(false) };
     /// Never dropped, so that it still serves in `atexit` handlers.
     static ERROR: ManuallyDrop<RefCell<CString>> = ManuallyDrop::default();
 }
@@ -77,17 +81,24 @@ impl Joined {
 
 pub fn join(options: &JoinOptions) -> Result<()> {
     ensure!(own_client().is_none(), "this thread has joined already");
+    HAS_TRIED_TO_JOIN.set(true);
     let joined = Arc::new(Joined {
         client: options.join()?,
         objects: Mutex::default(),
     });
     (OWN.try_with(|own| own.borrow_mut().0 = Arc::downgrade(&joined)))
         .context("this thread is ending")?;
+    PROCESS.store(std::process::id(), Relaxed);
     CLIENTS.lock().push(joined);
     Ok(())
 }
 
 pub fn leave() -> Result<()> {
+    // A thread that cleans up after its own lease must not end another's.
+    ensure!(
+        own_client().is_some() || !HAS_TRIED_TO_JOIN.get(),
+        "this thread has not joined a partition"
+    );
     let joined = current_client()?;
     CLIENTS.lock().retain(|it| !Arc::ptr_eq(it, &joined));
     let Joined { client, objects } = Arc::into_inner(joined)
@@ -101,17 +112,23 @@ pub fn with_client(call: impl FnOnce(&Joined) -> Result<()>) -> c_int {
     status_of(|| call(&*current_client()?))
 }
 
+fn has_joined() -> bool {
+    PROCESS.load(Relaxed) == std::process::id()
+}
+
 fn own_client() -> Option<Arc<Joined>> {
     OWN.try_with(|own| own.borrow().0.upgrade()).ok()?
 }
 
 /// The client that this thread has joined with, or else the process's only one.
 fn current_client() -> Result<Arc<Joined>> {
+    const NOT_JOINED: &str = "this process has not joined a partition";
+    ensure!(has_joined(), NOT_JOINED);
     if let Some(own) = own_client() {
         return Ok(own);
     }
     match &CLIENTS.lock()[..] {
-        [] => bail!("this process has not joined a partition"),
+        [] => bail!(NOT_JOINED),
         [only] => Ok(Arc::clone(only)),
         _ => bail!("this thread has not joined a partition, and its process holds several"),
     }

@@ -35,8 +35,7 @@ pub enum Request {
         first: usize,
         count: usize,
     },
-    /// The client is about to do what no move could follow. The reply says whether its partition
-    /// now stays as it is. If not, a change is under way, and the client asks again.
+    /// The client is about to do what no move could follow. The reply is a [`PinReply`].
     Pin(PinCause),
     /// The client has no work in flight and has unmapped its pages, or waits no longer.
     Leave,
@@ -71,6 +70,16 @@ pub enum PinCause {
     OtherCode,
     #[error("its kernels keep state in variables outside colored memory")]
     Variables,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PinReply {
+    /// The partition stays as it is from now on.
+    Granted,
+    /// The plan must change first, and the client asks again.
+    Later,
+    Refused(String),
 }
 
 /// All that a client needs to set up its partition without timing anything.

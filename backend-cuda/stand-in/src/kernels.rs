@@ -174,6 +174,7 @@ fn take_turn(physical_blocks: u32, args: &[u64]) -> bool {
 
 export! {
     fn cuModuleLoadDataEx(module: &mut *mut &'static str, ptx: *const c_char) {
+        assert!(CAPTURED.with(|it| it.borrow().is_none()), "a module loads during a capture");
         // SAFETY: the caller passes text that ends with a NUL.
         let ptx = unsafe { CStr::from_ptr(ptx) }.to_str().unwrap();
         *module = Box::into_raw(Box::new(&*ptx.to_owned().leak()))

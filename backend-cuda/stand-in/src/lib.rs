@@ -74,6 +74,8 @@ pub enum Fault {
     OutOfPages,
     /// NVML shows the memory full, and a client of MPS gets no buffer.
     OutOfMemory,
+    /// The driver says that no memory is free.
+    IsFull,
     /// `va` leaves its last element unwritten.
     SkipsWork,
     /// Rewritten kernels have too many registers for a block, and spill them if they are bounded.

@@ -70,6 +70,7 @@ export! {
 
     fn cuMemGetAllocationGranularity(bytes: &mut u64) { *bytes = granularity() }
     fn cuMemAddressReserve(address: &mut u64, size: usize) { *address = allocate(size, ProtFlags::empty()) }
+    fn cuMemGetInfo_v2(free: &mut u64) { *free = if Fault::IsFull.is_on() { 0 } else { 1 << 30 } }
     fn cuMemFree_v2() {}
     fn cuMemFreeHost() {}
     fn cuMemAddressFree() {}

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -246,6 +247,49 @@ static void *be_refused(void *unused) {
     return unused;
 }
 
+static void *let_go(void *unused) {
+    fgpu_graph graph;
+    uint64_t sms;
+    CHECK(fgpu_describe(FGPU_SM_COUNT, &sms));
+    REQUIRE(fgpu_end_graph(stream, &graph) != 0);
+    CHECK(fgpu_synchronize_all());
+    return unused;
+}
+
+static void *fail_to_join(void *unused) {
+    REQUIRE(fgpu_join(NULL, 99, 0) != 0);
+    REFUSED(fgpu_leave(), "this thread has not joined");
+    return unused;
+}
+
+static void *make_current(void *unused) {
+    CHECK(fgpu_make_current());
+    CHECK(launch(stream, sum, fgpu_integer_arg(pairs)));
+    return unused;
+}
+
+/* Takes most of the room. */
+static void *grow(void *unused) {
+    uint64_t room;
+    CHECK(fgpu_describe(FGPU_COLORED_BYTES, &room));
+    CHECK(fgpu_allocate(room / 8 * 7, &(fgpu_buffer){0}));
+    return unused;
+}
+
+static void on_a_thread(void *(*function)(void *)) {
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, function, NULL) && !pthread_join(thread, NULL));
+}
+
+/* Its children exit while it has work queued. */
+static void fork_children(void) {
+    for (int status, round = 0; round < 4; round++) {
+        CHECK(launch(stream, sum, fgpu_integer_arg(pairs)));
+        if (fork() == 0) exit(fgpu_synchronize(stream) == 0);
+        REQUIRE(wait(&status) > 0 && status == 0);
+    }
+}
+
 static void on_threads(void *(*function)(void *)) {
     pthread_t threads[3];
     for (int it = 0; it < 3; it++) REQUIRE(!pthread_create(&threads[it], NULL, function, NULL));
@@ -270,6 +314,12 @@ int main(int count, char **words) {
         else if (IS("follow-sms")) follow(1);
         else if (IS("threads")) on_threads(work_beside);
         else if (IS("refused-threads")) on_threads(be_refused);
+        else if (IS("let-go")) on_a_thread(let_go);
+        else if (IS("fail-to-join")) on_a_thread(fail_to_join);
+        else if (IS("current-elsewhere")) on_a_thread(make_current);
+        else if (IS("fork")) fork_children();
+        else if (IS("grow")) on_a_thread(grow);
+        else if (IS("end-graph")) CHECK(fgpu_end_graph(stream, &(fgpu_graph){0}));
         else if (IS("join")) join(FGPU_ANY_PARTITION, 0);
         else if (IS("join-at")) join(atoi(words[++index]), 0);
         else if (IS("wait")) join(FGPU_ANY_PARTITION, FGPU_WAIT);

@@ -43,7 +43,8 @@ fn clients_compute_under_both_mechanisms_and_status_shows_what_they_hold() {
 fn threads_share_a_client_until_one_keeps_its_context() {
     let host = Host::new(Some(""));
     let server = host.serve(SMALL);
-    host.run("pairs 5000 join work graph threads current refused-threads leave");
+    host.run("pairs 5000 join work graph threads current refused-threads let-go leave");
+    host.run("pairs 5000 join work fail-to-join fork capture grow let-go end-graph leave");
     server.stop();
 }
 
@@ -90,7 +91,11 @@ fn a_killed_clients_partition_is_wiped_once_mps_has_let_go_and_nothing_is_probed
 fn an_exit_without_leaving_waits_for_queued_work() {
     let host = Host::new(Some(""));
     let server = host.serve(SMALL);
-    for words in ["wait queue queue queue", "wait queue queue capture"] {
+    for words in [
+        "wait queue queue queue",
+        "wait queue queue capture",
+        "wait current-elsewhere",
+    ] {
         let client = host.client(words).spawn().unwrap();
         let id = Pid::from_child(&client);
         succeeded(client.wait_with_output().unwrap());

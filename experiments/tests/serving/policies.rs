@@ -177,6 +177,55 @@ fn no_plan_changes_a_client_that_runs_other_code() {
 }
 
 #[test]
+fn a_client_is_pinned_without_the_loans_and_the_help_of_the_moment() {
+    let host = Host::new(Some(""));
+    let server = host.serve("--policy feedback --mechanism sm --set calm=600s");
+    let mut batch = Follower::start(&host, "pairs 999 join work follow current leave");
+    let late = Follower::start(&host, &format!("pairs 999 {ALWAYS_LATE} join work follow"));
+    let limited = batch.await_lease(|it| it.budget > 0);
+    assert_eq!(limited.sms, 2);
+    // Other code is refused under a budget, so this succeeds only if the budget has gone.
+    batch.stop();
+    late.stop();
+    server.stop();
+}
+
+#[test]
+fn new_colors_are_refused_if_a_client_outgrows_them_before_it_pauses() {
+    let host = Host::new(Some(""));
+    let server = host.serve("--policy deadline");
+    // A move waits for a graph to be recorded.
+    let mut holder = host.paused("pairs 999 join capture pause grow end-graph sleep");
+    let urgent = || host.client("deadline 1 runtime 0.6 join");
+    let first = urgent().spawn().unwrap();
+    let is_pausing = || server.status().partitions[0].lease.paused;
+    eventually("the change has begun", || is_pausing().then_some(()));
+    drop(holder.stdin.take());
+    let refused = first.wait_with_output().unwrap();
+    let cause = "and would have room for";
+    assert!(String::from_utf8_lossy(&refused.stderr).contains(cause));
+    assert_fails(&mut urgent(), 1, cause);
+    assert!(!is_pausing());
+    holder.kill().and_then(|()| holder.wait()).unwrap();
+    server.stop();
+}
+
+#[test]
+fn new_colors_are_refused_on_a_full_card_and_nothing_changes() {
+    let host = Host::new(Some("IsFull"));
+    let server = host.serve("--policy deadline --memory 8MiB");
+    let holder = host.paused("pairs 999 join work pause graph leave");
+    let before = server.status().partitions[0].lease.clone();
+    for _ in 0..2 {
+        let mut urgent = host.client("deadline 1 runtime 0.001 join");
+        assert_fails(&mut urgent, 1, "new colors take");
+    }
+    assert_eq!(server.status().partitions[0].lease, before);
+    succeeded(holder.wait_with_output().unwrap());
+    server.stop();
+}
+
+#[test]
 fn a_stalled_client_keeps_its_sms_and_a_killed_server_leaves_its_clients_running() {
     let host = Host::new(Some(""));
     let mut command = host.fgpu("serve --policy feedback --mechanism sm");

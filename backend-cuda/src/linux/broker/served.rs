@@ -1,7 +1,8 @@
 //! A broker's partitions, kept ready for other programs.
 //!
 //! Each partition keeps an idle worker. It takes the census before any client joins, and wipes the
-//! pages after each client leaves. It uses only the partition's SMs, so it disturbs no neighbor.
+//! pages after each client leaves. It uses only the partition's SMs, so it disturbs no neighbor but
+//! one to whom those are lent.
 
 use std::ops::Range;
 use std::os::fd::OwnedFd;
@@ -98,14 +99,20 @@ impl ServedPartitions {
             .broker
             .env
             .assignment(self.mechanism, index, partition)?;
-        let arenas = assignment
-            .arena_masks
-            .as_ref()
-            .map_or(0, |it| 1 << it.len());
         let (lease, room) = (&mut assignment.lease, self.room(partition)?);
         lease.colored_bytes = room.0;
-        lease.ordinary_bytes -= arenas * room.0;
+        lease.ordinary_bytes -= self.pages_behind(partition, room).0;
         Ok(assignment)
+    }
+
+    /// The memory that `size` of a partition's colored buffers takes.
+    pub fn pages_behind(&self, partition: &Partition, size: Bytes) -> Bytes {
+        let arenas = Arenas::of(self.layout(), self.mechanism, partition);
+        Bytes(size.0 * arenas.map_or(0, |it| it.count() as u64))
+    }
+
+    pub fn free_memory(&self) -> Result<Bytes> {
+        self.broker.card().context.free_memory()
     }
 
     /// A partition's room for colored buffers, or why it cannot be served.

@@ -29,6 +29,9 @@ impl Capture {
     pub fn begin(runtime: &mut Runtime, first: StreamId) -> Result<Self> {
         let stream = runtime.stream(first)?;
         anyhow::ensure!(!stream.is_capturing(), ONLY_LAUNCHES);
+        // Once it records, nothing can wait for its earlier work, and no module may load.
+        stream.synchronize()?;
+        runtime.load_all();
         stream.begin_capture()?;
         stream.set_capturing(true);
         Ok(Self {
@@ -70,9 +73,8 @@ impl Capture {
         }
         let recorded = PreparedJob::of_graph(runtime.stream(self.lanes[0])?.end_capture()?);
         let job = Job::new(self.launches, self.steps, Submission::Graph);
-        let job = job.prepared_for(runtime.assignment(), recorded);
         Ok(Graph {
-            job: runtime.add_job(job),
+            job: runtime.add_prepared_job(job, recorded),
             _allocations: self.allocations,
             state: Arc::clone(state),
         })

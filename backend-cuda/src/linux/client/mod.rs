@@ -153,7 +153,7 @@ impl Client {
             Ok(Lease {
                 // The driver took this limit once and for all.
                 ordinary_bytes: self.0.lease.ordinary_bytes,
-                ..self.0.session.enter()?.assignment().lease.clone()
+                ..self.0.session.assignment()?.lease
             })
         })
     }

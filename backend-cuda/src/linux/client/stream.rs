@@ -12,7 +12,7 @@ use super::capture::{Capture, ONLY_LAUNCHES};
 use super::state::ClientState;
 use super::{Arg, Buffer, Error, Graph, Kernel, Shape, attempt};
 use crate::linux::protocol::now;
-use crate::linux::runtime::{CopyKernels, Launch, StreamId};
+use crate::linux::runtime::{CopyKernels, Launch, StreamId, thread_id};
 
 /// Runs its work in order, and beside that of other streams. Dropping it waits for its work.
 ///
@@ -26,11 +26,8 @@ pub struct Stream {
 
 impl Stream {
     pub(super) fn new(state: &Arc<ClientState>) -> Result<Self> {
-        let id = StreamId::unused();
-        state.enter_for_waiting()?.stream(id)?;
-        state.streams.fetch_add(1, Relaxed);
         Ok(Self {
-            id,
+            id: state.enter()?.add_stream()?,
             ends_with_launch: AtomicBool::new(false),
             state: Arc::clone(state),
         })
@@ -85,10 +82,15 @@ impl Stream {
     pub fn wait_for(&self, other: &Self) -> Result<(), Error> {
         attempt(|| {
             (self.state.check_own(&other.state)).context("the stream cannot be used")?;
-            let mut runtime = self.state.enter_for_queueing()?;
+            let mut runtime = self.state.session.enter_for_work()?;
             let stream = runtime.stream(self.id)?;
             self.ends_with_launch.store(false, Relaxed);
-            stream.wait_for(&runtime.stream(other.id)?.mark()?)?;
+            let awaited = runtime.stream(other.id)?;
+            if awaited.is_capturing() && !stream.is_capturing() {
+                // Nothing can wait for its earlier work once it is recorded too.
+                stream.synchronize()?;
+            }
+            stream.wait_for(&awaited.mark()?)?;
             match Capture::find(&mut self.state.captures.lock(), other.id) {
                 Some((capture, lane)) => {
                     capture.add_wait(self.id, lane);
@@ -128,7 +130,9 @@ impl Stream {
             let mut runtime = self.state.enter_for_work()?;
             self.ends_with_launch.store(false, Relaxed);
             let capture = Capture::begin(&mut runtime, self.id)?;
-            self.state.captures.lock().push(capture);
+            let mut captures = self.state.captures.lock();
+            captures.push(capture);
+            self.state.session.gate().set_captures(captures.len());
             Ok(())
         })
     }
@@ -139,8 +143,10 @@ impl Stream {
             let mut runtime = self.state.session.enter()?;
             self.ends_with_launch.store(false, Relaxed);
             let mut captures = self.state.captures.lock();
-            let own = captures.extract_if(.., |it| it.lanes[0] == self.id).next();
-            let own = own.context("no graph was begun on this stream")?;
+            let is_own = |it: &mut Capture| (it.lanes[0], it.thread) == (self.id, thread_id());
+            let own = captures.extract_if(.., is_own).next();
+            let own = own.context("no graph was begun on this stream by this thread")?;
+            self.state.session.gate().set_captures(captures.len());
             own.end(&mut runtime, &self.state)
         })
     }
@@ -169,15 +175,14 @@ impl Stream {
 
     fn push<'a>(
         &self,
-        mut launch: Launch,
+        launch: Launch,
         buffers: impl IntoIterator<Item = &'a Buffer>,
     ) -> Result<()> {
-        let (release, mut runtime) = (now(), self.state.enter_for_queueing()?);
-        launch.concurrency = self.state.streams.load(Relaxed);
+        let (release, mut runtime) = (now(), self.state.session.enter_for_work()?);
         let command = runtime.limited(&launch)?;
         // Other code may have queued kernels that count on all earlier ones having ended.
         let follows_kernel =
-            self.ends_with_launch.swap(false, Relaxed) && !self.state.has_other_code();
+            self.ends_with_launch.swap(false, Relaxed) && !self.state.session.has_other_code();
         command.queue_behind(&*runtime.stream(self.id)?, follows_kernel)?;
         self.ends_with_launch.store(true, Relaxed);
         match Capture::find(&mut self.state.captures.lock(), self.id) {
@@ -193,7 +198,7 @@ impl Stream {
     /// Waits for the work queued so far, and so ends the stream's job. It polls, so that other
     /// threads can use the runtime meanwhile.
     fn wait(&self) -> Result<()> {
-        let mut runtime = self.state.enter_for_waiting()?;
+        let mut runtime = self.state.enter()?;
         let done = {
             let stream = runtime.stream(self.id)?;
             ensure!(!stream.is_capturing(), ONLY_LAUNCHES);
@@ -214,11 +219,13 @@ impl Drop for Stream {
         // An unfinished graph would block the other streams.
         _ = self.end_graph();
         _ = self.wait();
-        if let Ok(mut runtime) = self.state.session.enter() {
+        // A stream that this thread cannot destroy stays until the client leaves.
+        if let Ok(mut runtime) = self.state.session.enter()
+            && runtime.stream(self.id).is_ok_and(|it| !it.is_capturing())
+        {
             runtime.remove_stream(self.id);
+            self.state.session.gate().end_jobs(|it| it == self.id);
         }
-        self.state.session.gate().end_jobs(|it| it == self.id);
-        self.state.streams.fetch_sub(1, Relaxed);
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use cudarc::driver::sys::{self, CUdevResource};
+use fgpu_core::Bytes;
 
 use super::{Device, cu};
 
@@ -43,6 +44,15 @@ impl Context {
         self.make_current()?;
         // SAFETY: it takes no argument.
         unsafe { cu!(cuCtxSynchronize()) }
+    }
+
+    /// The device's memory that no process has taken.
+    pub fn free_memory(&self) -> Result<Bytes> {
+        self.make_current()?;
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to live locals.
+        unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        Ok(Bytes(free as u64))
     }
 
     fn into_current(self) -> Result<Arc<Self>> {

@@ -18,7 +18,7 @@ use super::table::{Holding, LeaseTable, State};
 use crate::Status;
 use crate::linux::channel::{Channel, MAX_DESCRIPTORS};
 use crate::linux::process::Process;
-use crate::linux::protocol::{LeaseTerms, PinCause, Reply, Request};
+use crate::linux::protocol::{LeaseTerms, PinCause, PinReply, Reply, Request};
 use crate::linux::socket::Socket;
 
 const MOST_CONNECTIONS: usize = 256;
@@ -62,6 +62,8 @@ pub struct LeaseManager {
     peers: Vec<Peer>,
     /// How long MPS may still list a dead holder before its partition counts as broken.
     drain_timeout: Duration,
+    /// Whether the policy could leave any partition as it is now.
+    can_pin: bool,
     events: Vec<String>,
 }
 
@@ -79,6 +81,7 @@ impl LeaseManager {
             terms,
             peers: Vec::new(),
             drain_timeout,
+            can_pin: false,
             events: Vec::new(),
         }
     }
@@ -249,9 +252,11 @@ impl LeaseManager {
             }
             Request::Pin(cause) => {
                 holding.is_uncolored |= cause == PinCause::OtherCode;
-                holding.pin_request = holding.pin.is_none().then_some(cause);
-                // Without a policy, nothing would move it.
-                value = json!(holding.pin.is_some() || self.base_status.policy.is_none());
+                value = json!(match self.base_status.policy {
+                    Some(_) => holding.ask_for_pin(cause, self.can_pin),
+                    // Nothing would move it.
+                    None => PinReply::Granted,
+                });
             }
             Request::Leave => {
                 let event = format!("Partition {partition}: {} left", holding.process);

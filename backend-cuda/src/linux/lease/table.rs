@@ -6,7 +6,7 @@ use fgpu_core::{Bytes, PAGE};
 
 use super::OrderChannel;
 use crate::linux::process::Process;
-use crate::linux::protocol::{JoinRequest, PinCause, StatedDemand};
+use crate::linux::protocol::{JoinRequest, PinCause, PinReply, StatedDemand};
 use crate::{Holder, Lease, PartitionState, PartitionStatus};
 
 pub struct LeaseTable {
@@ -47,6 +47,8 @@ pub struct Holding {
     pub(super) pin_request: Option<PinCause>,
     /// The same, once that is granted.
     pub pin: Option<PinCause>,
+    /// Why it was not, until the holder is told.
+    pub(super) pin_refusal: Option<String>,
 }
 
 impl Holding {
@@ -66,7 +68,18 @@ impl Holding {
             orders,
             pin_request: None,
             pin: None,
+            pin_refusal: None,
         }
+    }
+
+    /// Asks for a pin. If it `is_possible` now, it is granted.
+    pub(super) fn ask_for_pin(&mut self, cause: PinCause, is_possible: bool) -> PinReply {
+        if let Some(refusal) = self.pin_refusal.take() {
+            return PinReply::Refused(refusal);
+        }
+        self.pin = self.pin.or(is_possible.then_some(cause));
+        self.pin_request = self.pin.is_none().then_some(cause);
+        self.pin.map_or(PinReply::Later, |_| PinReply::Granted)
     }
 
     pub fn mapped(&self) -> Bytes {

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use crate::Status;
 use crate::linux::channel::Channel;
-use crate::linux::protocol::{JoinRequest, LeaseTerms, PinCause, Reply, Request};
+use crate::linux::protocol::{JoinRequest, LeaseTerms, PinCause, PinReply, Reply, Request};
 use crate::linux::socket::connect;
 
 /// A server does not answer while it probes.
@@ -56,8 +56,14 @@ impl Connection {
         ask(&self.channel.lock(), &request).map(|((), descriptors)| descriptors)
     }
 
-    pub(super) fn pin(&self, cause: PinCause) -> Result<bool> {
-        Ok(ask(&self.channel.lock(), &Request::Pin(cause))?.0)
+    pub(super) fn pin(&self, cause: PinCause) -> PinReply {
+        // A client outlives its server, and nothing moves it then.
+        ask(&self.channel.lock(), &Request::Pin(cause)).map_or(PinReply::Granted, |it| it.0)
+    }
+
+    /// A server speaks only when it is asked, so anything else to read is its hang-up.
+    pub(super) fn has_gone(&self) -> bool {
+        self.channel.lock().is_readable()
     }
 
     /// A forked child has a copy of the connection, but no lease.

@@ -17,7 +17,7 @@ impl StreamId {
     /// The runtime's stream, for transfers and for a worker's jobs.
     pub const OWN: Self = Self(0);
 
-    pub fn unused() -> Self {
+    pub(super) fn unused() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Self(NEXT.fetch_add(1, Relaxed))
     }
@@ -44,6 +44,10 @@ impl Contexts {
 
     pub fn current(&self) -> &Arc<Context> {
         &self.all[self.current].1
+    }
+
+    pub fn first(&self) -> &Arc<Context> {
+        &self.all[0].1
     }
 
     /// Makes the context of `assignment` current. No stream may have work.

@@ -25,6 +25,8 @@ struct State {
     failure: Option<String>,
     /// By stream, the thread that began its running job, and that job's release.
     running: HashMap<StreamId, (u64, Nanos)>,
+    /// How many graphs are being recorded.
+    captures: usize,
     waiting_threads: usize,
     /// This is `None` if no server will ask for it.
     activity: Option<TenantActivity>,
@@ -32,10 +34,11 @@ struct State {
 }
 
 impl State {
-    /// During a move, only a thread that is in the middle of a job goes on.
+    /// During a move, only a thread that is in the middle of a job goes on. But a move waits for
+    /// every graph to be recorded, for which any thread may be needed.
     fn admits(&self, thread: u64) -> bool {
         let is_within_job = || self.running.values().any(|&(own, _)| own == thread);
-        !self.is_paused && (!self.is_moving || is_within_job())
+        !self.is_paused && (!self.is_moving || self.captures > 0 || is_within_job())
     }
 }
 
@@ -91,6 +94,11 @@ impl Gate {
 
     pub(super) fn has_running_job(&self) -> bool {
         !self.state.lock().running.is_empty()
+    }
+
+    pub fn set_captures(&self, count: usize) {
+        self.state.lock().captures = count;
+        self.opened.notify_all();
     }
 
     /// Notes that `stream` has a job since `release`, unless it has one already.

@@ -21,7 +21,8 @@ pub struct Launch {
     pub shared_memory: Bytes,
     /// The arguments of the kernel as it was compiled.
     pub params: Vec<Param>,
-    /// How many launches may run side by side with it, itself included. They share a budget.
+    /// How many launches may run side by side with it, itself included, within its job. They share
+    /// a budget.
     pub concurrency: u64,
 }
 
@@ -37,14 +38,17 @@ pub struct Throttle {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct JobId(u64);
 
+/// An assignment, and how many streams share its budget if it has one.
+type Conditions = (Assignment, Option<usize>);
+
 /// Launches that are submitted together.
 pub struct Job {
     launches: Vec<Launch>,
     steps: Vec<Step>,
     submission: Submission,
     throttle: Throttle,
-    /// The job as it is ready to launch under each assignment that it has had, the latest last.
-    preparations: Vec<(Assignment, Arc<PreparedJob>)>,
+    /// The job as it is ready to launch under all the conditions that it has had, the latest last.
+    preparations: Vec<(Conditions, Arc<PreparedJob>)>,
 }
 
 impl Job {
@@ -56,12 +60,6 @@ impl Job {
             throttle: Throttle::default(),
             preparations: Vec::new(),
         }
-    }
-
-    /// The same job, which is `prepared` for `assignment` already.
-    pub fn prepared_for(mut self, assignment: &Assignment, prepared: PreparedJob) -> Self {
-        self.preparations = vec![(assignment.clone(), Arc::new(prepared))];
-        self
     }
 
     pub(super) fn forget_preparations(&mut self) {
@@ -91,6 +89,12 @@ impl Runtime {
         id
     }
 
+    /// Adds a job that is `prepared` for the assignment in force already.
+    pub fn add_prepared_job(&mut self, mut job: Job, prepared: PreparedJob) -> JobId {
+        job.preparations = vec![(self.conditions(), Arc::new(prepared))];
+        self.add_job(job)
+    }
+
     pub fn remove_job(&mut self, id: JobId) {
         self.jobs.remove(&id);
     }
@@ -106,8 +110,8 @@ impl Runtime {
     pub fn prepared(&mut self, id: JobId) -> Result<Arc<PreparedJob>> {
         self.last_job = Some(id);
         let job = self.jobs.get(&id).context("the job is gone")?;
-        let mut known = job.preparations.iter();
-        if let Some((_, prepared)) = known.find(|(it, _)| it == self.assignment()) {
+        let (conditions, mut known) = (self.conditions(), job.preparations.iter());
+        if let Some((_, prepared)) = known.find(|(it, _)| *it == conditions) {
             return Ok(Arc::clone(prepared));
         }
         let (steps, submission) = (job.steps.clone(), job.submission);
@@ -116,12 +120,11 @@ impl Runtime {
         // The job is recorded on a stream that has no other use meanwhile.
         let stream = self.stream(StreamId::OWN)?;
         let prepared = Arc::new(self.limits.job(commands, steps, submission, &stream)?);
-        let assignment = self.assignment().clone();
         let preparations = &mut self.job(id)?.preparations;
         if preparations.len() == MOST_PREPARATIONS {
             preparations.remove(0);
         }
-        preparations.push((assignment, Arc::clone(&prepared)));
+        preparations.push((conditions, Arc::clone(&prepared)));
         Ok(prepared)
     }
 
@@ -160,14 +163,23 @@ impl Runtime {
     }
 
     fn command(&mut self, launch: &Launch, pacing: &Pacing) -> Result<Command> {
+        let streams = self.client_streams.len() as u64;
         let function = self.function(&launch.kernel, pacing)?;
         Ok(Command {
             function: function.with_shared_memory(launch.shared_memory)?,
             grid: launch.grid,
             block: launch.block,
             params: launch.params.clone(),
-            concurrency: launch.concurrency,
+            concurrency: launch.concurrency.max(streams),
         })
+    }
+
+    fn conditions(&self) -> Conditions {
+        let streams = self
+            .assignment()
+            .budget()
+            .map(|_| self.client_streams.len());
+        (self.assignment().clone(), streams)
     }
 
     fn job(&mut self, id: JobId) -> Result<&mut Job> {

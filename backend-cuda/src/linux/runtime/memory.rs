@@ -18,6 +18,8 @@ use crate::linux::channel::MAX_DESCRIPTORS;
 use crate::linux::driver::{AddressRange, Context, DeviceBuffer, Page};
 use crate::linux::protocol::{Assignment, LeaseTerms};
 
+const NO_COLORS: &str = "its memory has no colors";
+
 /// Memory that the kernels of the same runtime can use.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Region {
@@ -83,7 +85,7 @@ impl Memory {
 
     /// Maps the server's pages behind all that is reserved.
     pub fn map_missing_pages(&mut self, server: &Connection) -> Result<()> {
-        let heap = self.colored.as_mut().context("its memory has no colors")?;
+        let heap = self.colored.as_mut().context(NO_COLORS)?;
         let end = heap.taken.last_key_value().map_or(0, |(_, &end)| end);
         let missing = heap.mapped..end.div_ceil(PAGE.0) as usize;
         if missing.is_empty() {
@@ -92,18 +94,27 @@ impl Memory {
         heap.map(&import(&self.context, server, heap.arenas, missing)?)
     }
 
-    /// Puts the partition's new pages in place of those that are mapped. Their contents are lost.
-    pub fn recolor(&mut self, assignment: &Assignment, server: &Connection) -> Result<()> {
+    /// The partition's new pages, by arena, for as many logical pages as are mapped.
+    pub fn import_all(
+        &self,
+        assignment: &Assignment,
+        server: &Connection,
+    ) -> Result<Vec<Vec<Page>>> {
+        let both = self.colored.as_ref().zip(assignment.arena_masks.as_deref());
+        let (heap, masks) = both.context(NO_COLORS)?;
+        import(&self.context, server, 1 << masks.len(), 0..heap.mapped)
+    }
+
+    /// Maps those in place of the old ones, whose contents are lost.
+    pub fn replace_pages(&mut self, assignment: &Assignment, pages: &[Vec<Page>]) -> Result<()> {
         let both = self.colored.as_mut().zip(assignment.arena_masks.as_deref());
-        let (heap, masks) = both.context("its memory has no colors")?;
+        let (heap, masks) = both.context(NO_COLORS)?;
         let room = Bytes(assignment.lease.colored_bytes);
         let select = PageSelect::new(room.0, masks)?.at(heap.select.base());
-        // The old pages stay until the new ones are at hand.
-        let pages = import(&self.context, server, 1 << masks.len(), 0..heap.mapped)?;
         heap.range.unmap_all();
         (heap.select, heap.room) = (select, room);
         (heap.arenas, heap.mapped) = (pages.len(), 0);
-        heap.map(&pages)
+        heap.map(pages)
     }
 }
 

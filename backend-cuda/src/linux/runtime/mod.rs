@@ -29,7 +29,7 @@ pub use prepared_job::{Command, PreparedJob, Step, Submissions};
 pub use session::{Entered, Session};
 pub use variables::Variables;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
@@ -46,6 +46,8 @@ use super::sm_position::SmPosition;
 /// work drains before its kernels and its memory go.
 pub struct Runtime {
     contexts: Contexts,
+    /// The streams of a client, whose launches may run side by side and so share a budget.
+    client_streams: HashSet<StreamId>,
     jobs: HashMap<JobId, Job>,
     /// The job that a move prepares at once. The others wait until they are launched.
     last_job: Option<JobId>,
@@ -84,6 +86,7 @@ impl Runtime {
             memory: Memory::new(contexts.current(), &terms)?,
             limits: LaunchLimits::new(whole.device(), &terms.assignment)?,
             contexts,
+            client_streams: HashSet::new(),
             jobs: HashMap::new(),
             last_job: None,
             modules: Vec::new(),
@@ -112,6 +115,10 @@ impl Runtime {
         self.contexts.current()
     }
 
+    fn primary_context(&self) -> &Arc<Context> {
+        self.contexts.first()
+    }
+
     pub fn limits(&self) -> &LaunchLimits {
         &self.limits
     }
@@ -130,12 +137,20 @@ impl Runtime {
         self.contexts.stream(id)
     }
 
+    pub fn add_stream(&mut self) -> Result<StreamId> {
+        let id = StreamId::unused();
+        self.stream(id)?;
+        self.client_streams.insert(id);
+        Ok(id)
+    }
+
     /// Waits for the work of a stream, and destroys it.
     pub fn remove_stream(&mut self, id: StreamId) {
+        self.client_streams.remove(&id);
         self.contexts.remove_stream(id);
     }
 
-    /// Waits for the work of all streams but those that are recording a graph.
+    /// Waits for the work of all streams. One that is recording a graph has none.
     pub fn drain(&self) -> Result<()> {
         self.contexts.drain()
     }
@@ -148,8 +163,9 @@ impl Runtime {
     /// A multiple of `grain`. It holds zeros, or what was left in an allocation that was dropped.
     pub fn allocate(&mut self, size: Bytes, grain: Bytes) -> Result<Arc<Region>> {
         let is_dropped = |region: &mut Arc<Region>| Arc::strong_count(region) == 1;
-        // A stream that records may still have earlier work, for which nothing can wait.
-        if !self.is_capturing() && self.allocations.iter_mut().any(is_dropped) {
+        // Freeing ordinary memory waits for the whole context, which would spoil a graph.
+        let may_free = self.is_colored() || !self.is_capturing();
+        if may_free && self.allocations.iter_mut().any(is_dropped) {
             let dropped = Vec::from_iter(self.allocations.extract_if(.., is_dropped));
             self.drain()?;
             dropped.into_iter().for_each(|it| self.memory.free(*it));
@@ -193,14 +209,19 @@ impl Runtime {
     /// Like [`Self::move_to`], and takes the contents of memory along to the partition's new pages.
     /// Addresses stay as they are.
     fn recolor(&mut self, assignment: Assignment) -> Result<()> {
+        let server = self.server.clone().context("it has no server")?;
+        let pages = match self.memory.import_all(&assignment, &server) {
+            // The tenant goes on with what it has, as after any other end of its server.
+            Err(_) if server.has_gone() => return Ok(()),
+            imported => imported?,
+        };
         self.drain()?;
         // The old SMs may be another tenant's by now.
         self.contexts.switch(&assignment)?;
         let used = self.memory.used();
         let mut contents = vec![0; used.size.0.try_into()?];
         self.read(used, &mut contents)?;
-        let server = self.server.as_ref().context("it has no server")?;
-        self.memory.recolor(&assignment, server)?;
+        self.memory.replace_pages(&assignment, &pages)?;
         self.jobs.values_mut().for_each(Job::forget_preparations);
         self.modules.iter_mut().for_each(Module::unload);
         self.write(used, &contents)?;

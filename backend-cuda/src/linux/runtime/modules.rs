@@ -100,6 +100,13 @@ impl Runtime {
         Ok(&self.modules[id.0].variants[pacing])
     }
 
+    /// Loads all modules for launches that are not throttled. One that fails does so again at its
+    /// first launch.
+    pub fn load_all(&mut self) {
+        let pacing = self.pacing();
+        (0..self.modules.len()).for_each(|index| _ = self.load(ModuleId(index), &pacing));
+    }
+
     pub(super) fn function(&mut self, kernel: &KernelId, pacing: &Pacing) -> Result<&Function> {
         let function = self.load(kernel.module, pacing)?.get(&kernel.symbol);
         function.with_context(|| format!("there is no kernel `{}`", kernel.symbol))

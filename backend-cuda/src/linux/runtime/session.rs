@@ -3,28 +3,34 @@
 
 use std::ops::{Deref, DerefMut};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Connection, Gate, Runtime};
+use super::{Connection, Gate, Runtime, thread_id};
 use crate::linux::channel::Channel;
 use crate::linux::driver::{Context, Device, SavedContext, configure_driver};
 use crate::linux::mps::driver_variables;
-use crate::linux::protocol::{Assignment, JoinRequest, Order, PinCause};
+use crate::linux::protocol::{Assignment, JoinRequest, Order, PinCause, PinReply};
 
 /// A move waits this long for running jobs to end. A client that always keeps work queued is then
 /// moved between two of its launches.
 const PATIENCE: Duration = Duration::from_millis(100);
-const PIN_RETRY: Duration = Duration::from_millis(1);
+const RETRY: Duration = Duration::from_millis(1);
+
+const DROPPED: &str = "the session has ended";
+
+type ContextOf = fn(&Runtime) -> &Arc<Context>;
 
 pub struct Session {
     shared: Arc<Shared>,
     /// The socket of the server's orders, and the thread that follows them.
     follower: Option<(Channel, JoinHandle<()>)>,
+    /// The thread on which the context stays current for other CUDA code.
+    other_code_thread: OnceLock<u64>,
     /// This field is last, so that the server hears of the leaving once the pages are unmapped.
     server: Arc<Connection>,
 }
@@ -60,6 +66,7 @@ impl Session {
         let mut session = Self {
             shared: Arc::new(Shared { runtime, gate }),
             follower: None,
+            other_code_thread: OnceLock::new(),
             server,
         };
         if let Some(orders) = orders {
@@ -77,7 +84,49 @@ impl Session {
 
     /// The runtime, even during a pause, for what gives the card no work.
     pub fn enter(&self) -> Result<Entered<'_>> {
-        Entered::new(self.shared.runtime.lock())
+        ensure!(
+            !self.is_foreign_thread(),
+            "another thread has made the partition's context current for other CUDA code, and a \
+             green context can be current on one thread only"
+        );
+        Entered::new(self.lock()?, Runtime::context)
+    }
+
+    /// The assignment in force, on any thread.
+    pub fn assignment(&self) -> Result<Assignment> {
+        let runtime = self.lock()?;
+        Ok(runtime.as_ref().context(DROPPED)?.assignment().clone())
+    }
+
+    /// Waits for all work in the partition, on any thread.
+    pub fn synchronize(&self) -> Result<()> {
+        let runtime = Entered::new(self.lock()?, self.usable_context())?;
+        runtime.drain()?;
+        // Waiting for the whole context, which other code needs, would spoil a graph.
+        if !runtime.is_capturing() {
+            self.usable_context()(&runtime).synchronize()?;
+        }
+        self.gate().end_jobs(|_| true);
+        Ok(())
+    }
+
+    /// The primary context serves a thread that cannot have the green one, since waiting for it also
+    /// waits for that.
+    fn usable_context(&self) -> ContextOf {
+        match self.is_foreign_thread() {
+            true => Runtime::primary_context,
+            false => Runtime::context,
+        }
+    }
+
+    fn is_foreign_thread(&self) -> bool {
+        (self.other_code_thread.get()).is_some_and(|&it| it != thread_id())
+    }
+
+    fn lock(&self) -> Result<MutexGuard<'_, Option<Runtime>>> {
+        // The thread that holds the lock may not exist in a forked child.
+        ensure!(self.server.is_own(), "a forked child has no partition");
+        Ok(self.shared.runtime.lock())
     }
 
     /// The runtime, unless the tenant is paused or is to move first.
@@ -103,15 +152,35 @@ impl Session {
     /// Has the server leave the partition as it is from now on. Unless it `may_wait`, this fails
     /// while a change is under way.
     pub fn pin(&self, cause: PinCause, may_wait: bool) -> Result<()> {
-        // A client outlives its server, and nothing moves it then.
-        while !self.server.pin(cause).unwrap_or(true) {
-            ensure!(
-                may_wait,
-                "the server's plan is changing; end the graph first"
-            );
-            std::thread::sleep(PIN_RETRY);
+        loop {
+            match self.server.pin(cause) {
+                PinReply::Granted => return Ok(()),
+                PinReply::Later if may_wait => std::thread::sleep(RETRY),
+                PinReply::Later => bail!("the server's plan must change first, so end the graph"),
+                PinReply::Refused(cause) => bail!("the partition cannot be pinned: {cause}"),
+            }
         }
-        Ok(())
+    }
+
+    pub fn has_other_code(&self) -> bool {
+        self.other_code_thread.get().is_some()
+    }
+
+    /// Leaves the partition's context current on this thread. Other code keeps that context and its
+    /// streams, so the partition is [pinned](Self::pin).
+    pub fn admit_other_code(&self, may_wait: bool) -> Result<()> {
+        if !self.has_other_code() {
+            self.pin(PinCause::OtherCode, may_wait)?;
+        }
+        let runtime = self.enter_for_work()?;
+        ensure!(
+            runtime.assignment().budget().is_none(),
+            "the partition has a budget, which other CUDA code would not keep"
+        );
+        self.other_code_thread.get_or_init(thread_id);
+        let context = Arc::clone(runtime.context());
+        drop(runtime);
+        context.make_current()
     }
 }
 
@@ -122,9 +191,11 @@ impl Drop for Session {
             orders.hang_up();
             _ = thread.join();
         }
-        if let Ok(mut entered) = self.enter() {
-            // The runtime's own streams drain as they drop, but other code may have more.
-            _ = entered.context().synchronize();
+        _ = self.synchronize();
+        if let Ok(mut entered) = self
+            .lock()
+            .and_then(|it| Entered::new(it, self.usable_context()))
+        {
             let context = Arc::clone(entered.context());
             entered.earlier.forget(&context);
             *entered.runtime = None;
@@ -150,17 +221,22 @@ impl Shared {
     fn between_jobs(&self, to: Assignment, change: fn(&mut Runtime, Assignment) -> Result<()>) {
         let (start, is_paused) = (Instant::now(), to.lease.paused);
         self.gate.begin_move();
-        // This spins, since the time to wake would be added to the tenant's pause.
         let runtime = loop {
-            let is_due = start.elapsed() > PATIENCE || !self.gate.has_running_job();
-            let runtime = is_due.then(|| self.runtime.try_lock()).flatten();
+            let is_overdue = start.elapsed() > PATIENCE;
+            let runtime = match is_overdue {
+                true => Some(self.runtime.lock()),
+                false if self.gate.has_running_job() => None,
+                false => self.runtime.try_lock(),
+            };
             match runtime.filter(|it| !it.as_ref().is_some_and(Runtime::is_capturing)) {
                 Some(runtime) => break runtime,
+                None if is_overdue => std::thread::sleep(RETRY),
+                // The time to wake from a sleep would be added to the tenant's pause.
                 None => std::thread::yield_now(),
             }
         };
         // The gate learns of a pause before any thread can enter.
-        match Entered::new(runtime) {
+        match Entered::new(runtime, Runtime::context) {
             Ok(mut runtime) => (self.gate).end_move(change(&mut runtime, to).map(|()| is_paused)),
             Err(error) => self.gate.end_move(Err(error)),
         }
@@ -168,12 +244,12 @@ impl Shared {
 }
 
 impl<'a> Entered<'a> {
-    fn new(runtime: MutexGuard<'a, Option<Runtime>>) -> Result<Self> {
+    fn new(runtime: MutexGuard<'a, Option<Runtime>>, context: ContextOf) -> Result<Self> {
         let entered = Self {
             earlier: SavedContext::new()?,
             runtime,
         };
-        entered.context().make_current().map(|()| entered)
+        context(&entered).make_current().map(|()| entered)
     }
 }
 
@@ -181,12 +257,12 @@ impl Deref for Entered<'_> {
     type Target = Runtime;
 
     fn deref(&self) -> &Runtime {
-        self.runtime.as_ref().expect("the session has not dropped")
+        self.runtime.as_ref().expect(DROPPED)
     }
 }
 
 impl DerefMut for Entered<'_> {
     fn deref_mut(&mut self) -> &mut Runtime {
-        self.runtime.as_mut().expect("the session has not dropped")
+        self.runtime.as_mut().expect(DROPPED)
     }
 }

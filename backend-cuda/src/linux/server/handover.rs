@@ -11,7 +11,6 @@ use crate::linux::lease::LeaseManager;
 use crate::linux::protocol::Order;
 
 /// The steps that are left of a change of plan.
-#[derive(Default)]
 pub struct Change {
     steps: VecDeque<Step>,
     /// Why it has gone back to the earlier plan, if it has.
@@ -113,8 +112,9 @@ fn paused((index, mut partition): (usize, Partition)) -> (usize, Partition) {
     (index, partition)
 }
 
-/// Refuses colors that would not hold what a client has.
+/// Refuses colors that would not hold what a client has, or whose pages the card has no room for.
 fn check_room(plan: &Plan, served: &ServedPartitions, manager: &mut LeaseManager) -> Result<()> {
+    let (mut needed, mut free) = (Bytes(0), served.free_memory()?);
     for (index, partition) in plan.partitions().iter().enumerate() {
         let room = served.room(partition)?;
         let mapped = manager.holding(index).map_or(Bytes(0), |it| it.mapped());
@@ -123,6 +123,14 @@ fn check_room(plan: &Plan, served: &ServedPartitions, manager: &mut LeaseManager
             "the client of partition {index} has {mapped} of colored memory, and would have room \
              for {room}"
         );
+        // The old pages are freed, but for those that a client has mapped.
+        let old = &served.partitions()[index];
+        needed += served.pages_behind(partition, room);
+        free += served.pages_behind(old, served.room(old)? - mapped);
     }
+    ensure!(
+        needed <= free,
+        "new colors take {needed} of pages, and the card would have {free} for them"
+    );
     Ok(())
 }

@@ -25,16 +25,19 @@ pub struct PolicyHost<'a> {
     /// The weights of the clients that state none.
     weights: &'a [u8],
     run: PolicyRun,
-    /// The latest plan in which no tenant was paused.
-    unpaused_plan: Plan,
-    change: Change,
-    /// When the change under way began.
-    changed_at: Nanos,
-    /// The client whom the change under way makes room for.
-    admitting: Option<Applicant>,
+    underway: Option<Underway>,
     next_poll: Nanos,
     /// While reports are awaited, the time at which the policy decides without them.
     decide_by: Option<Nanos>,
+}
+
+/// A change of plan. The policy's run learns of it only once it has succeeded.
+struct Underway {
+    change: Change,
+    began: Nanos,
+    plan: Plan,
+    /// The client whom it makes room for, and the run that then begins.
+    newcomer: Option<(Applicant, PolicyRun)>,
 }
 
 impl<'a> PolicyHost<'a> {
@@ -48,13 +51,10 @@ impl<'a> PolicyHost<'a> {
         let clients = vec![Default::default(); weights.len()];
         let run = PolicyRun::begin(served_policy, weights, (layout, mechanism), &clients)?;
         Ok(Self {
-            unpaused_plan: run.plan.clone(),
             run,
             served_policy,
             weights,
-            change: Change::default(),
-            changed_at: now(),
-            admitting: None,
+            underway: None,
             next_poll: now(),
             decide_by: None,
         })
@@ -70,56 +70,57 @@ impl<'a> PolicyHost<'a> {
         served: &mut ServedPartitions,
         manager: &mut LeaseManager,
     ) -> Result<Duration> {
-        if !self.change.advance(served, manager)? {
-            self.refuse_applicant_if_stalled(served, manager);
-            return Ok(REPORT_WAIT.into());
-        }
-        if let Some(cause) = self.change.failure.take() {
-            manager.admit(Err(self.no_plan(&cause)));
-            manager.set_plan_refusal(Some(cause));
+        let mut wait = Nanos(0);
+        if let Some(mut underway) = self.underway.take() {
+            if underway.change.advance(served, manager)? {
+                self.conclude(underway, manager);
+            } else {
+                underway.refuse_others_if_stalled(served, manager);
+                (self.underway, wait) = (Some(underway), REPORT_WAIT);
+            }
         } else if let Some(applicant) = manager.applicant() {
-            self.admit(applicant, served, manager);
-        } else if manager.has_pin_request() {
-            // A client that is pinned on borrowed SMs could never give them back.
-            let plan = self.unpaused_plan.clone();
-            if plan == self.run.plan || self.change_to(plan, served, manager).is_err() {
-                manager.grant_pins();
+            if let Err(cause) = self.begin_run(applicant, served, manager) {
+                self.refuse(&format!("{cause:#}"), manager);
+            }
+        } else if manager.has_pin_request() && self.run.plan != self.run.first_plan {
+            // A loan, or help for a late tenant, could never end for a pinned client.
+            if let Err(cause) = self.change_to(self.run.first_plan.clone(), served, manager) {
+                manager.refuse_pins(&format!("{cause:#}"));
             }
         } else {
-            return Ok(self.follow(served, manager).into());
+            wait = self.follow(served, manager);
         }
-        Ok(Duration::ZERO)
+        manager.allow_pins(self.underway.is_none() && self.run.plan == self.run.first_plan);
+        Ok(wait.into())
     }
 
-    fn refuse_applicant_if_stalled(&self, served: &ServedPartitions, manager: &mut LeaseManager) {
-        let is_stalled = |_: &usize| now() - self.changed_at > served.timeout().into();
-        if let Some(partition) = manager.moving_partition().filter(is_stalled) {
-            let cause = format!("the client of partition {partition} does not follow its plan");
-            manager.admit(Err(cause));
+    fn conclude(&mut self, underway: Underway, manager: &mut LeaseManager) {
+        let (applicant, run) = underway.newcomer.unzip();
+        // The client may have given up, and another may be next.
+        let is_waiting = applicant.is_some() && applicant == manager.applicant();
+        if let Some(cause) = underway.change.failure {
+            if is_waiting {
+                self.refuse(&cause, manager);
+            }
+            manager.refuse_pins(&cause);
+            return manager.set_plan_refusal(Some(cause));
+        }
+        if let Some(run) = run {
+            self.run = run;
+        }
+        self.run.plan = underway.plan;
+        manager.set_plan_refusal(None);
+        if is_waiting {
+            manager.admit(Ok(()));
         }
     }
 
-    fn admit(
-        &mut self,
-        applicant: Applicant,
-        served: &ServedPartitions,
-        manager: &mut LeaseManager,
-    ) {
-        if self.admitting.take() == Some(applicant) {
-            return manager.admit(Ok(()));
-        }
-        match self.begin_run(applicant, served, manager) {
-            Ok(()) => self.admitting = Some(applicant),
-            Err(cause) => manager.admit(Err(self.no_plan(&format!("{cause:#}")))),
-        }
-    }
-
-    fn no_plan(&self, cause: &str) -> String {
+    fn refuse(&self, cause: &str, manager: &mut LeaseManager) {
         let name = self.served_policy.name;
-        format!("the policy `{name}` has no plan that admits it: {cause}")
+        let refusal = format!("the policy `{name}` has no plan that admits it: {cause}");
+        manager.admit(Err(refusal));
     }
 
-    /// Nothing changes if this fails.
     fn begin_run(
         &mut self,
         applicant: Applicant,
@@ -132,24 +133,25 @@ impl<'a> PolicyHost<'a> {
         clients[applicant.partition].0 = applicant.demand;
         let device = (served.layout(), served.mechanism);
         let run = PolicyRun::begin(self.served_policy, self.weights, device, &clients)?;
-        self.change_to(run.plan.clone(), served, manager)?;
-        self.run = run;
-        manager.set_plan_refusal(None);
+        let underway = self.change_to(run.plan.clone(), served, manager)?;
+        underway.newcomer = Some((applicant, run));
+        self.next_poll = now();
         Ok(())
     }
 
+    /// Nothing changes if this fails.
     fn change_to(
         &mut self,
         plan: Plan,
         served: &ServedPartitions,
         manager: &mut LeaseManager,
-    ) -> Result<()> {
-        (self.change, self.changed_at) = (Change::to(&plan, served, manager)?, now());
-        if plan.partitions().iter().all(|it| !it.paused) {
-            self.unpaused_plan = plan.clone();
-        }
-        (self.run.plan, self.admitting) = (plan, None);
-        Ok(())
+    ) -> Result<&mut Underway> {
+        Ok(self.underway.insert(Underway {
+            change: Change::to(&plan, served, manager)?,
+            began: now(),
+            plan,
+            newcomer: None,
+        }))
     }
 
     /// Polls the clients, and asks the policy when it is due. Returns the time until the next step.
@@ -185,5 +187,16 @@ impl<'a> PolicyHost<'a> {
             self.change_to(plan, served, manager)?;
         }
         Ok(())
+    }
+}
+
+impl Underway {
+    fn refuse_others_if_stalled(&self, served: &ServedPartitions, manager: &mut LeaseManager) {
+        let is_stalled = |_: &usize| now() - self.began > served.timeout().into();
+        if let Some(partition) = manager.moving_partition().filter(is_stalled) {
+            let cause = format!("the client of partition {partition} does not follow its plan");
+            manager.refuse_pins(&cause);
+            manager.admit(Err(cause));
+        }
     }
 }

@@ -15,6 +15,8 @@ pub struct PolicyRun {
     origin: Nanos,
     /// The policy's plan that is in force.
     pub plan: Plan,
+    /// The plan that it began with, which lends nothing and helps nobody.
+    pub first_plan: Plan,
     statuses: Vec<Status>,
     /// By tenant, when its last job ended.
     last_ends: Vec<Nanos>,
@@ -47,6 +49,7 @@ impl PolicyRun {
             stated,
             demands,
             origin: now(),
+            first_plan: plan.clone(),
             plan,
             statuses: vec![Status::default(); clients.len()],
             last_ends: vec![now(); clients.len()],

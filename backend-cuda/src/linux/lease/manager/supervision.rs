@@ -45,10 +45,19 @@ impl LeaseManager {
             .any(|(_, it)| it.pin_request.is_some())
     }
 
-    /// No change of plan may be under way.
-    pub fn grant_pins(&mut self) {
-        for (_, holding) in self.table.holdings() {
+    /// Says whether the partitions may stay as they are now, and if so grants the pins that wait.
+    pub fn allow_pins(&mut self, can_pin: bool) {
+        self.can_pin = can_pin;
+        for (_, holding) in self.table.holdings().filter(|_| can_pin) {
             holding.pin = holding.pin.or(holding.pin_request.take());
+        }
+    }
+
+    pub fn refuse_pins(&mut self, cause: &str) {
+        for (_, holding) in self.table.holdings() {
+            if holding.pin_request.take().is_some() {
+                holding.pin_refusal = Some(cause.to_owned());
+            }
         }
     }
 

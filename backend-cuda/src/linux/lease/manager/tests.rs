@@ -310,13 +310,16 @@ fn a_policy_admits_one_client_at_a_time_and_a_move_lasts_until_it_is_answered() 
     let assignment = fixture.manager.terms(0).assignment.clone();
     fixture.manager.assign(assignment.clone(), Order::Move);
     let pin = Request::Pin(PinCause::Variables);
-    assert_eq!(fixture.ask(&admitted, pin.clone()), Some(Ok(json!(false))));
+    assert_eq!(
+        fixture.ask(&admitted, pin.clone()),
+        Some(Ok(json!("later")))
+    );
     assert_eq!(fixture.manager.moving_partition(), Some(0));
     orders.send(&Report::default(), &[]).unwrap();
     fixture.settle();
     assert_eq!(fixture.manager.moving_partition(), None);
-    fixture.manager.grant_pins();
-    assert_eq!(fixture.ask(&admitted, pin), Some(Ok(json!(true))));
+    fixture.manager.allow_pins(true);
+    assert_eq!(fixture.ask(&admitted, pin), Some(Ok(json!("granted"))));
 
     // One that can no longer answer may still be on its SMs, until its lease ends.
     orders.hang_up();
@@ -362,7 +365,10 @@ fn the_protocol_is_that_of_its_version_and_status_answers_every_version() {
         ask(2, r#"{"pages":{"arena":0,"first":0,"count":3}}"#),
         (done.clone(), 3)
     );
-    assert_eq!(ask(2, r#"{"pin":"other-code"}"#), (json!({"Ok": true}), 0));
+    assert_eq!(
+        ask(2, r#"{"pin":"other-code"}"#),
+        (json!({"Ok": "granted"}), 0)
+    );
     let partition = &ask(1, r#""status""#).0["Ok"]["partitions"][0];
     assert_eq!(
         (&partition["state"], &partition["leases"]),
