@@ -14,6 +14,7 @@ use crate::runner::{Watcher, interrupted};
 
 /// A cell that has run for this long is reported on, and again each time that as much has passed.
 const PATIENCE: Duration = Duration::from_secs(20);
+const TICK: Duration = Duration::from_secs(1);
 
 pub struct Progress(Arc<Mutex<State>>);
 
@@ -27,6 +28,8 @@ struct State {
 struct Running {
     name: CellName,
     since: Instant,
+    /// How often it has been reported on.
+    reports: u32,
     /// The part of it that is done, if it can tell.
     part: Option<f64>,
 }
@@ -45,10 +48,9 @@ impl Progress {
         }));
         let watched = Arc::downgrade(&state);
         thread::spawn(move || {
-            thread::sleep(PATIENCE);
             while let Some(state) = watched.upgrade() {
                 Self(state).state().report_long_cells();
-                thread::sleep(PATIENCE);
+                thread::sleep(TICK);
             }
         });
         Self(state)
@@ -69,16 +71,17 @@ impl Progress {
 }
 
 impl State {
-    fn report_long_cells(&self) {
-        for Running { name, since, part } in &self.running {
-            if since.elapsed() >= PATIENCE {
-                let standing = standing(since.elapsed(), *part);
-                let rest = self.rest().map(|it| format!("; the run has {it}"));
-                let line = format!("{name}: {standing}{}", rest.unwrap_or_default());
-                match self.bar.is_hidden() {
-                    true => note(line),
-                    false => self.bar.set_message(line),
-                }
+    fn report_long_cells(&mut self) {
+        let rest = self.rest().map(|it| format!("; the run has {it}"));
+        let rest = rest.unwrap_or_default();
+        let is_due = |cell: &&mut Running| cell.since.elapsed() >= PATIENCE * (cell.reports + 1);
+        for cell in self.running.iter_mut().filter(is_due) {
+            cell.reports += 1;
+            let standing = standing(cell.since.elapsed(), cell.part);
+            let line = format!("{}: {standing}{rest}", cell.name);
+            match self.bar.is_hidden() {
+                true => note(line),
+                false => self.bar.set_message(line),
             }
         }
     }
@@ -121,6 +124,7 @@ impl Watcher for Progress {
         self.state().running.push(Running {
             name: name.clone(),
             since: Instant::now(),
+            reports: 0,
             part: None,
         });
     }

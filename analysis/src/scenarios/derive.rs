@@ -26,16 +26,20 @@ struct TenantRun<'a> {
 impl TenantRun<'_> {
     fn jobs_in_span(self) -> f64 {
         let jobs = self.trace.jobs.iter();
-        jobs.filter(|job| job.end <= self.trace.span).count() as f64
+        jobs.filter(|job| job.end <= self.trace.span.end).count() as f64
     }
 
     fn jobs_per_s(self) -> f64 {
-        self.jobs_in_span() * 1e6 / self.trace.span.as_micros()
+        self.jobs_in_span() * 1e6 / self.trace.span.duration().as_micros()
     }
 
     fn throughput(self) -> f64 {
+        self.throughput_over(self.trace.span.duration())
+    }
+
+    fn throughput_over(self, time: Nanos) -> f64 {
         let work = self.jobs_in_span() * self.alone.runtime.as_micros();
-        round(work / self.trace.span.as_micros(), 4)
+        round(work / time.as_micros(), 4)
     }
 
     fn speed(self) -> Option<f64> {
@@ -140,7 +144,9 @@ fn tenant_row(id: &ScenarioId, repeats: &[TenantRun<'_>], responses: &[Nanos]) -
         baseline_us: value(baseline).unwrap_or_default(),
         jobs_per_s: value(mean(repeats, 2, |it| Some(it.jobs_per_s()))).unwrap_or_default(),
         throughput: value(throughput).unwrap_or_default(),
-        span_us: value(mean(repeats, 3, |it| Some(it.trace.span.as_micros()))),
+        span_us: value(mean(repeats, 3, |it| {
+            Some(it.trace.span.duration().as_micros())
+        })),
         repeats: repeats.len(),
         missed_low_pct: missed.and_then(Estimate::low),
         missed_high_pct: missed.and_then(Estimate::high),
@@ -162,7 +168,12 @@ fn policy_row(
     let worst = missed.max_by(|a, b| a.value.total_cmp(&b.value));
     let best_effort = mean(runs, 4, |tenants| {
         let best_effort = tenants.iter().filter(|it| it.trace.deadline.is_none());
-        best_effort.map(|it| it.throughput()).reduce(|a, b| a + b)
+        // Rates add up only over the same time.
+        let start = tenants.iter().map(|it| it.trace.span.start).min()?;
+        let time = tenants.iter().map(|it| it.trace.span.end).max()? - start;
+        best_effort
+            .map(|it| it.throughput_over(time))
+            .reduce(|a, b| a + b)
     });
     let speedup = mean(runs, 4, |tenants| tenants.iter().map(|it| it.speed()).sum());
     let fairness = mean(runs, 4, |tenants| {
@@ -240,7 +251,10 @@ mod tests {
                 throttled_launches: None,
                 uncolored: None,
             },
-            span: Nanos::micros(100),
+            span: Interval {
+                start: Nanos(0),
+                end: Nanos::micros(100),
+            },
             releases: releases.map(Nanos::micros).collect(),
             jobs: jobs
                 .iter()

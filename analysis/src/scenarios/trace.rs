@@ -88,8 +88,8 @@ pub struct TenantTrace {
     pub deadline: Option<Nanos>,
     /// What the first plan gave it.
     pub grant: Grant,
-    /// Its rates count over this much of the run.
-    pub span: Nanos,
+    /// Its rates count over this part of the run.
+    pub span: Interval,
     /// Each job's release. A job that runs back to back is released when the one before ends.
     pub releases: Vec<Nanos>,
     /// The first of those jobs, each from its launch to its end. The others never ended.

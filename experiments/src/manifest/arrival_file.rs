@@ -23,8 +23,8 @@ const COLUMNS: [(&str, f64); 4] = [
     ("time_ns", 1.0),
 ];
 
-/// Its times, sorted.
-pub fn read(path: &Path) -> Result<Vec<Nanos>> {
+/// Its times, sorted, and how many rows of summary were left out.
+pub fn read(path: &Path) -> Result<(Vec<Nanos>, usize)> {
     parse(&Source::read(path, MAX_FILE)?)
 }
 
@@ -126,7 +126,7 @@ impl Header {
     }
 }
 
-fn parse(source: &Source) -> Result<Vec<Nanos>> {
+fn parse(source: &Source) -> Result<(Vec<Nanos>, usize)> {
     let header = Header::find(&source.text).ok_or_else(|| {
         source.error(
             None,
@@ -134,7 +134,12 @@ fn parse(source: &Source) -> Result<Vec<Nanos>> {
              one of them must be `time_s`, `time_ms`, `time_us` or `time_ns`",
         )
     })?;
-    let (mut times, mut sum) = (Vec::new(), 0_u64);
+    let (mut times, mut sum, mut summaries) = (Vec::new(), 0_u64, 0);
+    let rows = header.rows_beneath(&source.text);
+    let last_job = rows
+        .filter(|row| !row.is_comment && !row.may_be_summary())
+        .last();
+    let is_footer = |row: &Row| last_job.as_ref().is_some_and(|last| row.start > last.start);
     for row in header.rows_beneath(&source.text) {
         let refuse = |cause: &str| {
             let length = row.text.find(['\r', '\n']).unwrap_or(row.text.len());
@@ -144,7 +149,10 @@ fn parse(source: &Source) -> Result<Vec<Nanos>> {
         if row.is_comment && time.is_ok() {
             let cause = "this may be a comment or a job; remove the line, or quote its first field";
             return Err(refuse(cause));
-        } else if row.is_comment || row.is_total() {
+        } else if row.is_comment {
+            continue;
+        } else if row.is_total() || is_footer(&row) {
+            summaries += 1;
             continue;
         } else if row.has_open_quote() {
             return Err(refuse(OPEN_QUOTE));
@@ -156,13 +164,19 @@ fn parse(source: &Source) -> Result<Vec<Nanos>> {
         let is_labeled = |field: &str| names_a_total(field) || field.eq_ignore_ascii_case("sum");
         // Each time was rounded to a nanosecond.
         let is_sum = times.len() > 1 && sum.abs_diff(time.0) <= times.len() as u64;
-        if !(is_sum && row.fields().any(is_labeled)) {
+        let is_last = last_job
+            .as_ref()
+            .is_some_and(|last| row.start == last.start);
+        let lacks_name = header.column > 0 && row.fields().next() == Some("");
+        if is_sum && (row.fields().any(is_labeled) || (is_last && lacks_name)) {
+            summaries += 1;
+        } else {
             times.push(time);
             sum = sum.saturating_add(time.0);
         }
     }
     times.sort_unstable();
-    Ok(times)
+    Ok((times, summaries))
 }
 
 #[cfg(test)]
@@ -174,7 +188,7 @@ mod tests {
             origin: "a.csv".into(),
             text: text.into(),
         };
-        let times = parse(&source).map_err(|error| error.to_string())?;
+        let (times, _) = parse(&source).map_err(|error| error.to_string())?;
         Ok(times.into_iter().map(|time| time.0).collect())
     }
 
@@ -192,6 +206,9 @@ mod tests {
             "id;time_us\n1;0\n2;1,5\n",
             "id,Time (us)\n1,0\n2,1.5\nAverage,0.75\n",
             "id,time_us\n1,0\n2,1.5\nTotal,1.5\n",
+            "id,time_us\n1,0\n2,1.5\nTotal (2 jobs),1.5\nMean,0.75\nMax:,1.5\nCount,2\n",
+            "id,time_us\n1,0\n2,1.5\n,1.5\n",
+            "id,time_us\nMax,0\nAda,1.5\n",
             "time_us,size\n0,3\n1.5,4\nTOTAL:,7\n",
             "time_us,note\n0,sum\n1.5,total\n1.5,Total\n",
             "id\ttime_us\n1\t0\n2\t1.5\n",

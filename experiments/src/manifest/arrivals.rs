@@ -32,6 +32,9 @@ pub enum Pattern {
         sha256: String,
         #[serde(skip)]
         times: Arc<[Nanos]>,
+        /// How many rows, such as `Total`, were taken for no job.
+        #[serde(skip)]
+        summaries: usize,
     },
 }
 
@@ -45,17 +48,21 @@ pub struct Bursts {
 impl Pattern {
     /// Reads a CSV file with a column of times.
     pub fn recorded(path: &Path) -> Result<Self> {
-        let times = arrival_file::read(path)?;
+        let (times, summaries) = arrival_file::read(path)?;
         let bytes = Vec::from_iter(times.iter().flat_map(|time| time.0.to_le_bytes()));
         Ok(Self::Recorded {
             sha256: sha256(&bytes),
             times: times.into(),
+            summaries,
         })
     }
 
     /// What was read from a file, and how much of it lies within `span`.
     pub fn input_summary(&self, span: Nanos) -> Option<String> {
-        let Self::Recorded { times, .. } = self else {
+        let Self::Recorded {
+            times, summaries, ..
+        } = self
+        else {
             return None;
         };
         let (all, last) = (times.len(), times.last()?);
@@ -63,7 +70,12 @@ impl Pattern {
             0 => String::new(),
             late => format!(", and left out the {late} after its {span}"),
         };
-        Some(format!("{all} arrivals over {last}{late}"))
+        let summaries = match summaries {
+            0 => String::new(),
+            1 => "; 1 row of summary is no job".into(),
+            rows => format!("; {rows} rows of summary are no jobs"),
+        };
+        Some(format!("{all} arrivals over {last}{late}{summaries}"))
     }
 
     /// The releases while a tenant is `present`, or `None` if its jobs run back to back.

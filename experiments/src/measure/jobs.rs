@@ -125,10 +125,10 @@ impl Monitor for JobLog<'_> {
     }
 
     fn finish(self, granted: Granted, outputs: OutputCheck) -> Trace {
-        let patterns = Vec::from_iter(self.tenants.iter().map(|it| &it.tenant.arrivals));
+        let specs = Vec::from_iter(self.tenants.iter().map(|it| it.tenant));
         let tenants = self.tenants.into_iter().zip(granted.partitions);
         let mut tenants = Vec::from_iter(tenants.map(|(log, grant)| log.into_trace(grant)));
-        spans::shorten(&patterns, &mut tenants);
+        spans::shorten(&specs, &mut tenants);
         Trace {
             duration: self.duration,
             tenants,
@@ -218,7 +218,10 @@ impl<'a> TenantLog<'a> {
             weight: self.tenant.weight,
             deadline: self.tenant.deadline,
             grant,
-            span: self.duration,
+            span: Interval {
+                start: Nanos(0),
+                end: self.duration,
+            },
             releases,
             jobs: self.jobs,
         }

@@ -1,26 +1,41 @@
-//! The time over which a tenant's rates count, which ends early if its arrivals run out.
+//! The time over which a tenant's rates count. It begins when the tenant joins, and ends early if its
+//! arrivals do.
 
 use fgpu_analysis::TenantTrace;
 use fgpu_core::Nanos;
 
-use crate::manifest::Pattern;
+use crate::manifest::{Pattern, Tenant};
 
-/// Leaves out of each tenant's span the time in which there was no load to measure it under.
-pub fn shorten(patterns: &[&Pattern], tenants: &mut [TenantTrace]) {
+/// Leaves out of each trace's span, which is the scenario's duration, the time in which there was no
+/// load to measure its tenant under.
+pub fn shorten(tenants: &[&Tenant], traces: &mut [TenantTrace]) {
     let mut end_of_load = None;
-    for (pattern, tenant) in patterns.iter().zip(&mut *tenants) {
-        if matches!(pattern, Pattern::Recorded { times, .. } if times.len() == tenant.releases.len())
-        {
-            tenant.span = end_of_work(tenant).map_or(tenant.span, |end| end.min(tenant.span));
+    for (tenant, trace) in tenants.iter().zip(&mut *traces) {
+        let duration = trace.span.end;
+        let stay = tenant.present(duration);
+        if matches!(tenant.arrivals, Pattern::BackToBack) {
+            trace.span = stay;
+            continue;
         }
-        if !matches!(pattern, Pattern::BackToBack) {
-            end_of_load = end_of_load.max(Some(tenant.span));
+        let has_run_out = matches!(
+            &tenant.arrivals,
+            Pattern::Recorded { times, .. } if times.len() == trace.releases.len()
+        );
+        let end_of_work = end_of_work(trace).map_or(duration, |end| end.min(duration));
+        trace.span.start = stay.start;
+        if has_run_out {
+            trace.span.end = end_of_work;
+        } else if stay.end < duration {
+            trace.span.end = end_of_work.max(stay.end);
         }
+        // What the others do once a tenant has left is part of what the scenario asks.
+        end_of_load = end_of_load.max(Some(if has_run_out { end_of_work } else { duration }));
     }
     // After that these have the GPU to themselves, which would flatter every policy.
-    for (pattern, tenant) in patterns.iter().zip(tenants) {
-        if matches!(pattern, Pattern::BackToBack) {
-            tenant.span = end_of_load.unwrap_or(tenant.span);
+    for (tenant, trace) in tenants.iter().zip(traces) {
+        let end = end_of_load.filter(|&end| end > trace.span.start);
+        if let (Pattern::BackToBack, Some(end)) = (&tenant.arrivals, end) {
+            trace.span.end = end.min(trace.span.end);
         }
     }
 }

@@ -97,9 +97,19 @@ pub fn file_name(text: &str) -> String {
 /// `text` with only the last part of each absolute path in it.
 fn without_folders(text: &str) -> String {
     let words = text.split_inclusive(|it: char| it.is_whitespace() || "=,\"'`([".contains(it));
-    let shortened = words.map(|word| match word.rsplit_once('/') {
-        Some((folder, name)) if folder.starts_with('/') && folder.len() > 1 => name,
-        _ => word,
+    let shortened = words.map(|word| {
+        // A path may follow an option such as `-I`, or a scheme.
+        let is_option = word.starts_with('-') && word.is_char_boundary(2);
+        let option = if is_option { &word[..2] } else { "" };
+        let path = word
+            .strip_prefix("file://")
+            .unwrap_or(&word[option.len()..]);
+        match path.rsplit_once('/') {
+            Some((folder, name)) if folder.starts_with('/') && folder.len() > 1 => {
+                option.to_owned() + name
+            }
+            _ => word.to_owned(),
+        }
     });
     shortened.collect()
 }
@@ -128,6 +138,8 @@ mod tests {
             ("/home/a user/g.txt", "g.txt"),
             ("--config=/home/me/c.json", "--config=c.json"),
             ("/home/me/a.txt,/home/me/b.txt", "a.txt,b.txt"),
+            ("-I/home/me/include", "-Iinclude"),
+            ("file:///home/me/a.txt", "a.txt"),
             ("cannot read `/home/me/a`: no", "cannot read `a`: no"),
         ] {
             assert_eq!(file_name(text), short);

@@ -192,6 +192,7 @@ fn a_job_on_a_card_asks_once_for_a_gpu_and_for_a_core_for_each_tenant() {
         ("", "", "--gres=gpu:1 --cpus-per-task=5"),
         ("", "--gpus=h100:1", "--gpus=h100:1 --cpus-per-task=5"),
         ("", "-G 1 -c8", "-G 1 -c8"),
+        ("", "-vG1 -Hc8", "-vG1 -Hc8"),
         (
             "",
             "--gres gpu:a100:1 --cpus-per-g=8",

@@ -82,6 +82,6 @@ tenant = [{ name = "camera", workload = "bfs", arrivals = "a.csv" }]
     folder.write("sub/a.csv", "id,time_ms\n1,0.25\n2,0.5\n3,2\nTotal,2.75\n");
     let said = folder.succeeds("run sub/m.toml --dry-run").stderr;
     let expected = "`bfs` read 3 vertices and 2 edges from g.txt, an edge list\n\
-                    `camera` read 3 arrivals over 2ms, and left out the 1 after its 1ms\n";
+                    `camera` read 3 arrivals over 2ms, and left out the 1 after its 1ms; 1 row of summary is no job\n";
     assert_eq!(said, expected);
 }

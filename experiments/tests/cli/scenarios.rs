@@ -415,3 +415,17 @@ fn a_missing_recording_is_no_result() {
     assert!(folder.refuses("run m.toml --out out").contains("record"));
     assert!(!folder.path("out").exists());
 }
+
+#[test]
+fn rates_count_over_a_tenants_stay() {
+    let with = |keys: &str| {
+        let folder = Folder::with(SCENARIO.replace(", \"deadline\"]", "]"));
+        folder.edit("m.toml", "period = \"100 us\"", keys);
+        run(&folder, "").1.remove(0)
+    };
+    let light = with("period = '100 us'\njoin = '1 ms'\nleave = '1500 us'");
+    assert_eq!((light.jobs_per_s, light.span_us), (10_000.0, Some(500.0)));
+    let overloaded = with("period = '1 us'\nleave = '5 us'");
+    let capacity = 1e6 / overloaded.mean_runtime_us.unwrap();
+    assert!((overloaded.jobs_per_s / capacity - 1.0).abs() < 0.01);
+}

@@ -6,15 +6,11 @@ use std::ffi::OsString;
 #[derive(Clone, Copy)]
 struct Name {
     long: &'static str,
-    short: Option<&'static str>,
+    short: Option<char>,
     variable: Option<&'static str>,
 }
 
-const fn name(
-    long: &'static str,
-    short: Option<&'static str>,
-    variable: Option<&'static str>,
-) -> Name {
+const fn name(long: &'static str, short: Option<char>, variable: Option<&'static str>) -> Name {
     Name {
         long,
         short,
@@ -22,17 +18,19 @@ const fn name(
     }
 }
 
-const ARRAY: Name = name("array", Some("-a"), Some("SBATCH_ARRAY_INX"));
+/// The short options that take no value, behind which another may follow in the same word.
+const FLAGS: [char; 6] = ['H', 'O', 'Q', 's', 'v', 'W'];
+const ARRAY: Name = name("array", Some('a'), Some("SBATCH_ARRAY_INX"));
 const GRES: Name = name("gres", None, Some("SBATCH_GRES"));
 const TRES: Name = name("tres-per-task", None, Some("SBATCH_TRES_PER_TASK"));
 const GPUS: [Name; 4] = [
-    name("gpus", Some("-G"), Some("SBATCH_GPUS")),
+    name("gpus", Some('G'), Some("SBATCH_GPUS")),
     name("gpus-per-node", None, Some("SBATCH_GPUS_PER_NODE")),
     name("gpus-per-task", None, Some("SBATCH_GPUS_PER_TASK")),
     name("gpus-per-socket", None, None),
 ];
 const CPUS: [Name; 2] = [
-    name("cpus-per-task", Some("-c"), None),
+    name("cpus-per-task", Some('c'), None),
     name("cpus-per-gpu", None, Some("SBATCH_CPUS_PER_GPU")),
 ];
 
@@ -81,7 +79,8 @@ impl<'a> Request<'a> {
         let value_at = |(index, word): (usize, &&'a str)| {
             let next = self.0.get(index + 1).copied().unwrap_or_default();
             let Some(long) = word.strip_prefix("--") else {
-                let rest = word.strip_prefix(name.short?)?;
+                let options = word.strip_prefix('-')?.trim_start_matches(FLAGS);
+                let rest = options.strip_prefix(name.short?)?;
                 return Some(if rest.is_empty() { next } else { rest });
             };
             // sbatch takes any beginning of a name that is not ambiguous.

@@ -7,6 +7,9 @@ pub const OPEN_QUOTE: &str = "a quote that opens here does not close at the end 
 /// How many rows may hold a title and the names of the columns.
 pub const HEAD: usize = 20;
 const TOTALS: [&str; 5] = ["total", "totals", "subtotal", "grand total", "average"];
+const STATISTICS: [&str; 10] = [
+    "sum", "all", "avg", "mean", "median", "min", "minimum", "max", "maximum", "count",
+];
 
 /// Whether `line` starts with one of `marks`, and not because a spreadsheet lost its first value.
 pub fn is_comment(line: &str, marks: &[char]) -> bool {
@@ -98,7 +101,19 @@ impl Row<'_> {
 
     /// Whether it starts with a label such as `Total`, and so sums up other rows.
     pub fn is_total(&self) -> bool {
-        (self.fields().find(|field| !field.is_empty())).is_some_and(names_a_total)
+        self.label().is_some_and(names_a_total)
+    }
+
+    /// Whether it starts with a label such as `Max` or `Total time`. Among other rows that may be a
+    /// name, but after them it marks a summary.
+    pub fn may_be_summary(&self) -> bool {
+        let mut words = self.label().unwrap_or_default().split([' ', ':', '(']);
+        let first = words.next().unwrap_or_default();
+        names_a_total(first) || STATISTICS.iter().any(|it| it.eq_ignore_ascii_case(first))
+    }
+
+    fn label(&self) -> Option<&str> {
+        self.fields().find(|field| !field.is_empty())
     }
 }
 

@@ -11,10 +11,11 @@ use crate::table::{self, HEAD, OPEN_QUOTE, Row};
 
 const SEPARATORS: [u8; 4] = *b";\t, ";
 
-/// The vertices are the numbers that occur, in their order.
-pub fn parse(text: &str) -> Result<EdgeList, String> {
+/// The vertices are the numbers that occur, in their order. If the file `is_named_metis`, it takes
+/// less for its first row to be in doubt.
+pub fn parse(text: &str, is_named_metis: bool) -> Result<EdgeList, String> {
     let text = with_one_kind_of_space(text);
-    let pairs = Table::new(&text).pairs()?;
+    let pairs = Table::new(&text).pairs(is_named_metis)?;
     at_most(pairs.len() as u64, MAX_EDGES, "edges")?;
     let mut names = pairs.as_flattened().to_vec();
     names.sort_unstable();
@@ -68,7 +69,7 @@ impl<'a> Table<'a> {
         lines::at(self.text, row.start).error(cause)
     }
 
-    fn pairs(&self) -> Result<Vec<[u64; 2]>, String> {
+    fn pairs(&self, is_named_metis: bool) -> Result<Vec<[u64; 2]>, String> {
         let header = self.header();
         let header_start = header.as_ref().map(|it| it.start);
         let body = |row: &Row| header_start < Some(row.start);
@@ -101,14 +102,40 @@ impl<'a> Table<'a> {
             }
         };
         let pairs: Vec<_> = rows.map(pair).collect::<Result<_, _>>()?;
-        if header.is_none() && starts_with_counts(&pairs) {
-            return Err(self.error(
-                &first,
-                "this may count the vertices and the edges; remove it, or if it is an edge, add \
-                 the line `source target` above it",
-            ));
+        if header.is_none()
+            && let Some(doubt) = self.doubt_about_first(&first, &pairs, is_named_metis)
+        {
+            let remedy = "remove it, or if it is an edge, add the line `source target` above it";
+            return Err(self.error(&first, format_args!("this may {doubt}; {remedy}")));
         }
         Ok(pairs)
+    }
+
+    /// What else the first row of a table without names may be, if it is likely to be no edge.
+    fn doubt_about_first(
+        &self,
+        first: &Row,
+        pairs: &[[u64; 2]],
+        is_named_metis: bool,
+    ) -> Option<&'static str> {
+        let (&[a, b], rest) = pairs.split_first()?;
+        let (later, count) = (rest.as_flattened(), rest.len() as u64);
+        let last = later.iter().copied().max()?;
+        // In a graph of a few edges, most of these are as likely to be chance.
+        let counts_edges = b == count && count > 2 && matches!(a.checked_sub(last), Some(0 | 1));
+        let bounds_vertices = is_named_metis && last <= a && !later.contains(&0);
+        let sizes_matrix =
+            a == b && last <= a && first.fields().nth(2).and_then(whole) == Some(count);
+        let is_square = first.width() > 2 && first.width() == pairs.len();
+        if counts_edges || bounds_vertices || sizes_matrix {
+            Some("count the vertices and the edges")
+        } else if self.separator == b',' && [a, b] == [0, 1] && later.iter().all(|&it| it > 1) {
+            Some("number the columns, as pandas does")
+        } else if is_square && a.max(b).max(last) <= 1 {
+            Some("be a row of an adjacency matrix, which must be given as a list of its edges")
+        } else {
+            None
+        }
     }
 
     /// The row before the edges that names their ends, or else the first one after any title.
@@ -163,16 +190,6 @@ impl<'a> Table<'a> {
 
 fn is_edge(row: &Row) -> bool {
     row.fields().filter_map(whole).nth(1).is_some()
-}
-
-/// Whether the first pair is the number of vertices and the number of pairs after it.
-fn starts_with_counts(pairs: &[[u64; 2]]) -> bool {
-    let [[vertices, edges], rest @ ..] = pairs else {
-        return false;
-    };
-    let last = || rest.as_flattened().iter().max().copied().unwrap_or(0);
-    // In a graph of a few edges, that is as likely to be chance.
-    *edges == rest.len() as u64 && *edges > 2 && matches!(vertices.checked_sub(last()), Some(0 | 1))
 }
 
 /// A whole number, which NumPy, pandas or R may have written as a float.

@@ -57,9 +57,10 @@ fn parse(text: &str, ending: &str) -> Result<(EdgeList, &'static str), String> {
     } else if let Some(list) = metis::parse(text) {
         return Ok((list, "a METIS file"));
     }
-    match edge_list::parse(text) {
+    let is_named_metis = ["graph", "metis"].contains(&ending);
+    match edge_list::parse(text, is_named_metis) {
         Ok(list) => Ok((list, "an edge list")),
-        Err(cause) if ["graph", "metis"].contains(&ending) => Err(format!(
+        Err(cause) if is_named_metis => Err(format!(
             "it is no METIS file, whose first line counts the vertices and the edges and which \
              lists each edge from both ends, and no edge list: {cause}"
         )),

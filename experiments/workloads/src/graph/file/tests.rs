@@ -195,3 +195,20 @@ fn a_blank_line_of_metis_is_a_vertex_without_neighbors() {
     let error = parse("3 1\n3\n1\n", "graph").unwrap_err();
     assert!(error.contains("no METIS file"), "{error}");
 }
+
+#[test]
+fn a_first_row_that_is_likely_no_edge_is_refused() {
+    for (text, ending, doubt) in [
+        ("6 6\n2 6\n1 3\n2 4\n3 5\n", "graph", "may count"),
+        ("6 7\n2 6\n1 3\n2 4\n3 5\n4 6\n5 1\n", "metis", "may count"),
+        ("5 5 3\n1 2 .5\n2 3 .5\n3 4 .5\n", "txt", "may count"),
+        ("0,1\n10,20\n20,30\n", "csv", "as pandas does"),
+        ("0,1,1\n1,0,0\n1,0,0\n", "csv", "adjacency matrix"),
+    ] {
+        let error = parse(text, ending).unwrap_err();
+        assert!(error.contains(doubt), "{text}: {error}");
+    }
+    for (text, ending) in [("1 2\n2 3\n", "graph"), ("0,1\n1,2\n", "csv")] {
+        assert_eq!(parse(text, ending).unwrap().edges, [(0, 1), (1, 2)]);
+    }
+}
