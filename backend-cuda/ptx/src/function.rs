@@ -15,6 +15,8 @@ pub(crate) struct Function {
     /// How many instructions run before the kernel waits for the launch ahead of it.
     pub start: usize,
     pub parameters: Vec<Parameter>,
+    /// The parameter that has the high word of all colored addresses, if the host has named one.
+    pub anchor: Option<String>,
     /// The text since the function before, up to where another parameter would go.
     pub signature: String,
     /// From there through the opening brace.

@@ -9,7 +9,7 @@ pub use page_select::PageSelect;
 
 use crate::Error;
 use crate::classify::{Access, classify};
-use crate::function::Function;
+use crate::function::{Function, ParameterKind};
 use crate::instruction::{Base, Instruction};
 use crate::module::Module;
 use crate::reach::functions_of;
@@ -17,6 +17,8 @@ use crate::variables::{Placement, exposes_constants};
 
 /// Holds the translated address, in a scope of the access's own.
 const ADDRESS: &str = "%fgpu_address";
+/// Holds the argument that [`Module::anchor`] named, throughout its kernel.
+const ANCHOR: &str = "%fgpu_anchor";
 
 /// What the host knows of the pointers that it gives a module's kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +29,30 @@ pub enum Pointers {
     Any,
 }
 
+/// What is known of an address before it is translated.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Known {
+    Nothing,
+    Colored,
+    /// It is colored, and has the high word of [`ANCHOR`].
+    Anchored,
+}
+
 impl Module {
+    /// Promises that in every launch of the kernel `symbol`, all colored addresses that it accesses
+    /// have the high word of its argument number `parameter`, counted from 0.
+    ///
+    /// [`Self::color`] then takes that word for the kernel's `.global` accesses, so ptxas drops the
+    /// upper half of their address arithmetic. A parameter that is no 64-bit scalar is ignored.
+    pub fn anchor(&mut self, symbol: &str, parameter: usize) {
+        for kernel in (self.live_mut()).filter(|it| it.is_kernel && it.name == symbol) {
+            let parameter = kernel.parameters.get(parameter);
+            kernel.anchor = parameter
+                .filter(|it| it.size == size_of::<u64>() && it.kind != ParameterKind::Aggregate)
+                .map(|it| it.name.clone());
+        }
+    }
+
     /// Sends every global or generic access through `select`, and moves the variables that can
     /// move to the colored memory at `variables`; see [`Placement::Moved`].
     ///
@@ -52,22 +77,19 @@ impl Module {
                 Placement::Uncolored | Placement::Unused => {}
             }
         }
-        for instruction in self.live_mut().flat_map(|it| &mut it.instructions) {
-            let mut lines = Vec::new();
-            // A register hides the variable of the same name.
-            if let Some((name, address)) =
-                instruction.tokens().find_map(|it| moved.get_key_value(it))
-            {
-                lines.push(format!(".reg .b64 {name};"));
-                lines.push(format!("mov.u64 {name}, {address};"));
-            }
-            if let Access::Through(operand) = classify(instruction) {
-                let is_moved = !lines.is_empty();
-                lines.extend(translate(instruction, operand, is_moved, select, pointers));
-            }
-            if !lines.is_empty() {
-                lines.push(std::mem::take(&mut instruction.text));
-                instruction.text = format!("{{\n\t{}\n\t}}", lines.join("\n\t"));
+        for function in self.live_mut() {
+            let known = match (pointers, &function.anchor) {
+                (Pointers::Any, _) => Known::Nothing,
+                (Pointers::Colored, None) => Known::Colored,
+                (Pointers::Colored, Some(parameter)) => {
+                    function.setup += &format!(
+                        "\n    .reg .b64 {ANCHOR};\n    ld.param.u64 {ANCHOR}, [{parameter}];"
+                    );
+                    Known::Anchored
+                }
+            };
+            for instruction in &mut function.instructions {
+                rewrite(instruction, &moved, select, known);
             }
         }
         Ok(())
@@ -96,6 +118,29 @@ fn check<'a>(functions: impl Iterator<Item = &'a Function>) -> Result<(), Error>
     Ok(())
 }
 
+/// Gives the instruction the address of a variable that has `moved`, and translates its access.
+fn rewrite(
+    instruction: &mut Instruction,
+    moved: &HashMap<String, u64>,
+    select: &PageSelect,
+    known: Known,
+) {
+    let mut lines = Vec::new();
+    // A register hides the variable of the same name.
+    if let Some((name, address)) = instruction.tokens().find_map(|it| moved.get_key_value(it)) {
+        lines.push(format!(".reg .b64 {name};"));
+        lines.push(format!("mov.u64 {name}, {address};"));
+    }
+    if let Access::Through(operand) = classify(instruction) {
+        let is_moved = !lines.is_empty();
+        lines.extend(translate(instruction, operand, is_moved, select, known));
+    }
+    if !lines.is_empty() {
+        lines.push(std::mem::take(&mut instruction.text));
+        instruction.text = format!("{{\n\t{}\n\t}}", lines.join("\n\t"));
+    }
+}
+
 /// Points the access at [`ADDRESS`], and returns the lines that compute that. They have no side
 /// effect, so only the access itself keeps the guard.
 fn translate(
@@ -103,10 +148,11 @@ fn translate(
     operand: usize,
     is_moved: bool,
     select: &PageSelect,
-    pointers: Pointers,
+    known: Known,
 ) -> Vec<String> {
     // A generic address may be in shared or local memory.
-    let is_colored = pointers == Pointers::Colored && instruction.has_modifier("global");
+    let is_global = instruction.has_modifier("global");
+    let known = if is_global { known } else { Known::Nothing };
     let address = &mut instruction.addresses[operand];
     let base = match &address.base {
         Base::Pointer(name) => name,
@@ -114,9 +160,16 @@ fn translate(
         _ => return Vec::new(),
     };
     let offset = address.offset.as_deref().unwrap_or("0");
-    if let Some(span) = address.span.take() {
+    let (lines, rest) = if known == Known::Anchored {
+        let lines = select.anchored_instructions(ADDRESS, base, offset, ANCHOR);
+        (lines, "0")
+    } else {
         // The offset stays in the access, where adding it is free.
-        (instruction.text).replace_range(span, &format!("{ADDRESS}+{offset}"));
+        let lines = select.instructions(ADDRESS, base, offset, known == Known::Colored);
+        (lines, offset)
+    };
+    if let Some(span) = address.span.take() {
+        (instruction.text).replace_range(span, &format!("{ADDRESS}+{rest}"));
     }
-    select.instructions(ADDRESS, base, offset, is_colored)
+    lines
 }

@@ -95,14 +95,7 @@ impl PageSelect {
         is_colored: bool,
     ) -> Vec<String> {
         let (base, length) = (self.base / WORD, (self.length / WORD) as u32);
-        let mut lines = vec![
-            format!(".reg .b64 {result};"),
-            ".reg .b32 %fgpu_low, %fgpu_high, %fgpu_own_low, %fgpu_own_high, %fgpu_moved;".into(),
-            format!("add.s64 {result}, {pointer}, {offset};"),
-            format!("mov.b64 {{%fgpu_low, %fgpu_high}}, {result};"),
-            format!("mov.b64 {{%fgpu_own_low, %fgpu_own_high}}, {pointer};"),
-            format!("add.u32 %fgpu_moved, %fgpu_own_high, {length};"),
-        ];
+        let mut lines = split_words(result, pointer, offset, pointer);
         lines.extend(self.selector.instructions(length));
         if !is_colored {
             lines.extend([
@@ -115,4 +108,32 @@ impl PageSelect {
         lines.push(format!("mov.b64 {result}, {{%fgpu_own_low, %fgpu_moved}};"));
         lines
     }
+
+    /// PTX that declares `result`, and makes it the translation of `pointer + offset`, a colored
+    /// address with the high word of `anchor`.
+    ///
+    /// The offset cannot stay in the access, since the pointer alone may have another high word.
+    pub(super) fn anchored_instructions(
+        &self,
+        result: &str,
+        pointer: &str,
+        offset: &str,
+        anchor: &str,
+    ) -> Vec<String> {
+        let mut lines = split_words(result, pointer, offset, anchor);
+        lines.extend(self.selector.instructions((self.length / WORD) as u32));
+        lines.push(format!("mov.b64 {result}, {{%fgpu_low, %fgpu_moved}};"));
+        lines
+    }
+}
+
+/// PTX that declares a translation's registers, and splits `pointer + offset` and `own` into words.
+fn split_words(result: &str, pointer: &str, offset: &str, own: &str) -> Vec<String> {
+    vec![
+        format!(".reg .b64 {result};"),
+        ".reg .b32 %fgpu_low, %fgpu_high, %fgpu_own_low, %fgpu_own_high, %fgpu_moved;".into(),
+        format!("add.s64 {result}, {pointer}, {offset};"),
+        format!("mov.b64 {{%fgpu_low, %fgpu_high}}, {result};"),
+        format!("mov.b64 {{%fgpu_own_low, %fgpu_own_high}}, {own};"),
+    ]
 }

@@ -71,9 +71,11 @@ impl Selector {
         self.bits.iter().map(value).sum::<u32>() >> self.lowest()
     }
 
-    /// PTX that adds `step`, a power of two, times the slot of `%fgpu_low` to `%fgpu_moved`.
+    /// PTX that sets `%fgpu_moved` to `%fgpu_own_high` plus `step`, a power of two, times one more
+    /// than the slot of `%fgpu_low`.
     pub fn instructions(&self, step: u32) -> Vec<String> {
         let mut lines = vec![".reg .b32 %fgpu_term, %fgpu_sum;".to_owned()];
+        lines.push(format!("add.u32 %fgpu_moved, %fgpu_own_high, {step};"));
         if self.products.is_empty() {
             for SlotBit { position, mask, .. } in &self.bits {
                 let weight = step << (position - self.lowest());

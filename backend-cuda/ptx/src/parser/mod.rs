@@ -203,6 +203,7 @@ impl<'a> Parser<'a> {
             parameters: list.filter_map(parameter).collect(),
             signature,
             attributes,
+            anchor: None,
             setup: String::new(),
             prologue: String::new(),
             instructions,

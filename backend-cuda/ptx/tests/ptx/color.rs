@@ -9,6 +9,8 @@ const WORD: u64 = 1 << 32;
 const H100: [u32; 3] = [0x13_9000, 0x18_A000, 0xC4000];
 /// Only an access that checks its address has this.
 pub const CHECK: &str = "%fgpu_inside";
+/// Only an access that takes its high word from the anchor has this.
+const ANCHORED: &str = "%fgpu_own_high}, %fgpu_anchor;";
 
 pub fn select() -> PageSelect {
     PageSelect::new(WORD, &[0xB3000]).unwrap().at(1 << 40)
@@ -42,6 +44,19 @@ fn landing(select: &PageSelect, pointers: Pointers, pointer: u64, offset: i32) -
         .unwrap()
 }
 
+/// Stores with `opcode` to an `address` such as `64+8`, in a kernel whose parameter number 1 is its anchor.
+fn anchored(select: &PageSelect, pointers: Pointers, opcode: &str, address: &str) -> String {
+    let (pointer, offset) = address.split_once('+').unwrap();
+    let mut module = Module::parse(&format!(
+        ".address_size 64 .entry k(.param .u32 count, .param .u64 data) {{ .reg .b64 %rd<2>;
+        mov.u64 %rd1, {pointer}; {opcode} [%rd1+{offset}], 0; }}"
+    ))
+    .unwrap();
+    module.anchor("k", 1);
+    module.color(select, pointers, 0).unwrap();
+    module.to_string()
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, ..seeded() })]
 
@@ -63,6 +78,51 @@ proptest! {
             }
         }
     }
+
+    #[test]
+    fn an_anchor_gives_the_same_translation(
+        base in 1..20_000_u64,
+        word in 0..24_u64,
+        masks in prop::collection::vec((1..512_u32).prop_map(|mask| mask << 12), 0..5),
+        anchor in any::<u32>(),
+        low in any::<u32>(),
+        offset in -9000..9000_i64,
+    ) {
+        let select = PageSelect::new(24 * WORD, &masks).unwrap().at(base * WORD);
+        let within = |low: u32| (base + word) * WORD + u64::from(low);
+        // At one of the two ends, the pointer alone has another high word.
+        for address in [0, low, u32::MAX].map(within) {
+            let operand = format!("{}+{offset}", address.wrapping_add_signed(-offset));
+            let ptx = anchored(&select, Pointers::Colored, "st.global.u64", &operand)
+                .replace("ld.param.u64", "mov.u64")
+                .replace("[data]", &within(anchor).to_string());
+            let stored = machine::launch(&ptx, 1.into(), 1.into());
+            prop_assert_eq!(Vec::from_iter(stored.into_keys()), [select.translate(address)]);
+        }
+    }
+}
+
+#[test]
+fn only_a_global_access_to_a_buffer_takes_the_anchor() {
+    let takes = |pointers, opcode| anchored(&select(), pointers, opcode, "0+0").contains(ANCHORED);
+    assert!(takes(Pointers::Colored, "st.global.u32"));
+    assert!(!takes(Pointers::Colored, "st.u32") && !takes(Pointers::Any, "st.global.u32"));
+}
+
+#[test]
+fn an_anchor_is_a_wide_scalar_and_serves_only_its_own_kernel() {
+    let store = "{ .reg .b64 %rd<2>; st.global.u32 [%rd1], 0; call.uni callee; }";
+    let ptx = format!(
+        ".address_size 64 .func callee() {store} .entry other(.param .u64 a) {store}
+        .entry k(.param .u64 a, .param .u32 b, .param .b8 c[8]) {store}"
+    );
+    let anchored_accesses = |parameter| {
+        let mut module = Module::parse(&ptx).unwrap();
+        module.anchor("k", parameter);
+        module.color(&select(), Pointers::Colored, 0).unwrap();
+        module.to_string().matches(ANCHORED).count()
+    };
+    assert_eq!([0, 1, 2, 3].map(anchored_accesses), [1, 0, 0, 0]);
 }
 
 #[test]
