@@ -10,7 +10,8 @@ pub fn translate(ptx: &str, pointer: u64) -> u64 {
     let Some((_, code)) = ptx.split_once(START) else {
         return pointer;
     };
-    let mut registers = HashMap::new();
+    // A kernel's anchor has the high word of all its pointers.
+    let mut registers = HashMap::from([("%fgpu_anchor", pointer)]);
     for statement in code.split(';') {
         let words = statement.split(|c: char| c.is_whitespace() || ",{}".contains(c));
         let words = Vec::from_iter(words.filter(|word| !word.is_empty()));

@@ -51,6 +51,7 @@ impl Module {
             kernels,
             // A program may pass any address as a number.
             pointers: Pointers::Any,
+            anchors: None,
             fills: Vec::new(),
         };
         let mut runtime = state.enter_for_work()?;

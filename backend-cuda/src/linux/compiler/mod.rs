@@ -1,5 +1,6 @@
 //! Compiles each source once, in the broker, for all its tenants.
 
+mod anchors;
 pub mod arguments;
 mod names;
 mod passes;
@@ -8,6 +9,7 @@ pub mod symbols;
 mod target;
 mod variables;
 
+pub use anchors::Anchors;
 pub use passes::{Passes, Usage, locate};
 pub use preview::Previewer;
 

@@ -7,7 +7,7 @@ use fgpu_core::{Mechanism, Partition, Program};
 use fgpu_ptx::{Module, PageSelect, Pointers};
 use serde::{Deserialize, Serialize};
 
-use super::Compiled;
+use super::{Anchors, Compiled};
 
 /// Programmatic dependent launch came with Hopper.
 const FIRST_WITH_EARLY_LAUNCH: u32 = 90;
@@ -32,6 +32,8 @@ pub struct Usage<'a> {
     pub pointers: Pointers,
     /// The colored memory for its variables.
     pub variables: u64,
+    /// They must cover its variables too.
+    pub anchors: Option<&'a Anchors>,
 }
 
 impl<'a> Usage<'a> {
@@ -42,6 +44,7 @@ impl<'a> Usage<'a> {
             throttled: &[],
             pointers: Pointers::Colored,
             variables: 0,
+            anchors: None,
         }
     }
 }
@@ -85,7 +88,10 @@ impl Passes {
              needs the confinement `green`"
         );
         let select = PageSelect::new(program.footprint().0, masks)?.at(PageSelect::ALIGNMENT);
+        let buffers = select.base()..select.base() + program.footprint().0;
+        let anchors = Anchors::find(program, &compiled.symbols, Some(buffers));
         let usage = Usage {
+            anchors: anchors.as_ref(),
             throttled: if self.throttle {
                 &compiled.symbols
             } else {
@@ -113,6 +119,9 @@ impl Passes {
         }
         if self.color {
             let select = select.context("coloring needs colored memory")?;
+            if let Some(anchors) = usage.anchors {
+                anchors.apply(&mut module);
+            }
             (module.color(select, usage.pointers, usage.variables)).map_err(located)?;
         }
         if self.budget {

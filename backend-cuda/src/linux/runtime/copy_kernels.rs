@@ -26,6 +26,7 @@ impl CopyKernels {
             ptx: own_ptx.to_owned(),
             kernels: vec![COPY.into(), FILL.into()],
             pointers: Pointers::Any,
+            anchors: None,
             fills: Vec::new(),
         }
     }

@@ -27,6 +27,12 @@ pub struct Region {
     pub size: Bytes,
 }
 
+impl Region {
+    pub fn addresses(self) -> Range<u64> {
+        self.address..self.address + self.size.0
+    }
+}
+
 pub struct Memory {
     native: Vec<DeviceBuffer>,
     /// If there is a heap, all buffers come from it.

@@ -8,7 +8,7 @@ use fgpu_core::Bytes;
 use fgpu_ptx::Pointers;
 
 use super::{Region, Runtime, StreamId, Variables};
-use crate::linux::compiler::{Passes, Usage};
+use crate::linux::compiler::{Anchors, Passes, Usage};
 use crate::linux::driver::{self, Function};
 
 /// The largest block on any card.
@@ -20,6 +20,8 @@ pub struct Source {
     /// The symbols of the kernels that will be launched.
     pub kernels: Vec<String>,
     pub pointers: Pointers,
+    /// They cover its buffers, and are dropped unless they cover its variables too.
+    pub anchors: Option<Anchors>,
     /// The contents of variables, by symbol, in place of their initializers.
     pub fills: Vec<(String, Vec<u8>)>,
 }
@@ -67,6 +69,7 @@ impl Runtime {
             let image = variables.moved_image(&mut source.fills)?;
             let region = moved.insert(self.allocate(variables.moved_size(), grain)?);
             self.write(**region, &image)?;
+            source.anchors.take_if(|it| !it.cover(region.addresses()));
         }
         self.modules.push(Module {
             source,
@@ -121,6 +124,7 @@ impl Runtime {
             throttled: &pacing.throttled,
             pointers: module.source.pointers,
             variables: module.moved.as_ref().map_or(0, |region| region.address),
+            anchors: module.source.anchors.as_ref(),
         };
         let passes = Passes {
             budget: pacing.has_budget,

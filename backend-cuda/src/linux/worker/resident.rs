@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use fgpu_core::{self as core, BufferId, Bytes, Outputs, PAGE, Program, Role, UNWRITTEN, Workload};
 use fgpu_ptx::Pointers;
 
-use crate::linux::compiler::Compiled;
+use crate::linux::compiler::{Anchors, Compiled};
 use crate::linux::runtime::{
     CopyKernels, KernelId, Launch, Region, Runtime, Source, Step, Variables,
 };
@@ -85,10 +85,12 @@ impl Resident {
 
     /// Likewise, with the kernels of `ptx` in place of those that were compiled.
     pub fn load_from(&self, runtime: &mut Runtime, ptx: &str) -> Result<Vec<Launch>> {
+        let buffers = self.buffers.iter().map(|it| it.addresses());
         let source = Source {
             ptx: ptx.to_owned(),
             kernels: self.compiled.symbols.clone(),
             pointers: Pointers::Colored,
+            anchors: Anchors::find(self.program(), &self.compiled.symbols, buffers),
             fills: self.fills()?,
         };
         let module = runtime.add_module(source, PAGE)?;

@@ -150,6 +150,7 @@ impl<'a> Worker<'a> {
             ptx: runtime.terms().own_ptx.clone(),
             kernels: vec![symbol.clone()],
             pointers: Pointers::Any,
+            anchors: None,
             fills: Vec::new(),
         };
         let module = runtime.add_module(source, PAGE)?;
