@@ -35,6 +35,7 @@ pub fn translate(ptx: &str, pointer: u64) -> u64 {
             "mul.lo.u32" => get(2) * get(3) % WORD,
             "mad.lo.u32" => (get(2) * get(3) + get(4)) % WORD,
             "and.b32" => get(2) & get(3),
+            "or.b32" => get(2) | get(3),
             "xor.b32" => get(2) ^ get(3),
             "shr.u32" => get(2) >> get(3),
             "popc.b32" => get(2).count_ones().into(),

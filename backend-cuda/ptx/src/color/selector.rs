@@ -68,20 +68,32 @@ impl Selector {
     /// The slot of the addresses whose parities are the bits of `parities`.
     pub fn slot(&self, parities: usize) -> u32 {
         let value = |bit: &SlotBit| ((parities & bit.combination).count_ones() & 1) << bit.position;
-        self.bits.iter().map(value).sum::<u32>() >> self.lowest()
+        let slot = self.bits.iter().map(value).sum::<u32>() >> self.lowest();
+        // The PTX for one mask is shorter if the odd parity comes first.
+        slot ^ u32::from(self.bits.len() == 1)
     }
 
     /// PTX that sets `%fgpu_moved` to `%fgpu_own_high` plus `step`, a power of two, times one more
     /// than the slot of `%fgpu_low`.
     pub fn instructions(&self, step: u32) -> Vec<String> {
         let mut lines = vec![".reg .b32 %fgpu_term, %fgpu_sum;".to_owned()];
+        if let [SlotBit { mask, .. }] = self.bits[..] {
+            // With all bits set but its lowest, the count is -2 or -1. So one product holds both
+            // the first step and the slot's.
+            let (upper, back) = (!1_u32, step.wrapping_neg());
+            lines.extend(count(mask));
+            lines.extend([
+                format!("or.b32 %fgpu_term, %fgpu_term, {upper};"),
+                format!("mad.lo.u32 %fgpu_moved, %fgpu_term, {back}, %fgpu_own_high;"),
+            ]);
+            return lines;
+        }
         lines.push(format!("add.u32 %fgpu_moved, %fgpu_own_high, {step};"));
         if self.products.is_empty() {
             for SlotBit { position, mask, .. } in &self.bits {
                 let weight = step << (position - self.lowest());
+                lines.extend(count(*mask));
                 lines.extend([
-                    format!("and.b32 %fgpu_term, %fgpu_low, {mask};"),
-                    "popc.b32 %fgpu_term, %fgpu_term;".into(),
                     "and.b32 %fgpu_term, %fgpu_term, 1;".into(),
                     format!("mad.lo.u32 %fgpu_moved, %fgpu_term, {weight}, %fgpu_moved;"),
                 ]);
@@ -110,6 +122,14 @@ impl Selector {
     fn lowest(&self) -> u32 {
         self.bits.first().map_or(0, |bit| bit.position)
     }
+}
+
+/// PTX that sets `%fgpu_term` to the number of set bits of `%fgpu_low` under `mask`.
+fn count(mask: u32) -> [String; 2] {
+    [
+        format!("and.b32 %fgpu_term, %fgpu_low, {mask};"),
+        "popc.b32 %fgpu_term, %fgpu_term;".into(),
+    ]
 }
 
 /// The ways to give two or three masks' bits a position and an independent combination each, the
