@@ -16,6 +16,7 @@ const OLDEST_DRIVER: Version = Version(12, 0);
 const FIRST_THAT_TELLS_OF_MPS: Version = Version(12, 3);
 const FIRST_WITH_EARLY_LAUNCH_IN_GRAPHS: Version = Version(12, 3);
 const FIRST_WITH_GREEN_STREAMS: Version = Version(12, 5);
+const FIRST_WITH_CARVEOUTS_OF_LAUNCHES: Version = Version(12, 5);
 const VOLTA: u32 = 70;
 
 /// The newest CUDA version that the installed driver supports, if fgpu can use it.
@@ -46,6 +47,11 @@ pub fn has_green_streams() -> Result<bool> {
 /// Whether a captured graph keeps the attribute of an early launch.
 pub fn has_early_launch_in_graphs() -> Result<bool> {
     Ok(driver_version()? >= FIRST_WITH_EARLY_LAUNCH_IN_GRAPHS)
+}
+
+/// Whether a launch can choose how much of an SM's L1 becomes shared memory.
+pub fn has_carveouts_of_launches() -> Result<bool> {
+    Ok(driver_version()? >= FIRST_WITH_CARVEOUTS_OF_LAUNCHES)
 }
 
 /// A GPU. Holding one proves that the driver is loaded, new enough and initialized.
@@ -135,6 +141,18 @@ impl Device {
     pub fn most_shared_memory(self) -> Result<Bytes> {
         let most = Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
         Ok(Bytes(self.attribute(most)?.into()))
+    }
+
+    /// The most shared memory that the blocks on one SM can have together.
+    pub fn shared_memory_of_sm(self) -> Result<Bytes> {
+        let most = Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR;
+        Ok(Bytes(self.attribute(most)?.into()))
+    }
+
+    /// The shared memory that the driver takes for each block.
+    pub fn reserved_shared_memory(self) -> Result<Bytes> {
+        let reserved = Attribute::CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK;
+        Ok(Bytes(self.attribute(reserved)?.into()))
     }
 
     pub fn l2_size(self) -> Result<Bytes> {

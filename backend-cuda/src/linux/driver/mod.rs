@@ -18,7 +18,8 @@ mod stream;
 
 pub use context::{Context, SavedContext, SmGroups};
 pub use device::{
-    Device, INSTALL_DRIVER, driver_version, has_early_launch_in_graphs, has_green_streams,
+    Device, INSTALL_DRIVER, driver_version, has_carveouts_of_launches, has_early_launch_in_graphs,
+    has_green_streams,
 };
 pub use environment::{configure_driver, spare_from_sigpipe};
 pub use memory::{DeviceBuffer, ENLARGE_SHARED_MEMORY, PinnedBuffer, PinnedWord};

@@ -77,6 +77,7 @@ impl Module {
             param_sizes,
             additions,
             shared_memory: 0,
+            carveout: None,
             _module: self.clone(),
         };
         function.with_shared_memory(Bytes(0))
@@ -132,6 +133,8 @@ pub struct Function {
     additions: Additions,
     /// The dynamic bytes of each block, with those that passes added.
     shared_memory: u32,
+    /// In percent of the most shared memory that an SM can have. With none, the driver chooses.
+    carveout: Option<u32>,
     _module: Arc<Module>,
 }
 
@@ -212,6 +215,34 @@ impl Function {
             .map(Bytes)
     }
 
+    /// Each block's static and dynamic shared memory.
+    pub fn block_shared_memory(&self) -> Result<Bytes> {
+        Ok(self.static_shared_memory()? + Bytes(self.shared_memory.into()))
+    }
+
+    /// Has its launches ask for `percent` of the most shared memory that an SM can have.
+    pub fn prefer_carveout(&mut self, percent: u32) {
+        self.carveout = Some(percent);
+    }
+
+    fn launch_attributes(&self, follows_kernel: bool) -> Vec<sys::CUlaunchAttribute> {
+        use sys::CUlaunchAttributeID as Id;
+        // SAFETY: all its fields are numbers, or unions of numbers and pointers.
+        let blank: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        let mut attributes = Vec::new();
+        if follows_kernel && self.additions.launches_early {
+            let early = attributes.push_mut(blank);
+            early.id = Id::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            early.value.programmaticStreamSerializationAllowed = 1;
+        }
+        if let Some(percent) = self.carveout {
+            let carveout = attributes.push_mut(blank);
+            carveout.id = Id::CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+            carveout.value.sharedMemCarveout = percent;
+        }
+        attributes
+    }
+
     fn attribute(&self, attribute: Attribute) -> Result<u64> {
         let mut value = 0;
         // SAFETY: the function's module is live, and the pointer is to a live local.
@@ -239,10 +270,7 @@ impl Function {
         let pointer = |param: &Param| param.bytes().as_ptr().cast_mut().cast::<c_void>();
         let mut pointers: Vec<_> = params.iter().map(pointer).collect();
         let (Dim3([gx, gy, gz]), Dim3([bx, by, bz])) = (grid, block);
-        // SAFETY: all its fields are numbers, or unions of numbers and pointers.
-        let mut early: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
-        early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-        early.value.programmaticStreamSerializationAllowed = 1;
+        let mut attributes = self.launch_attributes(follows_kernel);
         let config = sys::CUlaunchConfig {
             gridDimX: gx,
             gridDimY: gy,
@@ -252,8 +280,8 @@ impl Function {
             blockDimZ: bz,
             sharedMemBytes: self.shared_memory,
             hStream: stream.handle,
-            attrs: &raw mut early,
-            numAttrs: (follows_kernel && self.additions.launches_early).into(),
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: attributes.len().try_into()?,
         };
         // SAFETY: each pointer is to as many bytes as the kernel takes, which the driver copies
         // before it returns. Of the host's memory a kernel can reach only pinned buffers.

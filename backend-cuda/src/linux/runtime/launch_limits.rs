@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result};
 use fgpu_core::{Bandwidth, Bytes, Submission, WARP_SIZE};
 use fgpu_ptx::{Pace, PersistentLaunch};
 
+use super::carveout::Carveout;
 use super::{Command, PreparedJob, Region, Step};
 use crate::linux::driver::{Context, Device, Param, PinnedWord, Stream};
 use crate::linux::protocol::{Assignment, SmLimit};
@@ -15,6 +16,7 @@ use crate::linux::sm_position::SmPosition;
 #[derive(Clone)]
 pub struct LaunchLimits {
     persistence: Option<Persistence>,
+    carveout: Option<Carveout>,
     own_sms: u64,
     device_sms: u32,
     clock_mhz: u32,
@@ -40,6 +42,7 @@ impl LaunchLimits {
     pub(super) fn new(device: Device, assignment: &Assignment) -> Result<Self> {
         Ok(Self {
             persistence: None,
+            carveout: Carveout::of(device)?,
             own_sms: assignment.lease.sm_count as u64,
             device_sms: device.sm_count()?.try_into()?,
             clock_mhz: device.clock_mhz()?,
@@ -87,7 +90,7 @@ impl LaunchLimits {
     }
 
     /// Appends the arguments that the passes added, in the order of the passes. A launch with no
-    /// entry in `rates` is not paced.
+    /// entry in `rates` is not paced. One that may start early gets its [carveout](Carveout).
     pub fn complete(
         &self,
         mut commands: Vec<Command>,
@@ -95,6 +98,9 @@ impl LaunchLimits {
     ) -> Result<Vec<Command>> {
         let count = commands.len();
         for (index, command) in commands.iter_mut().enumerate() {
+            if let Some(carveout) = self.carveout.filter(|_| command.launches_early()) {
+                carveout.fit(command, self.own_sms)?;
+            }
             if command.function.additions().is_paced {
                 let pace = match rates.get(index).copied().flatten() {
                     Some(rate) => self.pace(command, rate)?,

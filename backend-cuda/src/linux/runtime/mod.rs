@@ -4,6 +4,7 @@
 //! Streams, kernels and jobs are named by ids, and their driver objects are made for whichever
 //! assignment is in force. So a move between two jobs changes nothing that a tenant holds.
 
+mod carveout;
 mod connection;
 mod contexts;
 mod copy_kernels;
