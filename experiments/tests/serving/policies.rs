@@ -238,8 +238,8 @@ fn a_stalled_client_keeps_its_sms_and_a_killed_server_leaves_its_clients_running
     server.await_states(&[Held, Free]);
 
     batch.signal(Signal::CONT);
-    let is_lent_again = || server.status().partitions[1].lease.paused;
-    eventually("the plan is followed", || is_lent_again().then_some(()));
+    let joins = || host.client("join leave").output().unwrap().status.success();
+    eventually("the plan is followed", || joins().then_some(()));
     let neighbor = host.paused("join pause work leave");
     server.signal(Signal::KILL);
     server.process.wait().unwrap();

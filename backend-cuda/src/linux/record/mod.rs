@@ -15,7 +15,7 @@ use super::card::short_name;
 use super::compiler::{Compiler, OWN_KERNELS, Passes};
 use super::driver::{Context, Device, driver_version};
 use super::runtime::Runtime;
-use super::worker::{Resident, run_natively};
+use super::worker::{HostMemory, Resident, run_natively};
 use super::{failed, unsupported};
 use crate::CudaOptions;
 
@@ -69,9 +69,10 @@ impl CudaRecorder {
             self.compiler.ptx(OWN_KERNELS)?,
         );
         let runtime = &mut Runtime::native(&self.context, &own_ptx)?;
-        let mut resident = Resident::new(runtime, workload.clone(), compiled.clone())?;
+        let host = &mut HostMemory::default();
+        let mut resident = Resident::new(runtime, workload.clone(), compiled.clone(), host)?;
         if program.is_own_reference {
-            resident.native = Some(run_natively(runtime, &resident)?);
+            resident.native = Some(run_natively(runtime, &resident, host)?);
         }
         // The first attempt has an empty log, and only counts the words that are needed.
         let mut words = 0;
@@ -80,7 +81,7 @@ impl CudaRecorder {
             let job = InstrumentedJob::new(runtime, &resident, &compiled, Log::size_for(words))?;
             let needed = job.run(runtime, &mut recorder)?;
             if needed <= words {
-                resident.check(runtime, name)?;
+                resident.check(runtime, name, host)?;
                 return Ok(recorder.finish()?);
             }
             words = room_for(needed)?;

@@ -3,6 +3,7 @@
 
 mod census;
 pub mod command;
+mod host_memory;
 mod jobs;
 mod native;
 mod resident;
@@ -21,6 +22,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use serde_json::json;
 
 use self::command::Supervised;
+pub use self::host_memory::HostMemory;
 pub use self::native::run_natively;
 pub use self::resident::Resident;
 use self::run::Run;

@@ -3,44 +3,23 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use fgpu_core::{self as core, BufferId, Bytes, Outputs, PAGE, Program, Role, UNWRITTEN, Workload};
+use fgpu_core::{self as core, BufferId, Outputs, PAGE, Program, Role, UNWRITTEN, Workload};
 use fgpu_ptx::Pointers;
 
+use super::HostMemory;
 use crate::linux::compiler::{Anchors, Compiled};
 use crate::linux::runtime::{
     CopyKernels, KernelId, Launch, Region, Runtime, Source, Step, Variables,
 };
 
-/// The outputs of one job.
-pub type Snapshot = Vec<(BufferId, Contents)>;
-
-/// A buffer's bytes on the host. They are stored as `u128`, because workloads rely on an alignment
-/// of 16.
-pub struct Contents {
-    words: Vec<u128>,
-    size: usize,
-}
-
-impl Contents {
-    fn zeroed(size: Bytes) -> Result<Self> {
-        let size = usize::try_from(size.0)?;
-        let words = vec![0; size.div_ceil(size_of::<u128>())];
-        Ok(Self { words, size })
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.size]
-    }
-
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.size]
-    }
-}
+/// The outputs of one job. They are stored as `u128`, because checks rely on an alignment of 16.
+pub type Snapshot = Vec<(BufferId, Vec<u128>)>;
 
 pub struct Resident {
     workload: Arc<dyn Workload>,
     compiled: Compiled,
     buffers: Vec<Arc<Region>>,
+    pub variables: Variables,
     /// What the kernels give natively, for a workload that has no other reference.
     pub native: Option<Snapshot>,
 }
@@ -51,27 +30,25 @@ impl Resident {
         runtime: &mut Runtime,
         workload: Arc<dyn Workload>,
         compiled: Compiled,
+        host: &mut HostMemory,
     ) -> Result<Self> {
         let buffers = workload.program().buffers.iter();
         let buffers = buffers.map(|buffer| runtime.allocate(buffer.size, PAGE));
         let resident = Self {
             buffers: buffers.collect::<Result<_>>()?,
+            variables: Variables::of(&compiled.ptx, &compiled.symbols)?,
             workload,
             compiled,
             native: None,
         };
         for (id, region) in resident.with_role(Role::Input) {
-            runtime.write(region, resident.input(id)?.bytes())?;
+            runtime.write(region, resident.input(id, host)?)?;
         }
         Ok(resident)
     }
 
     pub fn program(&self) -> &Program {
         self.workload.program()
-    }
-
-    pub fn variables(&self) -> Result<Variables> {
-        Variables::of(&self.compiled.ptx, &self.compiled.symbols)
     }
 
     pub fn largest_buffer(&self) -> Option<Region> {
@@ -149,11 +126,12 @@ impl Resident {
     }
 
     /// What a workload leaves unwritten of an input is zero.
-    fn input(&self, id: BufferId) -> Result<Contents> {
-        let mut contents = Contents::zeroed(self.region(id).size)?;
-        self.workload.fill(id, contents.bytes_mut());
+    fn input<'a>(&self, id: BufferId, host: &'a mut HostMemory) -> Result<&'a [u8]> {
+        let contents = host.split(&[self.region(id).size])?.remove(0);
+        contents.fill(0);
+        self.workload.fill(id, contents);
         let pointers = &self.program().buffers[id.index()].pointers;
-        let (words, _) = contents.bytes_mut().as_chunks_mut();
+        let (words, _) = contents.as_chunks_mut();
         for (word, (target, offset)) in words.iter_mut().zip(pointers) {
             *word = (self.region(*target).address + offset).to_le_bytes();
         }
@@ -170,7 +148,10 @@ impl Resident {
                 .iter()
                 .filter(|it| it.0 == id.index())
             {
-                fills.push((symbol.clone(), self.input(id)?.bytes().to_vec()));
+                fills.push((
+                    symbol.clone(),
+                    self.input(id, &mut HostMemory::default())?.to_vec(),
+                ));
             }
         }
         Ok(fills)
@@ -182,26 +163,31 @@ impl Resident {
         written.try_for_each(|(_, region)| runtime.fill(region, UNWRITTEN))
     }
 
-    pub fn read(&self, runtime: &mut Runtime, id: BufferId) -> Result<Contents> {
-        let mut contents = Contents::zeroed(self.region(id).size)?;
-        runtime.read(self.region(id), contents.bytes_mut())?;
-        Ok(contents)
-    }
-
-    pub fn snapshot(&self, runtime: &mut Runtime) -> Result<Snapshot> {
-        let read = |(id, _)| Ok((id, self.read(runtime, id)?));
-        self.with_role(Role::Output).map(read).collect()
+    /// The contents of the buffers that have `role`.
+    pub fn read<'a>(
+        &self,
+        runtime: &mut Runtime,
+        role: Role,
+        host: &'a mut HostMemory,
+    ) -> Result<Vec<(BufferId, &'a [u8])>> {
+        let sizes = Vec::from_iter(self.with_role(role).map(|(_, region)| region.size));
+        let read = |((id, region), contents): (_, &'a mut [u8])| {
+            runtime.read(region, contents).map(|()| (id, &*contents))
+        };
+        self.with_role(role)
+            .zip(host.split(&sizes)?)
+            .map(read)
+            .collect()
     }
 
     /// Compares the outputs with their reference. Messages call the workload `name`.
-    pub fn check(&self, runtime: &mut Runtime, name: &str) -> Result<()> {
-        fn view(snapshot: &Snapshot) -> Outputs<'_> {
-            snapshot.iter().map(|(id, it)| (*id, it.bytes())).collect()
-        }
-        let snapshot = self.snapshot(runtime)?;
-        let mut outputs = view(&snapshot);
+    pub fn check(&self, runtime: &mut Runtime, name: &str, host: &mut HostMemory) -> Result<()> {
+        let mut outputs = Outputs::from_iter(self.read(runtime, Role::Output, host)?);
         if let Some(native) = &self.native {
-            outputs = outputs.with_native(view(native));
+            let size = |id: BufferId| self.region(id).size.0 as usize;
+            let native = native.iter();
+            let native = native.map(|(id, words)| (*id, &bytemuck::cast_slice(words)[..size(*id)]));
+            outputs = outputs.with_native(native.collect());
         }
         (self.workload.check(&outputs)).with_context(|| format!("the output of `{name}` is wrong"))
     }

@@ -9,7 +9,9 @@ use fgpu_core::{Arrivals, Bytes, PAGE, WARP_SIZE, WorkloadRegistry, WorkloadSpec
 use fgpu_ptx::Pointers;
 
 use super::run::Run;
-use super::{Census, PassReport, Resident, WorkerConfig, census, jobs, run_natively, throttle};
+use super::{
+    Census, HostMemory, PassReport, Resident, WorkerConfig, census, jobs, run_natively, throttle,
+};
 use crate::linux::channel::Channel;
 use crate::linux::compiler::Compiled;
 use crate::linux::driver::{Param, PinnedBuffer};
@@ -29,6 +31,7 @@ pub struct Worker<'a> {
     smids: Option<Vec<(SmPosition, u32)>>,
     /// The resident workloads, of which the last runs next.
     loaded: Vec<Loaded>,
+    host: HostMemory,
     /// The memory that it wipes for a server's clients.
     reserved: Option<Arc<Region>>,
 }
@@ -49,6 +52,7 @@ impl<'a> Worker<'a> {
             reference,
             smids: None,
             loaded: Vec::new(),
+            host: HostMemory::default(),
             reserved: None,
         }
     }
@@ -76,15 +80,15 @@ impl<'a> Worker<'a> {
         if let Some(smids) = self.smids.take().filter(|_| self.loaded.is_empty()) {
             runtime.start_persistent_blocks(smids)?;
         }
-        let workload = workloads.build(&spec)?;
+        let (workload, host) = (workloads.build(&spec)?, &mut self.host);
         let native = workload.program().is_own_reference.then(|| {
             let native = &mut Runtime::native(runtime.context(), &runtime.terms().own_ptx)?;
-            let resident = Resident::new(native, Arc::clone(&workload), compiled.clone())?;
-            run_natively(native, &resident)
+            let resident = Resident::new(native, Arc::clone(&workload), compiled.clone(), host)?;
+            run_natively(native, &resident, host)
         });
         let native = native.transpose().context("the native run failed")?;
         let submission = workload.program().submission;
-        let mut resident = Resident::new(runtime, workload, compiled)?;
+        let mut resident = Resident::new(runtime, workload, compiled, host)?;
         resident.native = native;
         let launches = resident.load(runtime)?;
         let submission = submission.unwrap_or(self.config.submission);
@@ -125,7 +129,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Runs the jobs of the workload that was loaded last, and checks what they did.
-    pub fn run(&self, broker: &Channel, run: &Run<'_>, arrivals: &Arrivals) -> Result<()> {
+    pub fn run(&mut self, broker: &Channel, run: &Run<'_>, arrivals: &Arrivals) -> Result<()> {
         let (session, loaded) = (self.session, self.loaded.last().context(UNPREPARED)?);
         let mut has_outputs = true;
         run.until_stopped(broker, || match arrivals {
@@ -134,7 +138,7 @@ impl<'a> Worker<'a> {
             _ => jobs::on_schedule(session, loaded.job, run, arrivals).map(|it| has_outputs = it),
         })?;
         if has_outputs {
-            (loaded.resident).check(&mut *session.enter()?, &loaded.spec.kind)?;
+            (loaded.resident).check(&mut *session.enter()?, &loaded.spec.kind, &mut self.host)?;
         }
         Ok(())
     }
@@ -202,6 +206,6 @@ impl Loaded {
             let threads = runtime.limits().resident_warps(command, 1)? * u64::from(WARP_SIZE);
             local = local.max(Bytes(command.function.local_memory()?.0 * threads));
         }
-        Ok(local + self.resident.variables()?.uncolored_size())
+        Ok(local + self.resident.variables.uncolored_size())
     }
 }
