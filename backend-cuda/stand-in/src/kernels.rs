@@ -81,6 +81,11 @@ thread_local! {
     static CAPTURED: ManuallyDrop<RefCell<Option<Vec<Launch>>>> = ManuallyDrop::default();
 }
 
+/// Whether this thread is capturing a graph, during which it may neither wait nor load.
+pub fn is_capturing() -> bool {
+    CAPTURED.with(|it| it.borrow().is_some())
+}
+
 fn copy(kernel: Kernel, _: u32, args: &[u64]) {
     kernel.write(args[0], &kernel.read::<u8>(args[1], args[2]));
 }
@@ -174,7 +179,7 @@ fn take_turn(physical_blocks: u32, args: &[u64]) -> bool {
 
 export! {
     fn cuModuleLoadDataEx(module: &mut *mut &'static str, ptx: *const c_char) {
-        assert!(CAPTURED.with(|it| it.borrow().is_none()), "a module loads during a capture");
+        assert!(!is_capturing(), "a module loads during a capture");
         // SAFETY: the caller passes text that ends with a NUL.
         let ptx = unsafe { CStr::from_ptr(ptx) }.to_str().unwrap();
         *module = Box::into_raw(Box::new(&*ptx.to_owned().leak()))

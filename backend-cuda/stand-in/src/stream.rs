@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use cudarc::driver::sys::CUresult;
 
 use crate::device::is_under_mps;
+use crate::kernels::is_capturing;
 use crate::{Fault, has_followed, is_logged, log};
 
 const JOB_TIME: Duration = Duration::from_millis(4);
@@ -56,6 +57,7 @@ fn synchronize() -> bool {
 
 fn is_sound() -> bool {
     static IS_SPOILED: AtomicBool = AtomicBool::new(false);
+    assert!(!is_capturing(), "a thread waits during its capture");
     if BUSY_UNTIL.lock().unwrap().is_some() && Fault::BadAddress.is_on() {
         if !IS_SPOILED.swap(true, Ordering::Relaxed) {
             log("faulted");

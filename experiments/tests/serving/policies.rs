@@ -103,9 +103,9 @@ fn a_client_is_moved_and_gets_a_budget() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_client_is_moved_and_gets_a_budget_on_a_card() {
-    for options in ["--mechanism sm", "--memory 768MiB"] {
+    for options in ["--mechanism sm", "--memory 512MiB"] {
         let options = format!("{options} --set budget=100GB/s");
-        let words = "pairs 8000000 join work threads follow-sms";
+        let words = "pairs 3000000 join work threads follow-sms";
         let leases = borrow_and_give_way(&Host::new(None), &options, words);
         println!("{options}: {leases:#?}");
         for seen in leases {

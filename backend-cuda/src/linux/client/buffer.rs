@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use fgpu_core::{Bytes, CHUNK};
@@ -10,6 +11,10 @@ use fgpu_core::{Bytes, CHUNK};
 use super::state::ClientState;
 use super::{Error, attempt};
 use crate::linux::runtime::Region;
+use crate::linux::waiting;
+
+/// Dropped buffers give no room while another thread records a graph, which may take this long.
+const CAPTURE_WAIT: Duration = Duration::from_secs(5);
 
 /// Memory on the card, or a part of it. It stays until its clones, its slices, the graphs that use
 /// it and the queued work are all gone.
@@ -22,7 +27,14 @@ pub struct Buffer {
 
 impl Buffer {
     pub(super) fn new(state: &Arc<ClientState>, bytes: usize) -> anyhow::Result<Self> {
-        let allocation = (state.enter_for_work()?).allocate(Bytes(bytes as u64), CHUNK)?;
+        let attempt = || match state.enter_for_work() {
+            Ok(mut runtime) => match runtime.allocate(Bytes(bytes as u64), CHUNK) {
+                Err(error) if runtime.is_capturing() => Err(error),
+                outcome => Ok(outcome),
+            },
+            Err(error) => Ok(Err(error)),
+        };
+        let allocation = waiting::retry(CAPTURE_WAIT, attempt)??;
         Ok(Self {
             region: *allocation,
             allocation,

@@ -29,8 +29,7 @@ impl Capture {
     pub fn begin(runtime: &mut Runtime, first: StreamId) -> Result<Self> {
         let stream = runtime.stream(first)?;
         anyhow::ensure!(!stream.is_capturing(), ONLY_LAUNCHES);
-        // Once it records, nothing can wait for its earlier work, and no module may load.
-        stream.synchronize()?;
+        // Loading a module would spoil the graph.
         runtime.load_all();
         stream.begin_capture()?;
         stream.set_capturing(true);
@@ -90,7 +89,7 @@ pub struct Graph {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        if let Ok(mut runtime) = self.state.session.enter() {
+        if let Ok(mut runtime) = self.state.enter() {
             runtime.remove_job(self.job);
         }
     }

@@ -85,12 +85,7 @@ impl Stream {
             let mut runtime = self.state.session.enter_for_work()?;
             let stream = runtime.stream(self.id)?;
             self.ends_with_launch.store(false, Relaxed);
-            let awaited = runtime.stream(other.id)?;
-            if awaited.is_capturing() && !stream.is_capturing() {
-                // Nothing can wait for its earlier work once it is recorded too.
-                stream.synchronize()?;
-            }
-            stream.wait_for(&awaited.mark()?)?;
+            stream.wait_for(&runtime.stream(other.id)?.mark()?)?;
             match Capture::find(&mut self.state.captures.lock(), other.id) {
                 Some((capture, lane)) => {
                     capture.add_wait(self.id, lane);
@@ -220,7 +215,7 @@ impl Drop for Stream {
         _ = self.end_graph();
         _ = self.wait();
         // A stream that this thread cannot destroy stays until the client leaves.
-        if let Ok(mut runtime) = self.state.session.enter()
+        if let Ok(mut runtime) = self.state.enter()
             && runtime.stream(self.id).is_ok_and(|it| !it.is_capturing())
         {
             runtime.remove_stream(self.id);

@@ -151,7 +151,7 @@ impl Runtime {
         self.contexts.remove_stream(id);
     }
 
-    /// Waits for the work of all streams. One that is recording a graph has none.
+    /// Waits for the work of all streams but those that are recording a graph.
     pub fn drain(&self) -> Result<()> {
         self.contexts.drain()
     }
@@ -164,9 +164,8 @@ impl Runtime {
     /// A multiple of `grain`. It holds zeros, or what was left in an allocation that was dropped.
     pub fn allocate(&mut self, size: Bytes, grain: Bytes) -> Result<Arc<Region>> {
         let is_dropped = |region: &mut Arc<Region>| Arc::strong_count(region) == 1;
-        // Freeing ordinary memory waits for the whole context, which would spoil a graph.
-        let may_free = self.is_colored() || !self.is_capturing();
-        if may_free && self.allocations.iter_mut().any(is_dropped) {
+        // A stream that records may still have earlier work, for which nothing can wait.
+        if !self.is_capturing() && self.allocations.iter_mut().any(is_dropped) {
             let dropped = Vec::from_iter(self.allocations.extract_if(.., is_dropped));
             self.drain()?;
             dropped.into_iter().for_each(|it| self.memory.free(*it));
