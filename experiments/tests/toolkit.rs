@@ -222,3 +222,16 @@ fn a_source_that_does_not_compile_gets_the_compilers_message() {
         "{error}"
     );
 }
+
+#[test]
+#[ignore = "needs ptxas; .ci/run installs it"]
+fn ptx_of_an_old_version_takes_every_pass() {
+    let example = include_str!("../examples/clients/add_vectors.ptx");
+    for version in ["5.0", "6.0", "6.1"] {
+        let ptx = example.replace(".version 6.0", &format!(".version {version}"));
+        check_recording(version, &ptx, 90);
+        for passes in ["ec", "b", "t", "p", "ecbp"] {
+            check_rewritten(version, &ptx, 90, ONE_OF_EIGHT_COLORS, passes);
+        }
+    }
+}

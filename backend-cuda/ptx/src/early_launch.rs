@@ -72,8 +72,7 @@ fn is_ordered_by_the_wait(instruction: &Instruction) -> bool {
 
 /// Raises the module's version and target as far as the instructions need, if that can be done.
 fn retarget(module: &mut Module) -> Option<()> {
-    let (major, minor) = module.header[module.version.clone()].split_once('.')?;
-    let version: (u32, u32) = (major.parse().ok()?, minor.parse().ok()?);
+    let version = module.version()?;
     let target = module.header[module.target.clone()].strip_prefix("sm_")?;
     let target: u32 = target.trim_end_matches(['a', 'f']).parse().ok()?;
     if target < OLDEST_TARGET
@@ -85,10 +84,7 @@ fn retarget(module: &mut Module) -> Option<()> {
     if target < TARGET {
         (module.header).replace_range(module.target.clone(), &format!("sm_{TARGET}"));
     }
-    if version < VERSION {
-        let (major, minor) = VERSION;
-        (module.header).replace_range(module.version.clone(), &format!("{major}.{minor}"));
-    }
+    module.require_version(VERSION);
     Some(())
 }
 

@@ -26,7 +26,29 @@ pub struct Module {
     pub(crate) dynamic_alignment: u64,
 }
 
+/// The first version of PTX that has `activemask`.
+pub(crate) const WITH_ACTIVE_MASK: (u32, u32) = (6, 2);
+
 impl Module {
+    /// Its `.version`, unless that is malformed.
+    pub(crate) fn version(&self) -> Option<(u32, u32)> {
+        let (major, minor) = self
+            .header
+            .get(self.version.clone())?
+            .trim_end()
+            .split_once('.')?;
+        Some((major.parse().ok()?, minor.parse().ok()?))
+    }
+
+    /// Raises its `.version` to what the instructions of a pass need.
+    pub(crate) fn require_version(&mut self, least @ (major, minor): (u32, u32)) {
+        if self.version().is_some_and(|own| own < least) {
+            // The padding keeps the place of `.target`.
+            let version = format!("{:1$}", format!("{major}.{minor}"), self.version.len());
+            self.header.replace_range(self.version.clone(), &version);
+        }
+    }
+
     /// Keeps the registers that passes add from making a block of `threads` too large for an SM.
     pub fn bound(&mut self, symbol: &str, threads: u32) {
         let kernel = self.live_mut().find(|function| function.name == symbol);

@@ -10,7 +10,7 @@ use self::code::{FRACTION_BITS, Meter};
 use crate::classify::{Access, classify};
 use crate::function::Function;
 use crate::instruction::{Instruction, size_of_type};
-use crate::module::Module;
+use crate::module::{Module, WITH_ACTIVE_MASK};
 use crate::{Error, shared};
 
 const SECTOR: u128 = 32;
@@ -51,6 +51,7 @@ impl Module {
     /// Refuses the module if the sectors of any instruction cannot be counted.
     pub fn pace(&mut self) -> Result<(), Error> {
         shared::reserve(self);
+        self.require_version(WITH_ACTIVE_MASK);
         let has_callees = self.live().any(|function| !function.is_kernel);
         for function in self.live_mut() {
             pace(function, &bursts(function)?, Meter::Exact, has_callees);
@@ -64,6 +65,9 @@ impl Module {
     /// A kernel whose sectors cannot be counted stays as it is; see
     /// [`Additions::is_paced`](crate::Additions::is_paced).
     pub fn throttle(&mut self, symbols: &[String]) {
+        if !symbols.is_empty() {
+            self.require_version(WITH_ACTIVE_MASK);
+        }
         let is_chosen = |it: &&mut Function| it.is_kernel && symbols.contains(&it.name);
         for kernel in self.live_mut().filter(is_chosen) {
             if let Ok(bursts) = bursts(kernel) {

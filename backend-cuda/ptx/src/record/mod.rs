@@ -18,7 +18,7 @@ use self::log::Site;
 use crate::Error;
 use crate::function::Function;
 use crate::instruction::Instruction;
-use crate::module::Module;
+use crate::module::{Module, WITH_ACTIVE_MASK};
 
 impl Module {
     /// Makes each warp append what it does to `log`, in blocks of at most `block_threads`. The
@@ -27,6 +27,7 @@ impl Module {
     /// Refuses the module if any instruction might reach memory unseen, or waits in a way that the
     /// simulator lacks.
     pub fn record(&mut self, log: Log, block_threads: u32) -> Result<Legend, Error> {
+        self.require_version(WITH_ACTIVE_MASK);
         let mut legend = Legend::default();
         for function in self.live_mut() {
             mark_sites(function, log, &mut legend)?;
