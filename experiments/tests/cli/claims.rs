@@ -186,6 +186,11 @@ fn launches_and_short_jobs() {
         "{own} under `sm-color` in green contexts, against {mps} under MPS QoS"
     ));
     claim(format!("those slow by {persistent}"));
+    let quarters = Cells::of("h100-models-quarters", "sm-color");
+    claim(format!(
+        "`llm` slows by up to {}",
+        percent(most(quarters.variations()))
+    ));
 }
 
 #[test]
@@ -210,7 +215,11 @@ fn a_users_kernels() {
 
 #[test]
 fn deadlines() {
-    let rows: Vec<TenantRow> = table("h100-deadlines");
+    let mut rows: Vec<TenantRow> = table("h100-deadlines");
+    // The colored plan has a run of its own.
+    let is_colored = |it: &TenantRow| it.policy.as_str() == "deadline";
+    rows.retain(|it| !is_colored(it));
+    rows.extend(table("h100-deadlines-color").into_iter().filter(is_colored));
     let of = |policy: &str, has_deadline: bool| {
         let is_meant = |it: &&TenantRow| {
             it.policy.as_str() == policy && it.deadline_us.is_some() == has_deadline

@@ -209,3 +209,9 @@ impl fmt::Debug for Client {
         f.debug_tuple("Client").field(self.lease()).finish()
     }
 }
+
+/// Programs may count on sharing these between threads.
+const _: () = {
+    const fn is_shared<T: Send + Sync>() {}
+    is_shared::<(Client, Buffer, Module, Kernel, Stream, Graph)>();
+};
