@@ -1,4 +1,4 @@
-//! The broker's handle on one worker process, and what it knows of that worker's partition.
+//! The broker's handle on one worker process, and what is resident in it.
 
 use std::os::unix::net::UnixStream;
 
@@ -17,8 +17,6 @@ const DEADLINE: Nanos = Nanos::millis(10_000);
 
 pub struct Worker {
     pub process: GpuProcess,
-    /// Where it is now, which is not where its runs start if it has moved.
-    pub partition: Partition,
     pub resident: Vec<WorkloadSpec>,
     /// The memory that the resident workloads keep from other tenants.
     pub held: Bytes,
@@ -57,7 +55,6 @@ impl Worker {
         process.send(&config, &descriptors);
         Ok(Self {
             process,
-            partition: partition.clone(),
             resident: Vec::new(),
             held: Bytes(0),
         })

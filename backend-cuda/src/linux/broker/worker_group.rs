@@ -103,7 +103,7 @@ impl WorkerGroup {
             let worker = &self.workers[index];
             let more = held_by(pages[index], self.pages.arenas(index));
             worker.resident.contains(&tenants[index].spec)
-                || worker.held + more <= worker.partition.memory_limit
+                || worker.held + more <= self.plan.partitions()[index].memory_limit
         };
         (self.mechanism, &self.plan) == (mechanism, plan) && (0..tenants.len()).all(has_room)
     }
@@ -127,6 +127,7 @@ impl WorkerGroup {
         self.active = tenants.len();
         let is_command = |tenant: &&TenantSpec| tenant.workload.program().command.is_some();
         self.commands = tenants.iter().filter(is_command).count();
+        // This also discards the jobs that the run before left unreported.
         self.move_to_plan(env, unpaused)?;
         // All pages are labeled before any tenant disturbs the GPU by loading.
         for (index, (tenant, &pages)) in tenants.iter().zip(pages).enumerate() {
@@ -224,7 +225,6 @@ impl WorkerGroup {
         for (tenant, partition) in moves {
             let assignment = env.assignment(self.mechanism, *tenant, partition)?;
             self.server.assign(assignment, Order::Move);
-            self.workers[*tenant].partition = partition.clone();
             if !partition.paused && !self.has_visited(*tenant, partition) {
                 self.visited.push((*tenant, partition.clone()));
             }
