@@ -97,10 +97,10 @@ pub struct ServerOptions<'a> {
 /// The policy that a server hosts.
 #[doc(hidden)]
 pub struct ServedPolicy<'a> {
-    /// As `fgpu list` shows it.
-    pub name: &'a str,
-    /// Makes a policy that has seen no run yet.
-    pub build: &'a dyn Fn() -> Result<Box<dyn fgpu_core::Policy>, fgpu_core::ParamError>,
+    /// What each run builds its policy from.
+    pub kind: &'a fgpu_core::PolicyKind,
+    /// Those that differ from the kind's defaults.
+    pub params: fgpu_core::Params,
 }
 
 /// What a server has to say.

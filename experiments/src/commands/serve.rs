@@ -59,20 +59,17 @@ pub fn serve(args: &Args, registry: &Registry) -> Result<()> {
         shares => shares.to_vec(),
     };
     let kind = args.policy.as_ref().map(|it| registry.policies.find(it));
-    let (kind, params) = (
-        kind.transpose().map_err(Error::input)?,
-        Assignment::params(&args.sets)?,
-    );
-    let build = kind.map(|kind| move || kind.build(&params));
-    (build.as_ref().map(|build| build()).transpose()).map_err(Error::input)?;
+    let kind = kind.transpose().map_err(Error::input)?;
+    let params = Assignment::params(&args.sets)?;
+    if let Some(kind) = kind {
+        // Bad parameters are refused before the card is probed.
+        kind.build(&params).map_err(Error::input)?;
+    }
     let options = ServerOptions {
         mechanism,
         weights: &weights,
         colored: args.memory,
-        policy: kind.zip(build.as_ref()).map(|(kind, build)| ServedPolicy {
-            name: kind.name(),
-            build,
-        }),
+        policy: kind.map(|kind| ServedPolicy { kind, params }),
     };
     let signaled = interrupt::flag()?;
     let server = Server::bind(args.socket.as_deref())?;

@@ -49,7 +49,7 @@ impl Server {
         let (layout, mechanism, weights) = (card.layout(), options.mechanism, options.weights);
         let host = options.policy.as_ref().map(|policy| {
             PolicyHost::new(policy, weights, layout, mechanism)
-                .with_context(|| format!("the policy `{}` has no plan", policy.name))
+                .with_context(|| format!("the policy `{}` has no plan", policy.kind.name()))
         });
         let host = host.transpose().map_err(unsupported)?;
         let plan = match &host {
@@ -78,7 +78,7 @@ impl Server {
                 .map(|it| it.gpu_uuid.clone())
                 .unwrap_or_default(),
             mechanism: mechanism.to_string(),
-            policy: options.policy.as_ref().map(|it| it.name.to_owned()),
+            policy: options.policy.as_ref().map(|it| it.kind.name().to_owned()),
             pid: std::process::id(),
             ..Status::default()
         };

@@ -116,7 +116,7 @@ impl<'a> PolicyHost<'a> {
     }
 
     fn refuse(&self, cause: &str, manager: &mut LeaseManager) {
-        let name = self.served_policy.name;
+        let name = self.served_policy.kind.name();
         let refusal = format!("the policy `{name}` has no plan that admits it: {cause}");
         manager.admit(Err(refusal));
     }

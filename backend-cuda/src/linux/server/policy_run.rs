@@ -36,7 +36,7 @@ impl PolicyRun {
             .map(|(index, (&(stated, memory), &weight))| demand(index, stated, weight, memory));
         let demands = Vec::from_iter(demands);
         let stated = Vec::from_iter(clients.iter().map(|it| it.0));
-        let mut policy = (served_policy.build)()?;
+        let mut policy = served_policy.kind.build(&served_policy.params)?;
         let estimates = Estimates {
             layout,
             mechanism,
