@@ -2,6 +2,7 @@
 
 #[doc(hidden)]
 pub mod blocks;
+mod capacity;
 mod causes;
 mod cell;
 #[doc(hidden)]
@@ -22,6 +23,7 @@ mod text;
 
 use itertools::Itertools;
 
+pub use capacity::{CapacityRow, LoadRow};
 pub use causes::CauseRow;
 pub use cell::{CellId, Listed, Setting};
 pub use csv_file::{NameColumns, Row, TableError};

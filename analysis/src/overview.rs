@@ -110,6 +110,14 @@ impl Overview<'_> {
             let notice = Notice::new(None, "No workload has all its cells.");
             blocks.push(Block::Notice(notice));
         }
+        let swept = self.0.cells.iter().map(|row| &row.mechanism);
+        let mut mechanisms =
+            swept.chain(self.0.scenarios.policies.iter().map(|row| &row.mechanism));
+        if mechanisms.any(|it| it.as_str().starts_with(Mechanism::Mig.name())) {
+            let text = "mig is modeled from NVIDIA's published instances, with no interference between \
+                        them, and was never compared with a card";
+            blocks.push(Block::Notice(Notice::new("note", text)));
+        }
         blocks.extend(self.warnings().map(Block::Notice));
         blocks
     }

@@ -104,11 +104,14 @@ fn sorted_rows_come_together_again() {
 
 #[test]
 fn text_is_never_written_as_a_formula_and_numbers_keep_their_sign() {
-    let mut policy = rows::<PolicyRow>(&["sim,v100,a,equal,sm,,,,,,,,,,,,,1,,,,,,"]).unwrap();
+    let mut policy = rows::<PolicyRow>(&["sim,v100,a,equal,sm,,,,,,,,,,,,,1,,,,,,,"]).unwrap();
     for formula in ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1+1"] {
         policy[0].refusal = Some(formula.into());
         let text = String::from_utf8(Row::to_csv(&policy)).unwrap();
-        assert!(text.ends_with(&format!(",'{formula},,1,,,,,,\n")), "{text}");
+        assert!(
+            text.ends_with(&format!(",'{formula},,1,,,,,,,\n")),
+            "{text}"
+        );
     }
     let line = "sim,v100,2,sm,mm,-1.5,va,1.0,1.0\n";
     let variation = rows::<VariationRow>(&[line]).unwrap();

@@ -291,6 +291,7 @@ fn a_row_is_free_of_foreign_processes_only_if_each_of_its_cells_is_known_to_be()
 /// A grant of two SMs with both passes.
 fn rewritten(throttled_launches: u64, uncolored: Bytes) -> Grant {
     Grant {
+        has_priority: false,
         sm_count: 2,
         sms: None,
         colors: None,

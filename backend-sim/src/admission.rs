@@ -21,7 +21,7 @@ const MAX_CLIENTS_BEFORE_VOLTA: usize = 16;
 
 pub(crate) fn check_mechanism(profile: &Profile, mechanism: Mechanism) -> Result<(), String> {
     let [major, minor] = profile.compute_capability;
-    if mechanism == Mechanism::MpsQos && profile.compute_capability < VOLTA {
+    if mechanism.has_percentages() && profile.compute_capability < VOLTA {
         return Err(format!(
             "{mechanism} needs MPS's active thread percentage, which came with Volta (compute \
              capability 7.0), and {} has {major}.{minor}",
@@ -129,10 +129,8 @@ fn is_declared(program: &Program, step: &Step) -> bool {
 
 /// Private and shared pages are alike here, since a page has one color.
 fn check_options(mechanism: Mechanism, partition: &Partition) -> Result<(), String> {
+    partition.check_under(mechanism)?;
     match partition.budget {
-        Some(_) if !mechanism.confines_sms() => Err(format!(
-            "a budget paces a tenant's own SMs, and under {mechanism} it has none; use sm or sm-color"
-        )),
         Some(budget) if budget < MIN_BUDGET => {
             Err(format!("a budget is at least {MIN_BUDGET}, not {budget}"))
         }

@@ -2,7 +2,7 @@
 //!
 //! It deals blocks to the GPCs in rotation, and within each to its TPCs, wherever there is room.
 //! An SM is kept for the oldest kernel that could still use it, so a younger one gets only what is
-//! left over.
+//! left over. A kernel with priority counts as older than any without.
 
 use fgpu_core::{Grant, Profile};
 
@@ -40,6 +40,12 @@ struct TenantState {
     placed: u64,
     /// Its blocks are switched out, and take no room.
     is_paused: bool,
+    has_priority: bool,
+    /// With priority and early launch, its next kernel's blocks take the room that its last ones
+    /// leave. So it keeps the SMs that it has used, until its job ends.
+    keeps_sms: bool,
+    /// Whether it may use only some SMs, so that it cannot count on those that are empty.
+    is_confined: bool,
 }
 
 impl TenantState {
@@ -47,7 +53,11 @@ impl TenantState {
     /// may occupy more SMs than are `empty`.
     fn wants(&self, sm: usize, is_empty: bool, empty: usize) -> bool {
         let here = self.by_sm[sm];
-        let spare = if is_empty { 0 } else { empty };
+        let spare = if is_empty || self.is_confined {
+            0
+        } else {
+            empty
+        };
         !self.is_paused && here.is_allowed && (here.blocks > 0 || self.credits > spare)
     }
 
@@ -105,6 +115,9 @@ impl BlockScheduler {
             grid: Grid::default(),
             placed: 0,
             is_paused: false,
+            has_priority: false,
+            keeps_sms: false,
+            is_confined: false,
         };
         Self {
             capacity: Resources::of_sm(&profile.sm),
@@ -122,9 +135,11 @@ impl BlockScheduler {
     /// Gives other SMs to a tenant that has no blocks on any.
     pub fn repartition(&mut self, tenant: usize, grant: &Grant) {
         let state = &mut self.tenants[tenant];
-        state.credits = grant.sm_count;
+        (state.credits, state.is_confined) = (grant.sm_count, grant.sms.is_some());
+        state.has_priority = grant.has_priority;
+        state.keeps_sms = grant.has_priority && grant.early_launch;
         for (sm, here) in state.by_sm.iter_mut().enumerate() {
-            here.is_allowed = grant.sms.as_ref().is_none_or(|sms| sms.contains(sm));
+            here.is_allowed = grant.has_sm(sm);
         }
     }
 
@@ -134,7 +149,18 @@ impl BlockScheduler {
         (state.grid, state.placed) = (grid, 0);
         state.by_sm.iter_mut().for_each(|sm| sm.was_used = false);
         self.queue.push(tenant);
+        self.queue.sort_by_key(|&it| !self.tenants[it].has_priority);
         (self.cursor, self.candidates) = (0, self.sm_count);
+    }
+
+    /// Frees the SMs that a tenant has kept for its job, and says whether it keeps any.
+    pub fn end_job(&mut self, tenant: usize) -> bool {
+        let state = &mut self.tenants[tenant];
+        if state.keeps_sms {
+            state.by_sm.iter_mut().for_each(|sm| sm.was_used = false);
+            self.candidates = self.sm_count;
+        }
+        state.keeps_sms
     }
 
     /// Frees the resources of one of a tenant's blocks.
@@ -179,6 +205,10 @@ impl BlockScheduler {
         let mut waiting = self.queue.iter().copied();
         let tenant = waiting
             .find(|&tenant| self.tenants[tenant].wants(sm, self.occupants[sm] == 0, self.empty))?;
+        let is_kept = |state: &TenantState| state.keeps_sms && state.by_sm[sm].was_used;
+        if !self.tenants[tenant].has_priority && self.tenants.iter().any(is_kept) {
+            return None;
+        }
         let taken = self.tenants.iter().map(|state| state.resources_used(sm));
         let needed = taken.fold(self.tenants[tenant].grid.block, |sum, used| sum + used);
         needed

@@ -6,6 +6,7 @@ use crate::block_scheduler::BlockScheduler;
 use crate::cache::{Line, Sectors};
 use crate::engine::Clock;
 use crate::event::{Event, Events, Origin, RequestKind};
+use crate::job::Job;
 use crate::level::{Chip, KernelRun};
 use crate::memory::Memory;
 use crate::sm::{Context, Sm};
@@ -43,6 +44,15 @@ impl Chip for Gpu {
     fn repartition(&mut self, tenant: usize, grant: &Grant) {
         self.block_scheduler.repartition(tenant, grant);
         self.grants[tenant] = grant.clone();
+    }
+
+    fn set_yielding(&mut self, tenant: usize, is_yielding: bool, at: Cycles) {
+        self.context.tenants[tenant].set_yielding(is_yielding, at, &mut self.context.events);
+    }
+
+    fn job(&mut self, tenant: usize) -> (&mut Job, usize) {
+        let tenant = &mut self.context.tenants[tenant];
+        (&mut tenant.job, tenant.step)
     }
 
     fn causes(&mut self) -> Vec<Causes> {
@@ -217,6 +227,9 @@ impl Gpu {
         let slice_wait = self.context.memory.counters[index].end_kernel();
         if !self.context.tenants[index].end_kernel(slice_wait, &mut self.context.events) {
             self.slice_time(|time_slicer, now| time_slicer.set_work(index, false, now));
+            if self.block_scheduler.end_job(index) {
+                self.place_blocks();
+            }
         }
     }
 

@@ -26,6 +26,18 @@ pub(crate) struct LaunchPath {
     pub first_block_latency: Cycles,
 }
 
+impl LaunchPath {
+    /// This launch, with one like it ahead whose kernel takes no time.
+    pub fn behind_another(self) -> Self {
+        Self {
+            delay: self.delay + self.delay + self.first_block_latency,
+            reads: 2 * self.reads,
+            waits_after_end: 2 * self.waits_after_end + self.waits,
+            ..self
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Host {
     /// A launch on an idle stream, with the least delay.

@@ -4,12 +4,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use fgpu_core::{
-    Arrivals, BackendError, Coloring, Confinement, Grant, Granted, Nanos, Profile, Step,
-    TenantSpec, Workload, WorkloadSpec,
+    Arrivals, BackendError, Checkpoints, Coloring, Confinement, Grant, Granted, Nanos, Profile,
+    Step, TenantSpec, Workload, WorkloadSpec,
 };
 
 use crate::grid::{Grid, describe};
-use crate::host::Host;
+use crate::host::{Host, LaunchPath};
 use crate::throttle::Throttle;
 use crate::{persistent, streams, translation};
 
@@ -42,10 +42,11 @@ pub(crate) struct Job {
     pub is_queued: bool,
     pub host: Host,
     pub throttle: Throttle,
+    pub checkpoints: Checkpoints,
 }
 
 impl Job {
-    /// `tenant` with the passes of `grant`, but no throttle yet.
+    /// `tenant` with the passes of `grant`, but no throttle and no checkpoints yet.
     pub fn new(profile: &Profile, tenant: &TenantSpec, granted: &Granted, grant: &Grant) -> Self {
         let is_rewritten = granted.coloring == Some(Coloring::Rewrite);
         let colors = grant.colors.as_ref().filter(|_| is_rewritten);
@@ -70,6 +71,7 @@ impl Job {
             workload,
             is_queued: tenant.arrivals == Arrivals::Saturating,
             throttle: Throttle::default(),
+            checkpoints: Checkpoints::default(),
         }
     }
 
@@ -86,6 +88,20 @@ impl Job {
             is_queued: false,
             host: Host::new(profile, false, false),
             throttle: Throttle::default(),
+            checkpoints: Checkpoints::default(),
+        }
+    }
+
+    /// Whether a checkpoint comes before a step.
+    pub fn has_checkpoint(&self, step: usize) -> bool {
+        self.checkpoints.left.get(step).is_some_and(Option::is_some)
+    }
+
+    /// The launch of a step that is queued behind another. A checkpoint is one more launch.
+    pub fn queued_launch(&self, step: usize) -> LaunchPath {
+        match self.has_checkpoint(step) {
+            true => self.host.queued.behind_another(),
+            false => self.host.queued,
         }
     }
 

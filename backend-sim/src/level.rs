@@ -2,6 +2,8 @@
 
 use fgpu_core::{BackendError, Causes, Cycles, Grant};
 
+use crate::job::Job;
+
 /// How closely a simulator follows a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
@@ -23,6 +25,12 @@ pub(crate) trait Chip {
 
     /// Gives an idle tenant the SMs and the budget of `grant`.
     fn repartition(&mut self, tenant: usize, grant: &Grant);
+
+    /// From the cycle `at` on, has a tenant stop at its next checkpoint, or go on.
+    fn set_yielding(&mut self, tenant: usize, is_yielding: bool, at: Cycles);
+
+    /// A tenant's job, and the step that runs or is about to.
+    fn job(&mut self, tenant: usize) -> (&mut Job, usize);
 
     /// What each tenant's requests met since the last call, without its kernels.
     fn causes(&mut self) -> Vec<Causes>;

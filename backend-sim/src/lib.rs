@@ -14,6 +14,7 @@ mod flow;
 mod gpu;
 mod grid;
 mod host;
+mod instances;
 mod job;
 mod level;
 mod likeness;
@@ -35,10 +36,11 @@ mod translation;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use fgpu_core::{
-    Backend, BackendError, BackendKind, Grant, Layout, Mechanism, Memo, Partition, Probe, Profile,
-    Run, Seed, TenantSpec,
+    Backend, BackendError, BackendKind, Grant, Layout, Mechanism, Memo, Mig, Nanos, Partition,
+    Probe, Profile, Run, Seed, TenantSpec,
 };
 
 use flow::Descriptions;
@@ -49,6 +51,8 @@ pub use likeness::{first_gpcs_alike, profile_of_card};
 pub use probe::{Noise, SimulatedProbe};
 use throttle::Throttle;
 
+type LaunchTimes = Arc<[Nanos]>;
+
 /// A simulated GPU. Its runs are independent, so they can go on in parallel.
 pub struct Simulator {
     profile: Profile,
@@ -57,6 +61,8 @@ pub struct Simulator {
     descriptions: Descriptions,
     /// The throttle of each job in each partition in which it has run.
     throttles: Memo<(JobKey, Grant), Result<Throttle, BackendError>>,
+    /// The times of their launches alone there, by which checkpoints are placed.
+    launch_times: Memo<(JobKey, Grant), Result<LaunchTimes, BackendError>>,
 }
 
 impl Simulator {
@@ -68,6 +74,7 @@ impl Simulator {
             profile,
             level,
             throttles: Memo::default(),
+            launch_times: Memo::default(),
         }
     }
 
@@ -94,6 +101,9 @@ impl Simulator {
 
     fn check(&self, mechanism: Mechanism) -> Result<(), BackendError> {
         self.check_profile()?;
+        if mechanism == Mechanism::Mig {
+            Mig::of(&self.layout).map_err(BackendError::Unsupported)?;
+        }
         admission::check_mechanism(&self.profile, mechanism).map_err(BackendError::Unsupported)
     }
 }

@@ -1,8 +1,8 @@
 //! Turns a plan into grants, jobs and a chip that is ready to run.
 
 use fgpu_core::{
-    Backend, BackendError, Coloring, Confinement, Grant, Granted, Mechanism, PAGE, Partition, Plan,
-    Seed, Sharing, TenantSpec,
+    Backend, BackendError, Checkpoints, Coloring, Confinement, Grant, Granted, Mechanism, Nanos,
+    PAGE, Partition, Plan, Seed, Sharing, TenantSpec,
 };
 
 use crate::Simulator;
@@ -10,11 +10,12 @@ use crate::admission::{HOPPER, check_partition_count};
 use crate::engine::Clock;
 use crate::flow::FlowModel;
 use crate::gpu::Gpu;
+use crate::instances::Instances;
 use crate::job::Job;
 use crate::level::{Chip, Level};
 use crate::pages::{AddressSpace, Allocator};
 use crate::tenant::Tenant;
-use crate::throttle::Throttle;
+use crate::throttle::{Throttle, warm_job};
 
 /// What stays the same throughout a run.
 #[derive(Clone, Copy)]
@@ -66,7 +67,8 @@ impl Setup<'_> {
             },
             sms: mechanism.confines_sms().then(|| partition.sms.clone()),
             colors: mechanism.colors_memory().then(|| partition.colors.clone()),
-            budget: partition.budget.filter(|_| mechanism.confines_sms()),
+            budget: partition.budget.filter(|_| mechanism.can_pace()),
+            has_priority: partition.has_priority,
             early_launch: self.launches_early(partition),
             ..Grant::default()
         }
@@ -87,7 +89,7 @@ impl Setup<'_> {
     fn is_throttled(&self, partition: &Partition) -> bool {
         partition.is_throttled(self.mechanism)
             && (partition.throttle.is_some() || self.has_default_passes())
-            && self.mechanism.confines_sms()
+            && self.mechanism.can_pace()
             && partition.sms.len() < self.simulator.layout.sm_count()
     }
 
@@ -95,7 +97,10 @@ impl Setup<'_> {
         let asked = partition
             .confinement
             .unwrap_or(self.simulator.profile.confinement);
-        self.mechanism.confines_sms().then_some(asked)
+        match self.mechanism {
+            Mechanism::Yield => Some(Confinement::Green),
+            other => other.can_pace().then_some(asked),
+        }
     }
 
     /// Gives each tenant its memory.
@@ -139,7 +144,7 @@ impl Setup<'_> {
         let Simulator { profile, level, .. } = self.simulator;
         let mut granted = Granted {
             confinement: self.confinement(&partitions[0]),
-            coloring: self.mechanism.colors_memory().then_some(profile.coloring),
+            coloring: (self.mechanism == Mechanism::SmColor).then_some(profile.coloring),
             submission: profile.host.submission,
             sampled: *level == Level::Flow,
             partitions: partitions.iter().map(|it| self.grant(it)).collect(),
@@ -152,10 +157,14 @@ impl Setup<'_> {
                 job.throttle = self.throttle(&job, grant)?;
                 grant.throttled_launches = Some(job.throttle.launches());
             }
+            job.checkpoints = self.checkpoints(&job, partition)?;
             grant.measured_times = granted.sampled && job.measured_times(profile).is_some();
             jobs.push(job);
         }
-        let chip = self.chip(jobs.clone(), &granted.partitions)?;
+        let chip = match self.mechanism {
+            Mechanism::Mig => self.instances(&jobs, &granted.partitions)?,
+            _ => self.chip(jobs.clone(), &granted.partitions)?,
+        };
         Ok(Started {
             chip,
             jobs,
@@ -164,15 +173,56 @@ impl Setup<'_> {
     }
 
     fn throttle(&self, job: &Job, grant: &Grant) -> Result<Throttle, BackendError> {
-        // All runs share the result, so the seed of the one that comes first must not decide it.
-        let setup = Self {
-            seed: Seed(0),
-            ..*self
-        };
-        let alone = |job| setup.chip(vec![job], std::slice::from_ref(grant));
+        let alone = |job| self.alone(job, grant);
         (self.simulator.throttles).get((job.key.clone(), grant.clone()), || {
             Throttle::calibrate(&self.simulator.profile, job, grant, alone)
         })
+    }
+
+    /// Those of `job` in `partition`, placed as on a card: by timing its launches alone.
+    pub fn checkpoints(
+        &self,
+        job: &Job,
+        partition: &Partition,
+    ) -> Result<Checkpoints, BackendError> {
+        let Some(interval) = partition.checkpoints else {
+            return Ok(Checkpoints::default());
+        };
+        let grant = self.grant(partition);
+        let times = (self.simulator.launch_times).get((job.key.clone(), grant.clone()), || {
+            let plain = Job {
+                is_queued: false,
+                checkpoints: Checkpoints::default(),
+                ..job.clone()
+            };
+            let runs = warm_job(&mut *self.alone(plain, &grant)?)?;
+            // Each includes the gap before it.
+            let begins = [runs[0].start]
+                .into_iter()
+                .chain(runs.iter().map(|it| it.end));
+            let times = runs.iter().zip(begins).map(|(run, begin)| run.end - begin);
+            Ok(times
+                .map(|it| self.clock().nanos(it).max(Nanos(1)))
+                .collect())
+        })?;
+        Ok(Checkpoints::every(interval, &times))
+    }
+
+    /// A chip on which to find out what all runs share, which the first one's seed must not decide.
+    fn alone(&self, job: Job, grant: &Grant) -> Result<Box<dyn Chip>, BackendError> {
+        let seed = Seed(0);
+        Self { seed, ..*self }.chip(vec![job], std::slice::from_ref(grant))
+    }
+
+    fn instances(&self, jobs: &[Job], grants: &[Grant]) -> Result<Box<dyn Chip>, BackendError> {
+        let instance = |(tenant, (job, grant)): (u64, (&Job, _))| {
+            let seed = Seed(self.seed.at(tenant));
+            let chip = Self { seed, ..*self }.chip(vec![job.clone()], std::slice::from_ref(grant));
+            Ok((chip?, job.is_queued))
+        };
+        let chips = (0..).zip(jobs.iter().zip(grants)).map(instance);
+        let chips = chips.collect::<Result<Vec<_>, BackendError>>()?;
+        Ok(Box::new(Instances::new(chips)))
     }
 
     fn chip(&self, jobs: Vec<Job>, grants: &[Grant]) -> Result<Box<dyn Chip>, BackendError> {

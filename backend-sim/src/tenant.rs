@@ -20,6 +20,9 @@ pub(crate) struct Tenant {
     pub unfinished: u64,
     /// Another tenant has the time slice.
     pub is_paused: bool,
+    /// Whether it is to stop at its next checkpoint, and whether it has.
+    is_yielding: bool,
+    has_stopped: bool,
     /// The launch of the running kernel, or of the next if none runs.
     pub path: LaunchPath,
     /// What that launch has yet to read.
@@ -46,6 +49,8 @@ impl Tenant {
             step: job.first_step(id.into()),
             unfinished: 0,
             is_paused: false,
+            is_yielding: false,
+            has_stopped: false,
             path: job.host.queued,
             reads_left: 0,
             is_due: false,
@@ -134,9 +139,17 @@ impl Tenant {
             events.schedule_after(self.job.host.completion, seen);
         }
         self.step = self.next_step();
-        if has_next {
-            self.launch(self.job.host.queued, end, events);
+        self.has_stopped = has_next && self.is_yielding && self.job.has_checkpoint(self.step);
+        if has_next && !self.has_stopped {
+            self.launch(self.job.queued_launch(self.step), end, events);
         }
         has_next
+    }
+
+    pub fn set_yielding(&mut self, is_yielding: bool, at: Cycles, events: &mut Events) {
+        self.is_yielding = is_yielding;
+        if !is_yielding && std::mem::take(&mut self.has_stopped) {
+            self.launch(self.job.host.queued, at.max(events.now()), events);
+        }
     }
 }

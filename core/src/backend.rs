@@ -115,6 +115,15 @@ impl Arrivals {
         matches!(self, Self::During(_) | Self::At(_))
     }
 
+    /// The known releases of job number `job`, which has its `launch`, and of later ones.
+    #[doc(hidden)]
+    pub fn releases_from<'a>(&'a self, job: usize, launch: &'a Nanos) -> &'a [Nanos] {
+        match self {
+            Self::At(releases) => &releases[job..],
+            _ => std::slice::from_ref(launch),
+        }
+    }
+
     /// The earliest launch of job number `job` by a tenant that is free from `now` on, or `None`
     /// if it has no more jobs.
     #[doc(hidden)]
@@ -155,6 +164,9 @@ pub struct Grant {
     /// The budget that paces its kernels, if one does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget: Option<Bandwidth>,
+    /// Whether its blocks are placed before the others'.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_priority: bool,
     /// Whether early launch was really in force for its kernels.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub early_launch: bool,
@@ -168,6 +180,13 @@ pub struct Grant {
     /// memory, and variables that stay with the driver.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncolored: Option<Bytes>,
+}
+
+impl Grant {
+    /// Whether its kernels may run on `sm`.
+    pub fn has_sm(&self, sm: usize) -> bool {
+        self.sms.as_ref().is_none_or(|it| it.contains(sm))
+    }
 }
 
 /// What happened during one [`Run::advance`].

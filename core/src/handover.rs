@@ -8,8 +8,26 @@ pub enum Handover {
     /// Tenants move between two jobs. The second round starts when the first is over, so that no
     /// SM has two owners at any time.
     Moves([Vec<(usize, Partition)>; 2]),
-    /// The tenants' memory or MPS percentage changes, which a process gets only as it starts.
+    /// The tenants' memory, MPS settings or MIG instances change, which a process gets only as it
+    /// starts.
     Restart,
+}
+
+impl Partition {
+    /// This partition with all of `other` that a tenant can take on between two jobs.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn moved_to(&self, other: &Self) -> Self {
+        Self {
+            sms: other.sms.clone(),
+            budget: other.budget,
+            paused: other.paused,
+            has_priority: other.has_priority,
+            urgency: other.urgency,
+            checkpoints: other.checkpoints,
+            ..self.clone()
+        }
+    }
 }
 
 impl Handover {
@@ -17,14 +35,11 @@ impl Handover {
     pub fn between(old: &Plan, new: &Plan, mechanism: Mechanism) -> Self {
         let (mut leave, mut enter) = (Vec::new(), Vec::new());
         for (tenant, (old, new)) in old.partitions().iter().zip(new.partitions()).enumerate() {
-            let moved = Partition {
-                sms: new.sms.clone(),
-                budget: new.budget,
-                paused: new.paused,
-                ..old.clone()
-            };
-            let changes_ceiling = mechanism == Mechanism::MpsQos && old.sms.len() != new.sms.len();
-            if moved != *new || changes_ceiling {
+            let moved = old.moved_to(new);
+            let changes_client = mechanism.has_percentages()
+                && (old.sms.len(), old.has_priority) != (new.sms.len(), new.has_priority);
+            let changes_instance = mechanism == Mechanism::Mig && old.sms != new.sms;
+            if moved != *new || changes_client || changes_instance {
                 return Self::Restart;
             }
             let kept = old.sms.intersection(&new.sms);

@@ -26,6 +26,7 @@ mod input;
 mod layout;
 mod mechanism;
 mod memo;
+mod mig;
 mod names;
 mod params;
 #[doc(hidden)]
@@ -38,6 +39,7 @@ mod sets;
 mod span;
 mod throttle;
 mod units;
+mod urgency;
 mod workload;
 
 pub use backend::{Arrivals, BackendError, Interval};
@@ -52,6 +54,7 @@ pub use policy::{
 pub use seed::Seed;
 pub use sets::{ColorSet, SmSet};
 pub use units::{Bandwidth, Bytes, Nanos};
+pub use urgency::Urgency;
 pub use workload::{
     Arg, BufferId, Dim3, KernelId, Launch, Mismatch, Outputs, Program, Role, Rounds, Step, Unit,
     WARP_SIZE, Warp, WarpOps, Workload, WorkloadKind, WorkloadRegistry,
@@ -74,6 +77,7 @@ pub use {
     layout::{CHUNK, LayoutError, MAX_SMS, PAGE},
     mechanism::{Coloring, Confinement, Pages, Submission},
     memo::Memo,
+    mig::Mig,
     names::{UnknownName, find_name},
     params::Params,
     policy::{ColorPair, NoPredictions, SharedColors, plan_for},
@@ -83,6 +87,7 @@ pub use {
     },
     throttle::{DramShare, QUEUEING, STRETCH},
     units::Cycles,
+    urgency::Checkpoints,
     workload::{
         BANK_BYTES, Buffer, External, Kernel, LINE_BYTES, Language, LineAccess, Literal,
         LiteralKind, MeasuredTimes, Op, SECTOR_BYTES, UNWRITTEN, WorkloadError, WorkloadSpec,

@@ -18,12 +18,18 @@ pub enum Mechanism {
     TimeSlice,
     /// MPS with no limits.
     Mps,
+    /// MPS with client priorities, and with a ceiling on SMs where a plan has one.
+    MpsPriority,
     /// MPS with an active thread percentage: a ceiling on SMs, not a reservation.
     MpsQos,
+    /// A model of MIG's instances; simulator only.
+    Mig,
     /// Disjoint SMs.
     Sm,
     /// Disjoint SMs and disjoint colors.
     SmColor,
+    /// SMs that may overlap, priorities, and best-effort tenants that stop for urgent jobs.
+    Yield,
 }
 
 /// How kernels are kept on their SMs.
@@ -136,12 +142,22 @@ impl Mechanism {
         self != Self::TimeSlice
     }
 
+    /// Its name for a reader, which says so if no card has run it.
+    #[doc(hidden)]
+    pub fn with_caveat(self) -> String {
+        let caveat = if self == Self::Mig { " (modeled)" } else { "" };
+        format!("{self}{caveat}")
+    }
+
     /// One line about it.
     #[doc(hidden)]
     pub fn about(self) -> &'static str {
         match self {
             Self::TimeSlice => "No MPS: the whole GPU, in turns",
             Self::Mps => "MPS with no limits",
+            Self::MpsPriority => "MPS with client priorities",
+            Self::Mig => "A model of MIG's instances, on the simulator only",
+            Self::Yield => "Shared SMs, on which best-effort tenants stop for urgent jobs",
             Self::MpsQos => "MPS with an active thread percentage",
             Self::Sm => "Disjoint SMs",
             Self::SmColor => "Disjoint SMs and disjoint memory colors",
@@ -155,12 +171,34 @@ impl Mechanism {
 
     /// Whether a tenant is kept on its partition's SMs.
     pub fn confines_sms(self) -> bool {
+        self.keeps_sms_apart() || self == Self::Yield
+    }
+
+    /// Whether no SM serves two tenants.
+    pub fn keeps_sms_apart(self) -> bool {
+        matches!(self, Self::Mig | Self::Sm | Self::SmColor)
+    }
+
+    /// Whether the blocks of some tenants can be given priority.
+    pub fn has_priorities(self) -> bool {
+        matches!(self, Self::MpsPriority | Self::Yield)
+    }
+
+    /// Whether the number of a partition's SMs becomes MPS's active thread percentage.
+    #[doc(hidden)]
+    pub fn has_percentages(self) -> bool {
+        matches!(self, Self::MpsPriority | Self::MpsQos)
+    }
+
+    /// Whether a tenant can have a budget, the throttle or persistent blocks.
+    #[doc(hidden)]
+    pub fn can_pace(self) -> bool {
         matches!(self, Self::Sm | Self::SmColor)
     }
 
     /// Whether a tenant's memory is kept in its partition's colors.
     pub fn colors_memory(self) -> bool {
-        self == Self::SmColor
+        matches!(self, Self::Mig | Self::SmColor)
     }
 
     /// Whether early launch is on by default, given the `confinement` that was asked for.

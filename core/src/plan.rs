@@ -2,13 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bandwidth, Bytes, ColorSet, Confinement, Layout, Mechanism, Pages, SmSet};
+use crate::{
+    Bandwidth, Bytes, ColorSet, Confinement, Layout, Mechanism, Nanos, Pages, SmSet, Urgency,
+};
 
 /// One tenant's share of a GPU.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Partition {
-    /// Its SMs. Under `mps-qos` only their number counts, and under `mps` and `time-slice` nothing.
+    /// Its SMs. Under `mps-qos` and `mps-priority` only their number counts, and under `mps` and
+    /// `time-slice` nothing.
     pub sms: SmSet,
     /// Its colors, which only `sm-color` enforces.
     pub colors: ColorSet,
@@ -34,6 +37,17 @@ pub struct Partition {
     /// Whether its tenant starts no job for now. Others may then have its SMs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
+    /// Whether its blocks are placed before the others', under `mps-priority` and `yield`. In a plan
+    /// that gives no tenant priority, those with deadlines get it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_priority: bool,
+    /// Under `yield`, when the jobs of a tenant with priority become urgent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub urgency: Option<Urgency>,
+    /// Under `yield`, the time between the checkpoints of its jobs. At each, a tenant with priority
+    /// tells how far it has come, and any other stops while some job is urgent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoints: Option<Nanos>,
 }
 
 impl Partition {
@@ -49,15 +63,53 @@ impl Partition {
             early_launch: None,
             throttle: None,
             paused: false,
+            has_priority: false,
+            urgency: None,
+            checkpoints: None,
         }
     }
 
     /// Whether its kernels are to launch early. By default they do under `sm-color`, unless they
-    /// run as persistent blocks.
+    /// run as persistent blocks. So do those with priority under `yield`, which thereby keep their
+    /// SMs from one kernel to the next.
     #[doc(hidden)]
     pub fn launches_early(&self, mechanism: Mechanism) -> bool {
-        let by_default = mechanism.launches_early(self.confinement);
+        let by_default = mechanism.launches_early(self.confinement)
+            || mechanism == Mechanism::Yield && self.has_priority;
         self.early_launch.unwrap_or(by_default)
+    }
+
+    /// Refuses what `mechanism` would not enforce.
+    #[doc(hidden)]
+    pub fn check_under(&self, mechanism: Mechanism) -> Result<(), String> {
+        let (paces, yields) = (mechanism.can_pace(), mechanism == Mechanism::Yield);
+        let is_persistent = self.confinement == Some(Confinement::Persistent);
+        let lacks = [
+            (
+                self.budget.is_some() && !paces,
+                "a budget needs sm or sm-color",
+            ),
+            (
+                is_persistent && yields,
+                "persistent blocks need sm or sm-color",
+            ),
+            (
+                self.has_priority && !mechanism.has_priorities(),
+                "a priority needs mps-priority or yield",
+            ),
+            (self.urgency.is_some() && !yields, "an urgency needs yield"),
+            (
+                self.checkpoints.is_some() && !yields,
+                "checkpoints need yield",
+            ),
+        ];
+        if let Some((_, need)) = lacks.iter().find(|it| it.0) {
+            return Err(format!("{need}, not {mechanism}"));
+        }
+        if self.urgency.is_some() && !self.has_priority {
+            return Err("only a tenant with priority can have an urgency".into());
+        }
+        Ok(())
     }
 
     /// Whether the throttle is on, as it is by default under `sm-color`. A budget takes its place,
@@ -76,8 +128,8 @@ pub enum Sharing {
     Nothing,
     /// Colors may overlap; SMs may not.
     Colors,
-    /// SMs too. Only a mechanism that confines no SMs can follow such a plan: under `mps-qos` the
-    /// number of a partition's SMs is a ceiling.
+    /// SMs too. Only a mechanism that does not keep SMs apart can follow such a plan. Under
+    /// `mps-qos` the number of a partition's SMs is a ceiling.
     SmsAndColors,
 }
 
@@ -85,7 +137,7 @@ impl Sharing {
     /// The most that `mechanism` can follow.
     #[doc(hidden)]
     pub fn most_under(mechanism: Mechanism) -> Self {
-        if mechanism.confines_sms() {
+        if mechanism.keeps_sms_apart() {
             Self::Colors
         } else {
             Self::SmsAndColors
@@ -171,6 +223,21 @@ impl Plan {
     /// The partitions, in the order of their tenants.
     pub fn partitions(&self) -> &[Partition] {
         &self.partitions
+    }
+
+    /// Where `mechanism` has priorities and the plan gives none, the tenants that are
+    /// `latency_critical` get them.
+    pub(crate) fn with_default_priorities(
+        mut self,
+        mechanism: Mechanism,
+        latency_critical: impl Iterator<Item = bool>,
+    ) -> Self {
+        if mechanism.has_priorities() && !self.partitions.iter().any(|it| it.has_priority) {
+            for (partition, is_critical) in self.partitions.iter_mut().zip(latency_critical) {
+                partition.has_priority = is_critical;
+            }
+        }
+        self
     }
 }
 

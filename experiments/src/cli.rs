@@ -9,7 +9,7 @@ use clap_complete::Shell;
 use crate::Registry;
 use crate::commands::{
     compare, doctor, figures, fit, list, plan, print, probe, ptx, record, run, serve, status,
-    submit,
+    submit, tune,
 };
 use crate::manifest::schema;
 
@@ -33,6 +33,8 @@ enum Command {
     Submit(submit::Args),
     /// Show the partitions and predicted times that policies choose for a scenario
     Plan(plan::Args),
+    /// Find the plan that keeps a scenario's SLOs, and the most load at which it does; needs no GPU
+    Tune(tune::Args),
     /// Print a finished run's tables, and redraw its figures and its report
     Figures(figures::Args),
     /// Say whether one run is better than another, and give its error against that or the paper
@@ -78,6 +80,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Run(args) => run::run(&args, registry),
         Command::Submit(args) => submit::submit(&args, registry),
         Command::Plan(args) => plan::plan(&args, registry),
+        Command::Tune(args) => tune::tune(&args, registry),
         Command::Figures(args) => figures::figures(&args),
         Command::Fit(args) => fit::fit(&args, registry),
         Command::Compare(args) => compare::compare(&args, workloads),

@@ -16,7 +16,7 @@ pub enum Error {
     Failed(String),
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub fn input(cause: impl Display) -> Self {

@@ -20,6 +20,7 @@ mod device;
 mod digest;
 mod error;
 mod execution;
+mod external;
 mod interrupt;
 mod manifest;
 mod measure;
@@ -36,6 +37,7 @@ mod store;
 mod sweeps;
 mod task_sets;
 mod timeline;
+mod tune;
 mod validated;
 
 pub use cli::main;

@@ -4,6 +4,7 @@
 #![doc(hidden)]
 
 mod axes;
+mod capacity;
 mod chip;
 mod comparison;
 mod distributions;
@@ -20,6 +21,7 @@ mod sweeps;
 use fgpu_analysis::comparison::Origin;
 use fgpu_core::BackendKind;
 
+pub use capacity::capacity_charts;
 pub use comparison::{curves, scatter};
 pub use draw::{Columns, Figure, FigureError, Format};
 pub use gallery::{Chart, Facts, Gallery};

@@ -1,6 +1,7 @@
 //! From the repeats of a scenario under a policy to its rows.
 
 use fgpu_core::Nanos;
+use fgpu_core::percentile::rank;
 
 use super::{Alone, Played, PolicyRow, ScenarioId, Scenarios, TenantRow, TenantTrace, Trace};
 use crate::measurement::either;
@@ -30,7 +31,20 @@ impl TenantRun<'_> {
     }
 
     fn jobs_per_s(self) -> f64 {
-        self.jobs_in_span() * 1e6 / self.trace.span.duration().as_micros()
+        self.per_s(self.jobs_in_span())
+    }
+
+    fn per_s(self, jobs: f64) -> f64 {
+        jobs * 1e6 / self.trace.span.duration().as_micros()
+    }
+
+    fn offered_per_s(self) -> f64 {
+        self.per_s(self.trace.releases.len() as f64)
+    }
+
+    /// The rate of the jobs that kept their deadline.
+    fn goodput_per_s(self) -> Option<f64> {
+        Some(self.per_s((self.trace.releases.len() - self.trace.missed()?) as f64))
     }
 
     fn throughput(self) -> f64 {
@@ -114,10 +128,11 @@ fn tenant_row(id: &ScenarioId, repeats: &[TenantRun<'_>], responses: &[Nanos]) -
     let jobs: usize = repeats.iter().map(|it| it.trace.releases.len()).sum();
     let unfinished = jobs.saturating_sub(responses.len());
     // Without the unfinished jobs, which are the slowest, any percentile would flatter.
-    let [p50, p99, max] = match unfinished {
-        0 => percentiles(responses.to_vec(), [50.0, 99.0, 100.0]),
-        _ => [None; 3],
+    let [p50, p95, p99, p999, max] = match unfinished {
+        0 => percentiles(responses.to_vec(), [50.0, 95.0, 99.0, 99.9, 100.0]),
+        _ => [None; 5],
     };
+    let late: Option<usize> = repeats.iter().map(|it| it.trace.missed()).sum();
     let missed = missed_pct(repeats);
     let runtime = mean(repeats, 3, |it| it.trace.mean_runtime_us());
     let throughput = mean(repeats, 4, |it| Some(it.throughput()));
@@ -135,7 +150,7 @@ fn tenant_row(id: &ScenarioId, repeats: &[TenantRun<'_>], responses: &[Nanos]) -
         deadline_us: first.deadline.map(Nanos::as_micros),
         jobs,
         unfinished,
-        missed: repeats.iter().map(|it| it.trace.missed()).sum(),
+        missed: late,
         missed_pct: value(missed),
         p50_response_us: p50,
         p99_response_us: p99,
@@ -154,6 +169,14 @@ fn tenant_row(id: &ScenarioId, repeats: &[TenantRun<'_>], responses: &[Nanos]) -
         mean_runtime_high_us: runtime.and_then(Estimate::high),
         throughput_low: throughput.and_then(Estimate::low),
         throughput_high: throughput.and_then(Estimate::high),
+        slo_percentile: first.deadline.map(|_| first.percentile),
+        slo_met: late
+            .filter(|_| jobs > 0)
+            .map(|late| jobs - late >= rank(jobs, first.percentile)),
+        offered_per_s: value(mean(repeats, 2, |it| Some(it.offered_per_s()))),
+        goodput_per_s: value(mean(repeats, 2, |it| it.goodput_per_s())),
+        p95_response_us: p95,
+        p999_response_us: p999,
     }
 }
 
@@ -217,6 +240,7 @@ fn policy_row(
         best_effort_high: best_effort.and_then(Estimate::high),
         weighted_speedup_low: speedup.and_then(Estimate::low),
         weighted_speedup_high: speedup.and_then(Estimate::high),
+        slo_met: tenants.iter().filter_map(|it| it.slo_met).min(),
     }
 }
 
@@ -242,7 +266,9 @@ mod tests {
             workload: "va".parse().unwrap(),
             weight: if deadline.is_some() { 2 } else { 1 },
             deadline: deadline.map(Nanos::micros),
+            percentile: 50.0,
             grant: Grant {
+                has_priority: false,
                 sm_count: 4,
                 sms: "2".parse().ok(),
                 colors: "0,3".parse().ok(),
@@ -419,5 +445,44 @@ mod tests {
         let row = &tables(&Played::Refused("=1,\"2\"".into()), [UNDISTURBED; 2]).policies[0];
         assert_eq!(row.refusal.as_deref(), Some("no plan: =1,\"2\""));
         assert_eq!((row.worst_missed_pct, row.weighted_speedup), (None, None));
+    }
+
+    #[test]
+    fn an_slo_is_met_if_its_percentile_of_jobs_is_on_time() {
+        let id = ScenarioId {
+            backend: fgpu_core::BackendKind::Sim,
+            device: "v100".parse().unwrap(),
+            scenario: "s".parse().unwrap(),
+            policy: "equal".parse().unwrap(),
+            mechanism: Mechanism::Sm,
+        };
+        let row = |unfinished: &[u64]| {
+            let mut trace = tenant(
+                Some(10),
+                &[[0, 0, 10], [20, 20, 25], [30, 30, 41]],
+                unfinished,
+            );
+            trace.span.end = Nanos::millis(1);
+            let alone = Alone {
+                runtime: Nanos(1),
+                throttled: None,
+                foreign_process: None,
+            };
+            let row = tenant_row(
+                &id,
+                &[TenantRun {
+                    trace: &trace,
+                    alone: &alone,
+                }],
+                &[],
+            );
+            (
+                row.slo_met.unwrap(),
+                row.offered_per_s.unwrap(),
+                row.goodput_per_s.unwrap(),
+            )
+        };
+        assert_eq!(row(&[50]), (true, 4000.0, 2000.0));
+        assert_eq!(row(&[50, 60]), (false, 5000.0, 2000.0));
     }
 }

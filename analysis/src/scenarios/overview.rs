@@ -8,9 +8,10 @@ use crate::overview::disturbances;
 use crate::text::{Column, misses};
 use crate::{Label, Row, grouped};
 
-const POLICIES: [Column; 7] = [
+const POLICIES: [Column; 8] = [
     ("", "scenario", false),
     ("", "policy", false),
+    ("", "SLOs", false),
     ("most", "missed", true),
     ("best-effort", "throughput", true),
     ("weighted", "speedup", true),
@@ -40,7 +41,11 @@ const ACCEPTANCE: [Column; 7] = [
     ("rejected", "but met", true),
 ];
 
-const POLICY_LEGEND: [(&str, &str); 2] = [
+const POLICY_LEGEND: [(&str, &str); 3] = [
+    (
+        "SLOs",
+        "whether each tenant's `percentile` of jobs kept their deadline; by default that is all",
+    ),
     (
         "most missed",
         "the largest share of any one tenant's jobs that missed their deadline",
@@ -86,6 +91,9 @@ fn policy_line(row: &PolicyRow, naming: Naming) -> [String; POLICIES.len()] {
     [
         naming.name(&row.scenario, &row.device),
         row.policy.to_string(),
+        or_dash(row.keeps_slos(), |it| {
+            if it { "met" } else { "missed" }.into()
+        }),
         or_dash(row.worst_missed(), |it| match it.interval {
             Some([low, high]) => format!(
                 "{}% ({} to {})",
@@ -164,7 +172,7 @@ impl Scenarios {
         let is_simulated = |row: &PolicyRow| row.backend == BackendKind::Sim;
         let caveat = self.policies.iter().any(is_simulated).then(|| {
             Notice::warning(
-                "the simulator is not validated for scenarios, and a card may miss far more \
+                "the simulator's tails are often too short, so a card may miss far more \
                  deadlines, above all under mps-qos; see docs/policies.md",
             )
         });

@@ -37,6 +37,7 @@ pub struct PolicyRow {
     pub best_effort_high: Option<f64>,
     pub weighted_speedup_low: Option<f64>,
     pub weighted_speedup_high: Option<f64>,
+    pub slo_met: Option<bool>,
 }
 
 impl Row for PolicyRow {
@@ -45,7 +46,7 @@ impl Row for PolicyRow {
         best_effort_throughput,weighted_speedup,fairness,changes,median_change_us,max_change_us,\
         outputs,throttled,sampled,refusal,foreign_process,repeats,worst_missed_low_pct,\
         worst_missed_high_pct,best_effort_low,best_effort_high,weighted_speedup_low,\
-        weighted_speedup_high";
+        weighted_speedup_high,slo_met";
     const OPTIONAL: &[&str] = &[
         "foreign_process",
         "repeats",
@@ -55,6 +56,7 @@ impl Row for PolicyRow {
         "best_effort_high",
         "weighted_speedup_low",
         "weighted_speedup_high",
+        "slo_met",
     ];
     const KEY: &str = "device,scenario,policy";
 }
@@ -76,6 +78,11 @@ impl PolicyRow {
     pub fn speedup(&self) -> Option<Estimate> {
         let (low, high) = (self.weighted_speedup_low, self.weighted_speedup_high);
         Some(Estimate::between(self.weighted_speedup?, low, high))
+    }
+
+    /// Whether every tenant kept its SLO. A run from before SLOs had only deadlines for all jobs.
+    pub fn keeps_slos(&self) -> Option<bool> {
+        self.slo_met.or(self.worst_missed_pct.map(|it| it == 0.0))
     }
 
     /// Whether throttling or another process on the card may be part of its numbers.
@@ -119,6 +126,12 @@ pub struct TenantRow {
     pub mean_runtime_high_us: Option<f64>,
     pub throughput_low: Option<f64>,
     pub throughput_high: Option<f64>,
+    pub slo_percentile: Option<f64>,
+    pub slo_met: Option<bool>,
+    pub offered_per_s: Option<f64>,
+    pub goodput_per_s: Option<f64>,
+    pub p95_response_us: Option<f64>,
+    pub p999_response_us: Option<f64>,
 }
 
 impl Row for TenantRow {
@@ -127,7 +140,8 @@ impl Row for TenantRow {
         deadline_us,jobs,unfinished,missed,missed_pct,p50_response_us,p99_response_us,\
         max_response_us,mean_runtime_us,baseline_us,jobs_per_s,throughput,span_us,repeats,\
         missed_low_pct,missed_high_pct,mean_runtime_low_us,mean_runtime_high_us,throughput_low,\
-        throughput_high";
+        throughput_high,slo_percentile,slo_met,offered_per_s,goodput_per_s,p95_response_us,\
+        p999_response_us";
     const OPTIONAL: &[&str] = &[
         "span_us",
         "repeats",
@@ -137,6 +151,12 @@ impl Row for TenantRow {
         "mean_runtime_high_us",
         "throughput_low",
         "throughput_high",
+        "slo_percentile",
+        "slo_met",
+        "offered_per_s",
+        "goodput_per_s",
+        "p95_response_us",
+        "p999_response_us",
     ];
     const KEY: &str = "device,scenario,policy,tenant";
 }

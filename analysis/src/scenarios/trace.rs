@@ -86,6 +86,8 @@ pub struct TenantTrace {
     pub weight: u8,
     /// From a job's release.
     pub deadline: Option<Nanos>,
+    /// The percentage of its jobs that must keep that.
+    pub percentile: f64,
     /// What the first plan gave it.
     pub grant: Grant,
     /// Its rates count over this part of the run.

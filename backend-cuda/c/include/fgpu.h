@@ -134,6 +134,11 @@ int fgpu_fill(fgpu_stream stream, fgpu_buffer to, uint8_t byte);
 /* Later work waits for all that is queued on `other` now. */
 int fgpu_wait_for(fgpu_stream stream, fgpu_stream other);
 
+/* Begins a job whose request came so long ago, so that its deadline counts from then. Otherwise a
+ * job begins with its first launch. A policy sees the jobs of other CUDA code only through this.
+ * A job ends at fgpu_synchronize, and at no wait of CUDA's own. */
+int fgpu_begin_job(fgpu_stream stream, uint64_t waited_ns);
+
 /* These follow the work queued so far, and wait. */
 int fgpu_write(fgpu_stream stream, fgpu_buffer to, const void *from, size_t bytes);
 int fgpu_read(fgpu_stream stream, void *to, fgpu_buffer from, size_t bytes);

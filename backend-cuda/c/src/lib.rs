@@ -242,6 +242,10 @@ export! {
         it.get::<Stream>(stream)?.read(&*it.get(from)?, to)
     }
 
+    fn fgpu_begin_job(it, stream: Handle, waited_ns: u64) {
+        it.get::<Stream>(stream)?.begin_job(Duration::from_nanos(waited_ns))
+    }
+
     fn fgpu_synchronize(it, stream: Handle) { it.get::<Stream>(stream)?.synchronize() }
 
     fn fgpu_begin_graph(it, stream: Handle) { it.get::<Stream>(stream)?.begin_graph() }

@@ -121,6 +121,10 @@ class Stream(_Owner):
         """Has later work wait for all that is queued on `other` now."""
         call("wait_for", self._handle, other._handle)
 
+    def begin_job(self, waited: float = 0.0) -> None:
+        """Begins a job whose request came `waited` seconds ago, when its deadline began to run."""
+        call("begin_job", self._handle, ctypes.c_uint64(max(0, round(waited * 1e9))))
+
     def synchronize(self) -> None:
         call("synchronize", self._handle)
 

@@ -16,7 +16,7 @@ use super::card::{Card, CardFault, short_name};
 use super::card_lock::CardLock;
 use super::child::Launcher;
 use super::compiler::Compiler;
-use super::driver::{Device, driver_version};
+use super::driver::{Device, driver_version, has_client_priorities};
 use super::monitor::Monitor;
 use super::probe::PROBE_KERNELS;
 use super::run::CudaRun;
@@ -182,11 +182,20 @@ impl Backend for CudaBackend {
         tenant: &TenantSpec,
         partition: &Partition,
     ) -> Result<(), BackendError> {
-        if mechanism == Mechanism::MpsQos && !self.has_volta_mps {
+        if mechanism == Mechanism::Mig {
+            let cause =
+                "mig is a model for the simulator, since fgpu never changes a card's MIG mode";
+            return Err(BackendError::Unsupported(cause.into()));
+        }
+        if mechanism.has_percentages() && !self.has_volta_mps {
             return Err(BackendError::Unsupported(format!(
-                "mps-qos needs active thread percentages, which came with Volta; {} is older",
+                "{mechanism} needs active thread percentages, which came with Volta; {} is older",
                 self.layout.name
             )));
+        }
+        if mechanism == Mechanism::MpsPriority && !has_client_priorities().map_err(failed)? {
+            let cause = "mps-priority needs a driver for CUDA 12.2";
+            return Err(BackendError::Unsupported(cause.into()));
         }
         if let Some(cause) = self.mps_problem.as_ref().filter(|_| mechanism.uses_mps()) {
             return Err(BackendError::Failed(format!(

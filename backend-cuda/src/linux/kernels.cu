@@ -74,3 +74,16 @@ extern "C" __global__ void fgpu_watch(Log* log, unsigned last, unsigned long lon
         }
     }
 }
+
+// The checkpoints of the mechanism `yield`, of one thread each. A best-effort tenant's keeps the
+// launches behind it waiting while some job is urgent, for at most `limit` nanoseconds.
+extern "C" __global__ void fgpu_yield(const volatile unsigned long long* urgent, unsigned long long limit) {
+    const unsigned long long start = nanoseconds();
+    while (*urgent != 0 && nanoseconds() - start < limit) {
+    }
+}
+
+// A latency-critical tenant's tells its host how much of the job is left.
+extern "C" __global__ void fgpu_report(volatile unsigned long long* word, unsigned long long left) {
+    *word = left;
+}

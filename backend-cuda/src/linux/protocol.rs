@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
-use fgpu_core::{Bandwidth, Bytes, Confinement, Nanos, TenantActivity};
+use fgpu_core::{Bandwidth, Bytes, Confinement, Nanos, TenantActivity, Urgency};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use super::sm_position::SmPosition;
 use crate::Lease;
 
 /// This rises with every change to the messages. Only [`Request::Status`] is the same in all.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// The most bytes of JSON that a request may have.
 pub const LONGEST_REQUEST: u64 = 4096;
 
@@ -27,7 +27,8 @@ pub type Reply<T> = Result<T, String>;
 pub enum Request {
     /// The reply is a `Status`.
     Status,
-    /// The reply is the [`LeaseTerms`], with the socket for orders if the client is supervised.
+    /// The reply is the [`LeaseTerms`], with the socket for orders if the client is supervised, and
+    /// then the page of urgency if the tenants yield.
     Join(JoinRequest),
     /// The descriptors of these logical pages of an arena come with the reply.
     Pages {
@@ -90,6 +91,8 @@ pub struct LeaseTerms {
     /// The MPS daemon's directory. If it is `None`, the client must not run under MPS.
     pub mps_directory: Option<PathBuf>,
     pub thread_percentage: Option<usize>,
+    /// Whether MPS is to place its blocks after those of other clients.
+    pub is_below_normal: bool,
     /// The limit of ordinary memory, which takes effect only under MPS.
     pub memory_limit: Option<Bytes>,
     pub passes: Passes,
@@ -99,6 +102,8 @@ pub struct LeaseTerms {
     pub is_supervised: bool,
     /// Whether [`Order::Recolor`] may be among them.
     pub may_recolor: bool,
+    /// Whether the mechanism is `yield`.
+    pub has_urgency_page: bool,
 }
 
 /// The part of a lease that can change between two jobs.
@@ -108,6 +113,10 @@ pub struct Assignment {
     pub sm_limit: Option<SmLimit>,
     /// The masks that choose an arena, if memory is colored.
     pub arena_masks: Option<Vec<u32>>,
+    /// Whether its streams have priority. This and the rest are as in its `Partition` under `yield`.
+    pub has_priority: bool,
+    pub urgency: Option<Urgency>,
+    pub checkpoints: Option<Nanos>,
 }
 
 /// What keeps a tenant's kernels on its SMs.
@@ -183,6 +192,11 @@ impl StatedDemand {
 impl Assignment {
     pub fn budget(&self) -> Option<Bandwidth> {
         self.lease.budget_bytes_per_s.map(Bandwidth)
+    }
+
+    /// Whether the tenant stops for urgent jobs.
+    pub fn yields(&self) -> bool {
+        self.checkpoints.is_some() && !self.has_priority
     }
 
     pub fn confinement(&self) -> Option<Confinement> {

@@ -64,6 +64,9 @@ pub fn is_under_mps() -> bool {
 export! {
     fn cuInit(_: u32) {
         HAS_STARTED.store(true, Ordering::Relaxed);
+        if std::env::var("CUDA_MPS_CLIENT_PRIORITY").is_ok_and(|it| it == "1") {
+            log("below normal");
+        }
         log(if is_under_mps() { "joined MPS" } else { "started" })
     }
 

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char};
 use std::mem::ManuallyDrop;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{CUfunction_attribute as Attribute, CUlaunchConfig, CUresult};
 
@@ -97,7 +98,7 @@ fn fill(kernel: Kernel, _: u32, args: &[u64]) {
 }
 
 fn add_vectors(kernel: Kernel, _: u32, args: &[u64]) {
-    let start = std::time::Instant::now();
+    let start = Instant::now();
     let bytes = 16 * (args[3] - u64::from(Fault::SkipsWork.is_on()));
     let [mut sums, right] = [1, 2].map(|arg| kernel.read::<f64>(args[arg], bytes));
     sums.iter_mut()
@@ -114,6 +115,18 @@ fn add_vectors(kernel: Kernel, _: u32, args: &[u64]) {
             FIRST.call_once(|| log(&format!("paced at {price}")));
         }
         stream::queue_job(start.elapsed());
+    }
+}
+
+/// Kernels take effect at once, so it is the launch that waits.
+fn yield_to_urgent(kernel: Kernel, _: u32, args: &[u64]) {
+    let is_urgent = || kernel.read::<u64>(args[0], 8) != [0];
+    let (start, limit) = (Instant::now(), Duration::from_nanos(args[1]));
+    if is_urgent() {
+        log("yielded");
+    }
+    while is_urgent() && start.elapsed() < limit {
+        std::thread::sleep(limit / 20);
     }
 }
 
@@ -203,6 +216,8 @@ export! {
             "fgpu_flush" => (&[8], |_, _, _| ()),
             "fgpu_stamp" => (&[8, 4], |_, _, args| throttle::stamp(args[0], args[1])),
             "fgpu_watch" => (&[8, 4, 8], |_, _, args| throttle::watch(args[0], args[1])),
+            "fgpu_yield" => (&[8, 8], yield_to_urgent),
+            "fgpu_report" => (&[8, 8], |kernel, _, args| kernel.write(args[0], &args[1..2])),
             "add_vectors" => (&[8, 8, 8, 4], add_vectors),
             _ => (&[], |_, _, _| panic!("the stand-in cannot run this kernel")),
         };

@@ -73,6 +73,9 @@ export! {
     fn cuMemGetInfo_v2(free: &mut u64) { *free = if Fault::IsFull.is_on() { 0 } else { 1 << 30 } }
     fn cuMemFree_v2() {}
     fn cuMemFreeHost() {}
+    fn cuMemHostRegister_v2() {}
+    fn cuMemHostUnregister() {}
+    fn cuMemHostGetDevicePointer_v2(address: &mut u64, on_host: u64) { *address = on_host }
     fn cuMemAddressFree() {}
     fn cuMemSetAccess() {}
     fn cuMemUnmap(address: u64) { LABELS_BY_ADDRESS.lock().unwrap().remove(&address).unwrap() }

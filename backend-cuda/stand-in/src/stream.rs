@@ -67,9 +67,15 @@ fn is_sound() -> bool {
     !(Fault::SharesFaults.is_on() && has_followed("joined MPS", "faulted"))
 }
 
+fn note_priority(priority: i32) {
+    if priority < 0 {
+        log("has priority");
+    }
+}
+
 export! {
-    fn cuStreamCreate() {}
-    fn cuGreenCtxStreamCreate() {}
+    fn cuStreamCreateWithPriority(_: usize, _: u32, priority: i32) { note_priority(priority) }
+    fn cuGreenCtxStreamCreate(_: usize, _: usize, _: u32, priority: i32) { note_priority(priority) }
     fn cuStreamDestroy_v2() {}
 
     fn cuStreamSynchronize() {

@@ -10,6 +10,7 @@ use super::demand::Demand;
 use super::description::readers_per_line;
 use super::network::{LaunchWaits, Network, Pace};
 use super::placement::{self, FreeSms, Stage};
+use super::regions::{FreeRegions, Regions};
 use super::residency::Residency;
 use super::stream::{Phase, Stream};
 use super::timing::Flow;
@@ -36,8 +37,8 @@ struct Solution {
 pub(super) struct Island {
     /// Its topology and its caches know a tenant by its place in this list.
     tenants: Vec<usize>,
-    /// The SMs that its tenants compete for, unless they are confined.
-    shared_sms: Option<usize>,
+    /// The SMs that its tenants compete for, unless each has its own.
+    shared_sms: Option<Regions>,
     topology: Topology,
     network: Network,
     /// By domain.
@@ -60,7 +61,7 @@ impl Island {
     pub fn new(
         profile: &Profile,
         layout: &Layout,
-        is_confined: bool,
+        are_apart: bool,
         tenants: Vec<usize>,
         streams: &mut [Stream],
         earlier: &[Self],
@@ -94,7 +95,7 @@ impl Island {
             cache
         };
         let island = Self {
-            shared_sms: (!is_confined).then(|| layout.sm_count()),
+            shared_sms: (!are_apart).then(|| Regions::new(layout, &grants)),
             caches: topology.domains.iter().enumerate().map(cache).collect(),
             network: Network::new(profile, &topology),
             launch_waits: vec![LaunchWaits::default(); topology.domains.len()],
@@ -143,15 +144,16 @@ impl Island {
             .for_each(|&it| streams[it].new_work = 0.0);
     }
 
-    /// Starts a tenant's next kernel. That makes no request yet and is the youngest, so it changes
-    /// no other's pace.
+    /// Starts a tenant's next kernel. That makes no request yet.
     pub fn begin_kernel(&mut self, streams: &mut [Stream], tenant: usize, now: f64) {
         if now >= self.solved_until {
             self.update_caches(streams, now);
         }
+        let wait = self.wait_for_room(streams, tenant);
         let stream = &mut streams[tenant];
         stream.demand = self.demand_of(stream);
         stream.begin_kernel(now, &self.network.idle);
+        stream.await_room(wait);
         self.place(streams, now);
     }
 
@@ -210,32 +212,69 @@ impl Island {
         GRAIN * count * mean_kernel
     }
 
-    /// Gives the running kernels their SMs, the oldest first.
+    /// Priority preempts no block. So a kernel whose blocks are not in place yet waits for those of
+    /// others to end, which are half over on average.
+    fn wait_for_room(&self, streams: &[Stream], tenant: usize) -> f64 {
+        let own = &streams[tenant];
+        if !own.grant.has_priority || own.waiting_kernel().is_some() {
+            return 0.0;
+        }
+        let others = self.own(streams).filter(|it| !it.grant.has_priority);
+        let sms: f64 = (others
+            .clone()
+            .filter(|it| it.is_running())
+            .map(|it| it.stage.sms))
+        .sum();
+        let all = self.shared_sms.as_ref().map_or(0, Regions::sm_count) as f64;
+        let needed = own.kernel().blocks.min(own.grant.sm_count as f64);
+        let taken = (1.0 - (all - sms) / needed).clamp(0.0, 1.0);
+        taken * others.map(Stream::block_life).fold(0.0, f64::max) / 2.0
+    }
+
+    /// Gives the running kernels their SMs.
     fn place(&self, streams: &mut [Stream], now: f64) {
-        let mut running = Each::from_iter(
-            self.tenants
-                .iter()
-                .copied()
-                .filter(|&it| streams[it].is_running()),
-        );
-        let mut shared = self.shared_sms.map(FreeSms::new);
-        if shared.is_some() {
-            running.sort_by(|&a, &b| streams[a].started_at.total_cmp(&streams[b].started_at));
-        }
-        for tenant in running {
-            let stream = &mut streams[tenant];
-            if shared.is_none() && stream.stage.blocks > 0.0 {
-                continue;
+        let tenants = self.tenants.iter().copied();
+        let mut running = Each::from_iter(tenants.filter(|&it| streams[it].is_running()));
+        let Some(regions) = &self.shared_sms else {
+            for tenant in running {
+                let stream = &mut streams[tenant];
+                if stream.stage.blocks == 0.0 {
+                    let sms = stream.grant.sm_count;
+                    stream.take_room(FreeSms::new(sms).offer(stream.kernel(), sms as f64), now);
+                }
             }
-            let mut own = FreeSms::new(stream.grant.sm_count);
-            let free = shared.as_mut().unwrap_or(&mut own);
-            let room = free.offer(stream.kernel(), stream.grant.sm_count as f64);
-            if !stream.stage.is_last && room != stream.stage.room {
-                stream.catch_up(now);
-                stream.enter(Stage::new(stream.kernel(), stream.blocks_left(), room));
+            return;
+        };
+        // Kernels go by age. But one with priority goes before others that have blocks to place.
+        let has_priorities = self.own(streams).any(|it| it.grant.has_priority);
+        let goes_late = |it: &Stream| has_priorities && !it.grant.has_priority && !it.stage.is_last;
+        running.sort_by(|&a, &b| {
+            let (a, b) = (&streams[a], &streams[b]);
+            (goes_late(a).cmp(&goes_late(b))).then(a.started_at.total_cmp(&b.started_at))
+        });
+        let (early, late) =
+            running.split_at(running.partition_point(|&it| !goes_late(&streams[it])));
+        let mut free = regions.all_free();
+        let give = |free: &mut FreeRegions<'_>, stream: &mut Stream| {
+            let limit = stream.grant.sm_count as f64;
+            stream.take_room(free.offer(stream.place, stream.kernel(), limit), now);
+            free.take(stream.place, stream.kernel(), &stream.stage);
+        };
+        early
+            .iter()
+            .for_each(|&it| give(&mut free, &mut streams[it]));
+        for stream in self.own(streams).filter(|_| !late.is_empty()) {
+            if let Some(kernel) = stream.waiting_kernel() {
+                let room = free.offer(stream.place, kernel, stream.grant.sm_count as f64);
+                free.take(
+                    stream.place,
+                    kernel,
+                    &Stage::new(kernel, kernel.blocks, room),
+                );
             }
-            free.take(stream.kernel(), &stream.stage);
         }
+        late.iter()
+            .for_each(|&it| give(&mut free, &mut streams[it]));
     }
 
     /// Gives the running kernels their paces from `now` on.
@@ -270,8 +309,8 @@ impl Island {
     fn flows<'a>(&self, streams: &'a [Stream], moving: &[usize]) -> Each<Flow<'a>> {
         let mut flows = Each::from_iter(moving.iter().map(|&it| streams[it].flow()));
         self.topology.share_ports(&mut flows);
-        if let Some(sms) = self.shared_sms {
-            placement::share_sms(&mut flows, sms as f64, &self.network.idle);
+        if let Some(regions) = &self.shared_sms {
+            placement::share_sms(&mut flows, regions.sm_count() as f64, &self.network.idle);
         }
         flows
     }

@@ -14,6 +14,7 @@ mod island;
 mod model;
 mod network;
 mod placement;
+mod regions;
 mod residency;
 mod stream;
 mod tally;

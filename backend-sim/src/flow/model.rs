@@ -69,6 +69,15 @@ impl Chip for FlowModel {
         self.lay_out();
     }
 
+    fn set_yielding(&mut self, tenant: usize, is_yielding: bool, at: Cycles) {
+        self.streams[tenant].set_yielding(is_yielding, self.now.max(at.0 as f64));
+    }
+
+    fn job(&mut self, tenant: usize) -> (&mut Job, usize) {
+        let stream = &mut self.streams[tenant];
+        (&mut stream.job, stream.step)
+    }
+
     fn causes(&mut self) -> Vec<Causes> {
         let clock = Clock::of(&self.profile);
         let mut all = Vec::from_iter(self.streams.iter_mut().map(|it| it.tally.take(clock)));
@@ -144,14 +153,9 @@ impl FlowModel {
             tenants
                 .iter()
                 .for_each(|&tenant| streams[tenant].island = index);
-            let is_confined = self.mechanism.confines_sms();
+            let are_apart = self.mechanism.keeps_sms_apart();
             (self.islands).push(Island::new(
-                profile,
-                layout,
-                is_confined,
-                tenants,
-                streams,
-                &earlier,
+                profile, layout, are_apart, tenants, streams, &earlier,
             ));
         }
         (0..self.islands.len()).for_each(|island| self.solve(island));
@@ -169,6 +173,10 @@ impl FlowModel {
             Phase::Reads => stream.begin_waits(),
             Phase::Waits => {
                 self.islands[island].begin_kernel(&mut self.streams, tenant, now);
+                // Only a kernel with priority takes room from others as it begins.
+                if self.streams[tenant].grant.has_priority {
+                    self.solve(island);
+                }
                 self.slice_time(|time_slicer, now| time_slicer.set_work(tenant, true, now));
             }
             Phase::Head | Phase::Blocks | Phase::Straggler => {
@@ -177,7 +185,7 @@ impl FlowModel {
                 }
                 self.solve(island);
             }
-            Phase::Idle => unreachable!("it has no end"),
+            Phase::Idle | Phase::Stopped => unreachable!("it has no end"),
         }
     }
 

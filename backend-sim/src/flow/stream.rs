@@ -20,6 +20,8 @@ use crate::level::KernelRun;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Phase {
     Idle,
+    /// It has stopped at a checkpoint.
+    Stopped,
     /// The launch's delay lasts until then.
     Delay(f64),
     Reads,
@@ -73,10 +75,12 @@ pub(super) struct Stream {
     tlb: f64,
     seed: Seed,
     submitted: u64,
-    step: usize,
+    pub step: usize,
     pub phase: Phase,
     /// Another tenant has the time slice.
     pub is_paused: bool,
+    /// Whether it is to stop at its next checkpoint.
+    is_yielding: bool,
     /// The time at which the countdowns stand. It must be the present before any rate changes.
     counted_to: f64,
     path: LaunchPath,
@@ -127,6 +131,7 @@ impl Stream {
             submitted: 0,
             phase: Phase::Idle,
             is_paused: false,
+            is_yielding: false,
             counted_to: 0.0,
             read_at: VecDeque::new(),
             reads: Countdown::default(),
@@ -223,7 +228,15 @@ impl Stream {
         self.blocks.left + self.stage.later
     }
 
-    pub fn enter(&mut self, stage: Stage) {
+    /// Has its blocks that are not placed yet use `room`.
+    pub fn take_room(&mut self, room: Room, now: f64) {
+        if !self.stage.is_last && room != self.stage.room {
+            self.catch_up(now);
+            self.enter(Stage::new(self.kernel(), self.blocks_left(), room));
+        }
+    }
+
+    fn enter(&mut self, stage: Stage) {
         if stage.is_last && self.counted_to > self.started_at {
             self.waits.left += f64::from(self.job.host.queued.waits_after_placement);
         }
@@ -257,6 +270,38 @@ impl Stream {
         self.launch(path, at);
     }
 
+    pub fn set_yielding(&mut self, is_yielding: bool, at: f64) {
+        self.is_yielding = is_yielding;
+        if !is_yielding && self.phase == Phase::Stopped {
+            self.launch(self.job.host.queued, at);
+        }
+    }
+
+    /// The kernel whose blocks wait on SMs for the one ahead to end. They take room only from
+    /// tenants that have a lower priority.
+    pub fn waiting_kernel(&self) -> Option<&Kernel> {
+        let next = match self.phase {
+            _ if !(self.grant.has_priority && self.grant.early_launch) => return None,
+            Phase::Idle | Phase::Stopped => return None,
+            Phase::Delay(_) | Phase::Reads | Phase::Waits => self.step,
+            Phase::Head | Phase::Blocks | Phase::Straggler => self.step + 1,
+        };
+        self.kernels.get(next).filter(|_| next > 0)
+    }
+
+    /// How long one of its running blocks lasts, unless that is known only from the end of its stage.
+    pub fn block_life(&self) -> f64 {
+        match self.is_flowing() && self.has_pace && !self.stage.is_last {
+            true => self.blocks.cycles * self.stage.room.slots,
+            false => 0.0,
+        }
+    }
+
+    /// Puts its kernel's first blocks off by so many cycles.
+    pub fn await_room(&mut self, cycles: f64) {
+        self.head.left += cycles;
+    }
+
     fn launch(&mut self, path: LaunchPath, at: f64) {
         (self.path, self.phase) = (path, Phase::Delay(at + path.delay.0 as f64));
     }
@@ -265,7 +310,7 @@ impl Stream {
     #[inline]
     pub fn phase_end(&self) -> f64 {
         let countdown = match self.phase {
-            Phase::Idle => return f64::INFINITY,
+            Phase::Idle | Phase::Stopped => return f64::INFINITY,
             Phase::Delay(until) => return until,
             Phase::Reads => &self.reads,
             Phase::Waits => &self.waits,
@@ -289,7 +334,7 @@ impl Stream {
             Phase::Head => self.head.pass(cycles),
             Phase::Blocks => self.run_blocks(cycles),
             Phase::Straggler => self.straggler.pass(cycles),
-            Phase::Idle | Phase::Delay(_) | Phase::Waits => {}
+            Phase::Idle | Phase::Stopped | Phase::Delay(_) | Phase::Waits => {}
         }
     }
 
@@ -391,7 +436,10 @@ impl Stream {
         let ends_job = self.step == self.job.first_step(self.id);
         match ends_job && !self.job.is_queued {
             true => self.phase = Phase::Idle,
-            false => self.launch(self.job.host.queued, now),
+            false if self.is_yielding && self.job.has_checkpoint(self.step) => {
+                self.phase = Phase::Stopped;
+            }
+            false => self.launch(self.job.queued_launch(self.step), now),
         }
         ends_job
     }

@@ -71,7 +71,7 @@ impl Topology {
         let colors = layout.color_count();
         let by_side = Vec::from_iter(grants.iter().map(|grant| {
             let mut counts = [0.0; 2];
-            let own = (0..layout.sm_count()).filter(|&sm| has_sm(grant, sm));
+            let own = (0..layout.sm_count()).filter(|&sm| grant.has_sm(sm));
             own.for_each(|sm| counts[layout.sm_sides[sm]] += 1.0);
             counts.map(|count| count / f64::max(counts[0] + counts[1], 1.0))
         }));
@@ -139,7 +139,7 @@ impl Topology {
         };
         let ports = ports_of_sms(profile);
         let used = Vec::from_iter(grants.iter().map(|grant| {
-            let own = (0..ports.len()).filter(|&sm| has_sm(grant, sm));
+            let own = (0..ports.len()).filter(|&sm| grant.has_sm(sm));
             let mut used = Vec::from_iter(own.map(|sm| ports[sm]));
             used.dedup();
             used
@@ -179,10 +179,6 @@ impl Topology {
 
 fn has_color(grant: &Grant, color: usize) -> bool {
     grant.colors.as_ref().is_none_or(|it| it.contains(color))
-}
-
-fn has_sm(grant: &Grant, sm: usize) -> bool {
-    grant.sms.as_ref().is_none_or(|it| it.contains(sm))
 }
 
 /// The tenants in groups that share no port, domain or link with each other.

@@ -13,6 +13,7 @@ mod paths;
 mod properties;
 mod refusals;
 mod scenarios;
+mod yielding;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -117,7 +117,7 @@ fn a_run_depends_on_its_seed_and_not_on_how_it_is_advanced() {
         };
         (1..=steps).flat_map(step).collect::<Vec<_>>()
     };
-    for &mechanism in Mechanism::ALL {
+    for &mechanism in Mechanism::ALL.iter().filter(|&&it| it != Mechanism::Mig) {
         let at_once = jobs(mechanism, 1, 1);
         assert!(!at_once.is_empty(), "{mechanism}");
         assert_eq!(jobs(mechanism, 1, 77), at_once, "{mechanism}");

@@ -128,7 +128,7 @@ fn what_cannot_be_honored_is_refused() {
         p.budget = Some(Bandwidth::gb_per_s(9))
     });
     assert!(
-        unconfined.contains("under mps-qos it has none"),
+        unconfined.contains("needs sm or sm-color, not mps-qos"),
         "{unconfined}"
     );
     let none = refusal(Mechanism::Sm, |_, p| p.budget = Some(Bandwidth(0)));

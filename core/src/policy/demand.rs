@@ -3,7 +3,7 @@
 use crate::{Arrivals, Bytes, Nanos};
 
 /// What a tenant asks of the device.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Demand {
     /// Its name in the scenario.
@@ -14,6 +14,8 @@ pub struct Demand {
     pub memory: Bytes,
     /// The longest time from a job's release to its end. A tenant without one is best-effort.
     pub deadline: Option<Nanos>,
+    /// The percentage of its jobs that must keep the deadline. The two are its SLO.
+    pub percentile: f64,
     /// When it expects its jobs. Random arrivals are another draw than the run's.
     pub arrivals: Arrivals,
 }
@@ -26,6 +28,7 @@ impl Demand {
             weight: 1,
             memory: Bytes(0),
             deadline: None,
+            percentile: 100.0,
             arrivals: Arrivals::BackToBack,
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Infeasible, Policy, Predictor, View, pool};
-use crate::{Bandwidth, Bytes, ColorSet, ParamError, Partition, Plan, Sharing, SmSet, find_name};
+use crate::{Bandwidth, Bytes, ColorSet, ParamError, Partition, Plan, SmSet};
 
 type ByTenant<T> = BTreeMap<String, T>;
 
@@ -15,8 +15,11 @@ pub(super) struct Manual {
     sms: ByTenant<SmSet>,
     colors: ByTenant<ColorSet>,
     budgets: ByTenant<String>,
-    /// In place of `sms` under `mps-qos`. These are ceilings, so they may add up to over 100.
+    /// In place of `sms` under `mps-qos` and `mps-priority`. These are ceilings, so they may add up
+    /// to over 100.
     percent: ByTenant<f64>,
+    /// Whether its kernels launch early, if not as the mechanism has it.
+    early_launch: ByTenant<bool>,
 }
 
 impl Manual {
@@ -83,25 +86,18 @@ impl Policy for Manual {
     fn plan(&mut self, view: &View<'_>, _: &dyn Predictor) -> Result<Plan, Infeasible> {
         let named = (self.sms.keys().chain(self.colors.keys()))
             .chain(self.budgets.keys())
-            .chain(self.percent.keys());
-        for name in named {
-            let tenants = view.tenants.iter().map(|it| (it.name.as_str(), &it.name));
-            let meant =
-                find_name("tenant", name, tenants).map_err(|it| Infeasible(it.to_string()))?;
-            if meant != name {
-                return Err(Infeasible(format!(
-                    "write the tenant `{name}` as `{meant}`"
-                )));
-            }
-        }
+            .chain(self.percent.keys())
+            .chain(self.early_launch.keys());
+        view.check_names(named)?;
         let mut partitions = Vec::new();
         for name in view.tenants.iter().map(|demand| &demand.name) {
             let mut partition =
                 Partition::new(self.sms(view, name)?, self.colors(view, name)?, Bytes(0));
             partition.budget =
                 (self.budget(name)).map_err(|error| Infeasible(error.to_string()))?;
+            partition.early_launch = self.early_launch.get(name).copied();
             partitions.push(partition);
         }
-        pool::with_memory(view, partitions, Sharing::most_under(view.mechanism))
+        pool::with_memory(view, partitions)
     }
 }

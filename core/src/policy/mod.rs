@@ -13,6 +13,7 @@ mod predictor;
 mod proportional;
 mod registry;
 mod shared_colors;
+mod slack;
 mod split;
 mod utility;
 mod view;
@@ -27,7 +28,7 @@ pub use shared_colors::SharedColors;
 pub use view::{Progress, Status, View};
 pub use weighted::Weighted;
 
-use crate::{BackendError, Layout, Mechanism, Nanos, Plan, PlanError};
+use crate::{BackendError, Layout, Mechanism, Nanos, ParamError, Plan, PlanError};
 
 /// Decides a plan. The same policy runs on every backend.
 ///
@@ -72,6 +73,12 @@ pub trait Policy {
     fn period(&self) -> Option<Nanos> {
         None
     }
+
+    /// Why its last answer was neither a plan nor a reason, as when its program has crashed.
+    #[doc(hidden)]
+    fn failure(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// The reason that a policy has no plan.
@@ -91,7 +98,8 @@ impl From<BackendError> for Infeasible {
     }
 }
 
-/// The plan of a policy that needs no predictions, for `count` tenants that demand nothing.
+/// The plan of a policy that needs no predictions, for `count` tenants that demand nothing. The
+/// first is the one that gets priority.
 pub fn plan_for(
     policy: &mut dyn Policy,
     layout: &Layout,
@@ -102,7 +110,20 @@ pub fn plan_for(
     let tenants: Vec<Demand> = (0..count)
         .map(|index| Demand::new(format!("tenant {index}")))
         .collect();
-    policy.plan(&View::new(layout, mechanism, &tenants), &NoPredictions)
+    let plan = policy.plan(&View::new(layout, mechanism, &tenants), &NoPredictions)?;
+    Ok(plan.with_default_priorities(mechanism, (0..count).map(|tenant| tenant == 0)))
+}
+
+/// Refuses a `margin`, which is the percentage that a policy adds to predicted runtimes.
+fn check_margin(margin: f64) -> Result<(), ParamError> {
+    match (0.0..=1000.0).contains(&margin) {
+        true => Ok(()),
+        false => Err(ParamError::new("margin", "must be from 0 to 1000 percent")),
+    }
+}
+
+fn with_margin(runtime: Nanos, margin: f64) -> Nanos {
+    Nanos((runtime.0 as f64 * (1.0 + margin / 100.0)).ceil() as u64)
 }
 
 #[cfg(test)]

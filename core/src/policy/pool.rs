@@ -2,7 +2,7 @@
 
 use super::weighted::check_count;
 use super::{Demand, Infeasible, View, gpcs, split};
-use crate::{Bytes, ColorSet, Partition, Plan, Sharing, SmSet};
+use crate::{Bytes, ColorSet, Partition, Plan, SmSet};
 
 /// The SMs and the colors are cut into about this many units. More would cost more predictions than
 /// they gain in fit.
@@ -158,24 +158,20 @@ pub(super) fn at_least_one_each(count: usize, weights: &[usize]) -> Vec<usize> {
 /// The plan that gives each tenant its share.
 pub(super) fn plan(view: &View<'_>, shares: &[Share]) -> Result<Plan, Infeasible> {
     let partitions = shares.iter().map(|share| share.partition(view));
-    with_memory(view, partitions.collect(), Sharing::Colors)
+    with_memory(view, partitions.collect())
 }
 
-/// The plan of `partitions`, with the memory of their colors divided among them.
-pub(super) fn with_memory(
-    view: &View<'_>,
-    mut partitions: Vec<Partition>,
-    sharing: Sharing,
-) -> Result<Plan, Infeasible> {
-    divide_memory(view, &mut partitions);
-    let plan = Plan::new(view.layout, partitions, sharing)?;
+/// The plan of `partitions`, with the memory of their colors divided among them, if that serves the
+/// tenants.
+pub(super) fn with_memory(view: &View<'_>, partitions: Vec<Partition>) -> Result<Plan, Infeasible> {
+    let plan = view.plan_of(partitions)?;
     view.check(&plan)?;
     Ok(plan)
 }
 
 /// Sets the memory limits. Tenants that have the same colors get what they need of them and equal
 /// parts of the rest. A color that other sets contain too counts in part.
-fn divide_memory(view: &View<'_>, partitions: &mut [Partition]) {
+pub(super) fn divide_memory(view: &View<'_>, partitions: &mut [Partition]) {
     let per_color = view.layout.memory.0 / view.layout.color_count() as u64;
     let sets: Vec<ColorSet> = partitions.iter().map(|it| it.colors.clone()).collect();
     let owners = |color| sets.iter().filter(|set| set.contains(color)).count() as u64;

@@ -9,10 +9,11 @@ use super::Policy;
 use super::deadline::Deadline;
 use super::feedback::Feedback;
 use super::manual::Manual;
-use super::proportional::Proportional;
+use super::proportional::{Proportional, Weights};
+use super::slack::Slack;
 use super::utility::Utility;
 use crate::params::{self, ParamError, Params};
-use crate::{UnknownName, find_name};
+use crate::{Mechanism, UnknownName, find_name};
 
 type Build = dyn Fn(&Params) -> Result<Box<dyn Policy>, ParamError> + Send + Sync;
 
@@ -21,6 +22,7 @@ type Build = dyn Fn(&Params) -> Result<Box<dyn Policy>, ParamError> + Send + Syn
 pub struct PolicyKind {
     name: &'static str,
     about: &'static str,
+    mechanism: Mechanism,
     defaults: Params,
     build: Arc<Build>,
 }
@@ -45,9 +47,23 @@ impl PolicyKind {
         Self {
             name,
             about,
+            mechanism: Mechanism::SmColor,
             defaults,
             build: Arc::new(build),
         }
+    }
+
+    /// The same kind, whose plans `mechanism` enforces unless the user names another. Otherwise
+    /// that is `sm-color`.
+    #[must_use]
+    pub fn under(self, mechanism: Mechanism) -> Self {
+        Self { mechanism, ..self }
+    }
+
+    /// What enforces its plans by default.
+    #[doc(hidden)]
+    pub fn mechanism(&self) -> Mechanism {
+        self.mechanism
     }
 
     /// Its name in manifests.
@@ -86,12 +102,12 @@ impl Default for PolicyRegistry {
     fn default() -> Self {
         let kinds = vec![
             PolicyKind::new("equal", "Equal partitions", |NoParams {}| {
-                Ok(Proportional { by_weight: false })
+                Ok(Proportional::Equal)
             }),
             PolicyKind::new(
                 "weighted",
                 "Partitions by the tenants' weights",
-                |NoParams {}| Ok(Proportional { by_weight: true }),
+                Weights::policy,
             ),
             PolicyKind::new("manual", "The partitions that you write", Manual::checked),
             PolicyKind::new(
@@ -109,6 +125,12 @@ impl Default for PolicyRegistry {
                 "Starts as `deadline`, lends idle SMs, and helps tenants whose jobs are late",
                 Feedback::new,
             ),
+            PolicyKind::new(
+                "slack",
+                "Best-effort tenants have all SMs, and stop only when a deadline is at risk",
+                Slack::checked,
+            )
+            .under(Mechanism::Yield),
         ];
         Self { kinds }
     }

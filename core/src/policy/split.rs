@@ -57,6 +57,27 @@ pub fn into_equal_groups(weights: &[Weight], count: usize) -> Option<Vec<Vec<usi
     (0..count).map(take).collect()
 }
 
+/// `count` groups of indices with equal sums of claims, in which only the heaviest weight is split.
+/// The others are packed tightly, so that it has as much of one group as it can.
+pub fn around_the_heaviest(weights: &[Weight], count: usize) -> Option<Vec<Vec<(usize, Weight)>>> {
+    let mut order = Vec::from_iter(0..weights.len());
+    order.sort_by_key(|&index| Reverse(weights[index]));
+    let (&heaviest, others) = order.split_first()?;
+    // Claims are weights times `count`, so that each group has room for the weights' whole sum.
+    let mut groups = vec![(weights.iter().sum::<Weight>(), Vec::new()); count];
+    for &index in others {
+        let claim = weights[index] * count;
+        let (room, members) = groups.iter_mut().rfind(|(room, _)| *room >= claim)?;
+        *room -= claim;
+        members.push((index, claim));
+    }
+    let filled = |(room, members): (Weight, Vec<_>)| {
+        let rest = (room > 0).then_some((heaviest, room));
+        rest.into_iter().chain(members).collect()
+    };
+    Some(groups.into_iter().map(filled).collect())
+}
+
 /// Takes from `indices` the earliest ones whose weights add up to `sum`.
 fn take_sum(indices: &mut Vec<usize>, weights: &[Weight], sum: Weight) -> Option<Vec<usize>> {
     // For each smaller sum, the last index from which on it can still be made.

@@ -1,7 +1,7 @@
 //! What a policy decides from.
 
-use super::{Demand, Infeasible, Policy, Predictor};
-use crate::{Interval, Layout, Mechanism, Nanos, Plan, Sharing};
+use super::{Demand, Infeasible, Policy, Predictor, pool};
+use crate::{Interval, Layout, Mechanism, Mig, Nanos, Partition, Plan, Sharing, find_name};
 
 /// What a policy decides from.
 #[derive(Clone, Copy, Debug)]
@@ -67,12 +67,43 @@ impl<'a> View<'a> {
     /// The plan of `policy`, if that serves these tenants.
     #[doc(hidden)]
     pub fn ask(&self, policy: &mut dyn Policy, model: &dyn Predictor) -> Result<Plan, Infeasible> {
-        let plan = policy.plan(self, model)?;
+        let has_deadline = self.tenants.iter().map(|it| it.deadline.is_some());
+        let plan =
+            (policy.plan(self, model)?).with_default_priorities(self.mechanism, has_deadline);
         // The plan in force has been checked.
         if self.progress.is_none_or(|progress| *progress.plan != plan) {
             self.check(&plan)?;
         }
         Ok(plan)
+    }
+
+    /// The plan of `partitions`, with the memory of their colors divided among them.
+    #[doc(hidden)]
+    pub fn plan_of(&self, mut partitions: Vec<Partition>) -> Result<Plan, Infeasible> {
+        pool::divide_memory(self, &mut partitions);
+        Ok(Plan::new(
+            self.layout,
+            partitions,
+            Sharing::most_under(self.mechanism),
+        )?)
+    }
+
+    /// Refuses any of `names`, from a policy's parameters, that is no tenant's.
+    pub(super) fn check_names<'n>(
+        &self,
+        names: impl Iterator<Item = &'n String>,
+    ) -> Result<(), Infeasible> {
+        for name in names {
+            let tenants = self.tenants.iter().map(|it| (it.name.as_str(), &it.name));
+            let meant =
+                find_name("tenant", name, tenants).map_err(|it| Infeasible(it.to_string()))?;
+            if meant != name {
+                return Err(Infeasible(format!(
+                    "write the tenant `{name}` as `{meant}`"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Says why `plan` does not serve these tenants on this device, if it does not.
@@ -87,6 +118,9 @@ impl<'a> View<'a> {
         }
         let sharing = Sharing::most_under(self.mechanism);
         Plan::new(self.layout, partitions.to_vec(), sharing)?;
+        if self.mechanism == Mechanism::Mig {
+            (Mig::of(self.layout).and_then(|it| it.check(partitions))).map_err(Infeasible)?;
+        }
         for (demand, partition) in self.tenants.iter().zip(partitions) {
             if demand.memory > partition.memory_limit {
                 return Err(Infeasible(format!(

@@ -2,7 +2,7 @@
 
 use super::split::{self, Weight};
 use super::{Infeasible, Policy, Predictor, View, gpcs};
-use crate::{Bytes, ColorSet, Layout, Partition, Plan, Sharing, SmSet};
+use crate::{Bytes, ColorSet, Layout, Mechanism, Mig, Partition, Plan, Sharing, SmSet};
 
 /// Each tenant's SMs, colors and memory in proportion to its weight.
 ///
@@ -10,6 +10,9 @@ use crate::{Bytes, ColorSet, Layout, Partition, Plan, Sharing, SmSet};
 /// that side, since a shared GPC or a color across the chip ruins its isolation. Elsewhere it gets
 /// a run of SMs. Of equal weights, the later tenant gets the spare SMs. `sm` and `sm-color` get the
 /// same SMs, so they differ in their colors alone.
+///
+/// Where the weights do not add up to whole sides, the heaviest tenant lies on several. Under `mig`
+/// each gets the nearest instance, and under `mps-priority` the whole GPU.
 #[derive(Clone, Debug)]
 pub struct Weighted {
     weights: Vec<Weight>,
@@ -45,11 +48,11 @@ impl Weighted {
     /// Each tenant's SMs and colors, where each side is divided by itself.
     fn side_by_side(&self, view: &View<'_>) -> Result<Vec<(SmSet, ColorSet)>, Infeasible> {
         let layout = view.layout;
-        let groups = split::into_equal_groups(&self.weights, layout.side_count());
-        let groups = groups.ok_or_else(|| self.uneven_sides(view))?;
-        let mut shares = vec![Default::default(); view.tenants.len()];
-        for (side, tenants) in groups.iter().enumerate() {
-            let weights: Vec<Weight> = tenants.iter().map(|&t| self.weights[t]).collect();
+        let sides = self.claims_by_side(layout.side_count());
+        let sides = sides.ok_or_else(|| self.uneven_sides(view))?;
+        let mut shares = vec![(SmSet::default(), ColorSet::default()); view.tenants.len()];
+        for (side, claims) in sides.into_iter().enumerate() {
+            let (tenants, weights): (Vec<usize>, Vec<Weight>) = claims.into_iter().unzip();
             let colors = self.colors(view, &layout.colors_of(side), &weights)?;
             let gpcs = gpcs::of_side(layout, side);
             let sms = gpcs::assign(&gpcs, &weights).ok_or_else(|| {
@@ -61,11 +64,24 @@ impl Weighted {
                     tenants.len()
                 ))
             })?;
-            for (&tenant, share) in tenants.iter().zip(sms.into_iter().zip(colors)) {
-                shares[tenant] = share;
+            for (&tenant, (sms, colors)) in tenants.iter().zip(sms.into_iter().zip(colors)) {
+                let (own_sms, own_colors) = &mut shares[tenant];
+                *own_sms = own_sms.iter().chain(sms.iter()).collect();
+                *own_colors = own_colors.iter().chain(colors.iter()).collect();
             }
         }
         Ok(shares)
+    }
+
+    /// By side, its tenants with their claims on it. Each tenant lies on one side if that can be,
+    /// and otherwise all do but the heaviest.
+    fn claims_by_side(&self, sides: usize) -> Option<Vec<Vec<(usize, Weight)>>> {
+        let claims = |group: Vec<usize>| group.into_iter().map(|it| (it, self.weights[it]));
+        match split::into_equal_groups(&self.weights, sides) {
+            Some(groups) => Some(groups.into_iter().map(|it| claims(it).collect()).collect()),
+            None if self.is_equal() => None,
+            None => split::around_the_heaviest(&self.weights, sides),
+        }
     }
 
     fn colors(
@@ -103,10 +119,9 @@ impl Weighted {
                 view.tenants.len()
             )
         } else {
-            let example = [vec![4; sides - 1], vec![2, 1, 1]].concat();
             format!(
-                "a partition must lie on one of the {sides} sides of {name}, so the shares must \
-                 form {sides} groups with equal sums, as {example:?} do and {:?} do not",
+                "all partitions but the largest must lie on one of the {sides} sides of {name}, \
+                 and shares of {:?} do not fit so",
                 self.weights
             )
         })
@@ -127,7 +142,11 @@ impl Policy for Weighted {
                 self.weights
             )));
         }
-        let shares = if layout.side_count() > 1 && tenants > 1 && mechanism.confines_sms() {
+        let shares = if mechanism == Mechanism::Mig {
+            (Mig::of(layout).and_then(|it| it.split(&self.weights))).map_err(Infeasible)?
+        } else if mechanism == Mechanism::MpsPriority {
+            vec![(layout.all_sms(), layout.all_colors()); tenants]
+        } else if layout.side_count() > 1 && tenants > 1 && mechanism.confines_sms() {
             self.side_by_side(view)?
         } else {
             self.across_the_chip(view)?
@@ -140,7 +159,7 @@ impl Policy for Weighted {
         let sharing = if mechanism.colors_memory() {
             Sharing::Nothing
         } else {
-            Sharing::Colors
+            Sharing::most_under(mechanism)
         };
         Ok(Plan::new(layout, partitions.collect(), sharing)?)
     }

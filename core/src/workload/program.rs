@@ -1,7 +1,7 @@
 //! What a GPU is asked to do for one job.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::WARP_SIZE;
 use crate::{Bytes, Submission};
@@ -58,6 +58,17 @@ pub struct External {
     pub environment: Vec<(String, String)>,
     /// Whether it joins its partition through the client library.
     pub joins: bool,
+}
+
+impl External {
+    /// Those of a command's `words` that name files in `folder`, alone or as in `--config=FILE`.
+    pub fn files_in<'a>(words: &'a [String], folder: &Path) -> impl Iterator<Item = &'a str> {
+        let values = words
+            .iter()
+            .filter_map(|word| Some(word.split_once('=')?.1));
+        let names = words.iter().map(String::as_str).chain(values);
+        names.filter(move |name| folder.join(name).is_file())
+    }
 }
 
 impl Program {

@@ -74,7 +74,8 @@ fn of_plan(plan: &Plan, mechanism: Mechanism) -> Value {
     let partitions = plan.partitions().iter().map(|it| {
         let passes = [it.launches_early(mechanism), it.is_throttled(mechanism)];
         let memory = (&it.colors, it.pages, it.budget);
-        json!([it.sms, it.confinement, memory, passes])
+        let precedence = (it.has_priority, it.urgency, it.checkpoints);
+        json!([it.sms, it.confinement, memory, passes, precedence])
     });
     partitions.collect()
 }

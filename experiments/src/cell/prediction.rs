@@ -48,15 +48,18 @@ impl<'a> PredictionCells<'a> {
 
     /// On each side, `neighbor` has all the SMs and colors that `partition` leaves. Where the
     /// mechanism sets no limits, or `partition` has all SMs, there is one for each of the `others`.
+    /// The tenant has priority over them only if it `goes_first` among its real neighbors.
     pub fn beside(
         &self,
         workload: &Label,
         partition: &Partition,
         neighbor: &Label,
         others: usize,
+        goes_first: bool,
     ) -> Result<Cell<'a>, BackendError> {
         let (layout, mechanism) = (&self.device.layout, self.mechanism);
-        let own = self.first_alike(partition);
+        let mut own = self.first_alike(partition);
+        own.has_priority = mechanism.has_priorities() && goes_first;
         let rest = |side| {
             let (sms, colors) = (layout.sms_of(side), layout.colors_of(side));
             let sms = sms.iter().filter(|&sm| !own.sms.contains(sm));
@@ -70,7 +73,8 @@ impl<'a> PredictionCells<'a> {
             (!rest.sms.is_empty() && !rest.colors.is_empty()).then_some((neighbor, rest))
         };
         let mut neighbors = Vec::from_iter((0..layout.side_count()).filter_map(rest));
-        if !mechanism.confines_sms() && (mechanism != Mechanism::MpsQos || neighbors.is_empty()) {
+        if !mechanism.keeps_sms_apart() && (mechanism != Mechanism::MpsQos || neighbors.is_empty())
+        {
             neighbors = vec![(neighbor, self.whole()); others.max(1)];
         }
         self.cell(once((workload, own)).chain(neighbors).collect())
@@ -100,7 +104,7 @@ impl<'a> PredictionCells<'a> {
     fn first_alike(&self, partition: &Partition) -> Partition {
         let (theirs, ours) = (self.planned_for, &self.device.layout);
         let mut first = partition.clone();
-        if self.device.backend.kind() == BackendKind::Sim {
+        if self.device.backend.kind() == BackendKind::Sim && self.mechanism != Mechanism::Mig {
             first.sms = first_gpcs_alike(ours, &partition.sms);
             let colors = (0..ours.side_count()).flat_map(|side| {
                 let count = theirs.colors_of(side).intersection(&partition.colors).len();

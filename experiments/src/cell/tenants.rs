@@ -49,7 +49,7 @@ pub fn demands(manifest: &Manifest, tenants: &[Arc<Tenant>], rule: StoppingRule)
         let mut demand = Demand::new(tenant.name.as_str());
         demand.weight = tenant.weight;
         demand.memory = tenant.memory.max(program.footprint());
-        demand.deadline = tenant.deadline;
+        (demand.deadline, demand.percentile) = (tenant.deadline, tenant.percentile);
         demand.arrivals = arrivals(tenant, rule, |seed| seed.derive("expected"));
         demand
     };

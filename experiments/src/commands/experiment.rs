@@ -18,13 +18,13 @@ use fgpu_sim::Level;
 pub struct ManifestArgs {
     /// A manifest's file, or a built-in one from `fgpu list`
     #[arg(value_hint = ValueHint::FilePath)]
-    manifest: String,
+    pub manifest: String,
     /// Where to run, in place of the manifest's choice
     #[arg(long, value_name = "sim|cuda")]
     backend: Option<BackendKind>,
     /// A device in place of the manifest's: a built-in profile, a profile's file or the card's name
     #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath)]
-    device: Option<String>,
+    pub device: Option<String>,
     /// The card for `--backend cuda`
     #[arg(long, value_name = "UUID|INDEX")]
     gpu: Option<String>,
@@ -38,8 +38,22 @@ pub struct ManifestArgs {
 
 impl ManifestArgs {
     pub fn load(&self, registry: &Registry) -> Result<Manifest> {
+        self.load_for(self.backend, registry)
+    }
+
+    /// For a command that only simulates, whichever backend the manifest names.
+    pub fn load_for_simulator(&self, registry: &Registry) -> Result<Manifest> {
+        if self.backend == Some(BackendKind::Cuda) || self.gpu.is_some() {
+            return Err(Error::input(
+                "this command only simulates; it writes a manifest for `fgpu run --backend cuda`",
+            ));
+        }
+        self.load_for(Some(BackendKind::Sim), registry)
+    }
+
+    fn load_for(&self, backend: Option<BackendKind>, registry: &Registry) -> Result<Manifest> {
         let overrides = Overrides {
-            backend: self.backend,
+            backend,
             device: self.device.as_deref(),
             sets: &self.sets,
             axes: &self.axes,
@@ -66,17 +80,12 @@ impl ManifestArgs {
         Ok(devices)
     }
 
-    /// Where its results go without `--out`.
-    pub fn default_out(&self, manifest: &Manifest) -> PathBuf {
-        let Manifest {
-            name,
-            backend,
-            devices,
-            ..
-        } = manifest;
+    /// Where its results go without `--out`. Their `kind` is their backend, or their command.
+    pub fn default_out(&self, manifest: &Manifest, kind: &str) -> PathBuf {
+        let Manifest { name, devices, .. } = manifest;
         Path::new("results").join(match self.device.as_ref().and(devices.first()) {
-            Some(device) => format!("{name}-{backend}-{}", device.name().base()),
-            None => format!("{name}-{backend}"),
+            Some(device) => format!("{name}-{kind}-{}", device.name().base()),
+            None => format!("{name}-{kind}"),
         })
     }
 }
@@ -146,7 +155,7 @@ impl<'a> Experiment<'a> {
         let out = args
             .out
             .clone()
-            .unwrap_or_else(|| args.source.default_out(&manifest));
+            .unwrap_or_else(|| args.source.default_out(&manifest, manifest.backend.name()));
         let dir = ResultDir::new(out).with_timelines(args.timeline);
         let mut header = Header::new(&manifest);
         let words = Vec::from_iter(args.words().iter().map(|word| redact::argument(word)));
@@ -198,6 +207,6 @@ fn as_operand(name: &str) -> String {
     format!("{prefix}{name}")
 }
 
-fn for_shell(words: &[String]) -> Result<String> {
+pub fn for_shell(words: &[String]) -> Result<String> {
     shlex::try_join(words.iter().map(String::as_str)).map_err(Error::input)
 }

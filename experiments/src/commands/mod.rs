@@ -18,6 +18,7 @@ mod self_test;
 pub mod serve;
 pub mod status;
 pub mod submit;
+pub mod tune;
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};

@@ -15,7 +15,7 @@ use crate::measure::{Executor, PolicyHost};
 use crate::note::note;
 use crate::store::{Build, Header, ResultDir};
 use crate::validated::hypothetical_colors;
-use crate::{Registry, interrupt, scenarios};
+use crate::{Registry, interrupt, scenarios, tune};
 use fgpu_sim::Level;
 
 const COLUMNS: [Column; 9] = [
@@ -34,6 +34,7 @@ const LEGEND: &str = "\
 beside worst  a job's 99th percentile while the rest of the GPU runs the worst neighbors, or
               beside the tenants that share its SMs or colors if that is longer; no bound
 would miss    the share of the tenant's jobs that would be late if each took that long, with queueing
+              and with any neighbors stopping for urgent jobs
 ";
 
 #[derive(clap::Args)]
@@ -57,7 +58,8 @@ pub fn plan(args: &Args, registry: &Registry) -> Result<()> {
     let stop = interrupt::flag_for(manifest.backend, || Error::failed("interrupted"))?;
     let devices = args.source.open(&manifest, Level::Flow)?;
     scenarios::check_workloads(&manifest)?;
-    let out = (args.out.clone()).unwrap_or_else(|| args.source.default_out(&manifest));
+    let out = (args.out.clone())
+        .unwrap_or_else(|| args.source.default_out(&manifest, manifest.backend.name()));
     let store = match ResultDir::new(out).lend_cells(&Header::new(&manifest), &Build::current()?) {
         Ok(store) => Some(store),
         // A plan needs no folder, unless it was given one.
@@ -136,7 +138,8 @@ fn show(
     let (name, device, mechanism) = (&scenario.name, &scenario.device, co_run.mechanism);
     let origin = fgpu_figures::origin(scenario.predictions);
     print(format_args!(
-        "{policy} for {name} on {device}, under {mechanism} (times are {origin})\n\n"
+        "{policy} for {name} on {device}, under {} (times are {origin})\n\n",
+        mechanism.with_caveat()
     ))?;
     let plan = match host.first_plan(&co_run.jobs(cell)?)? {
         Ok(plan) => plan,
@@ -171,6 +174,9 @@ fn line(host: &PolicyHost<'_>, plan: &Plan, tenant: usize) -> Result<[String; CO
             worst = worst.max(Some(predictor.runtime(tenant, placement)?.p99));
         }
     }
+    let missed = worst
+        .map(|it| tune::missed(host, plan, tenant, it))
+        .transpose()?;
     let micros =
         |time: Option<Nanos>| time.map_or("-".into(), |it| format!("{:.0}", it.as_micros()));
     let sms = match mechanism.limits_sms() {
@@ -186,9 +192,7 @@ fn line(host: &PolicyHost<'_>, plan: &Plan, tenant: usize) -> Result<[String; CO
         micros(Some(alone)),
         micros(worst),
         micros(demand.deadline),
-        worst.map_or("-".into(), |it| {
-            format!("{:.1}%", 100.0 * demand.missed(it))
-        }),
+        missed.map_or("-".into(), |it| format!("{:.1}%", 100.0 * it)),
     ])
 }
 
@@ -221,8 +225,9 @@ fn chip_map(layout: &Layout, plan: &Plan, mechanism: Mechanism) -> String {
     for side in 0..layout.side_count() {
         map += &format!("side {side}\n");
         for gpc in gpcs.iter().filter(|gpc| layout.sm_sides[gpc[0]] == side) {
+            let letters = gpc.iter().map(|&sm| owners(&|it| it.sms.contains(sm)));
             let letters =
-                String::from_iter(gpc.iter().map(|&sm| owners(&|it| it.sms.contains(sm))));
+                Vec::from_iter(letters).join(if mechanism.keeps_sms_apart() { "" } else { " " });
             let sms = format!("{}-{}", gpc[0], gpc[gpc.len() - 1]);
             map += &format!("  SMs {sms:>7}  {letters}\n");
         }

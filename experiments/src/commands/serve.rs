@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use fgpu_core::{BackendError, Bytes, Mechanism};
+use fgpu_core::{BackendError, Bytes, Mechanism, PolicyKind};
 use fgpu_cuda::{CudaBackend, CudaOptions, ServedPolicy, Server, ServerEvent, ServerOptions};
 
 use super::{print, status};
@@ -25,9 +25,9 @@ pub struct Args {
     /// Set a parameter of the policy, as in margin=30
     #[arg(long = "set", value_name = "KEY=VALUE", requires = "policy")]
     sets: Vec<Assignment>,
-    /// sm-color, or sm for disjoint SMs alone
-    #[arg(long, default_value = "sm-color")]
-    mechanism: Mechanism,
+    /// sm-color, sm for disjoint SMs alone, or yield [default: sm-color, or the policy's own]
+    #[arg(long)]
+    mechanism: Option<Mechanism>,
     /// Each partition's room for colored buffers, such as 4GiB [default: what a quarter of its memory holds]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Bytes>,
@@ -40,16 +40,20 @@ pub struct Args {
 }
 
 pub fn serve(args: &Args, registry: &Registry) -> Result<()> {
-    let mechanism = args.mechanism;
-    if !mechanism.confines_sms() {
+    let kind = args.policy.as_ref().map(|it| registry.policies.find(it));
+    let kind = kind.transpose().map_err(Error::input)?;
+    let mechanism = args.mechanism.or(kind.map(PolicyKind::mechanism));
+    let mechanism = mechanism.unwrap_or(Mechanism::SmColor);
+    if !(mechanism.can_pace() || mechanism == Mechanism::Yield && kind.is_some()) {
         return Err(Error::input(format!(
-            "a server leases SMs, so its mechanism is sm or sm-color, not {mechanism}"
+            "a server leases SMs, so its mechanism is sm or sm-color, or yield with a policy, not \
+             {mechanism}"
         )));
     }
     if args.memory.is_some() && !mechanism.colors_memory() {
-        return Err(Error::input(
-            "--memory is for colored buffers, and sm has none",
-        ));
+        return Err(Error::input(format!(
+            "--memory is for colored buffers, and {mechanism} has none"
+        )));
     }
     if args.memory == Some(Bytes(0)) {
         return Err(Error::input("--memory must be more than 0"));
@@ -58,8 +62,6 @@ pub fn serve(args: &Args, registry: &Registry) -> Result<()> {
         [] => vec![1; args.partitions.into()],
         shares => shares.to_vec(),
     };
-    let kind = args.policy.as_ref().map(|it| registry.policies.find(it));
-    let kind = kind.transpose().map_err(Error::input)?;
     let params = Assignment::params(&args.sets)?;
     if let Some(kind) = kind {
         // Bad parameters are refused before the card is probed.

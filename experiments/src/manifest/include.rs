@@ -7,8 +7,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::BUILT_IN;
+use super::checks::same;
 use super::edits::AXES;
-use super::keys::spelling;
+use super::keys::{name_of, spelling};
 use super::sources::{Node, SourceId, Sources};
 use super::syntax::ENTRY_LISTS;
 use crate::device::names_a_file;
@@ -16,6 +17,7 @@ use crate::error::Result;
 use crate::source::{MAX_TOML, Source};
 
 pub const INCLUDE: &str = "include";
+pub const SCENARIO: &str = "scenario";
 const MAX_INCLUDED: usize = 64;
 
 /// The files of a manifest, each after those that it includes. The manifest's own is the last.
@@ -58,6 +60,9 @@ impl Files {
             }
             if let Some(DeValue::Table(axes)) = all.get_mut(AXES).map(Spanned::get_mut) {
                 drop_axes(axes, &own);
+            }
+            if own.contains_key(INCLUDE) {
+                drop_scenarios(&mut all, &own);
             }
             merge_toml(&mut all, own, &ENTRY_LISTS);
         }
@@ -114,6 +119,16 @@ fn find(sources: &Sources, name: &Spanned<String>) -> Result<(Included, Source, 
     let &(name, text) = found.map_err(|unknown| refuse(unknown.to_string()))?;
     let source = Source::built_in(name, text);
     Ok((Included::BuiltIn(name), source, folder.to_owned()))
+}
+
+/// A scenario takes the place of an included one that has its name.
+fn drop_scenarios(all: &mut DeTable<'_>, later: &DeTable<'_>) {
+    let own = later.get(SCENARIO).and_then(|it| it.get_ref().as_array());
+    let names = Vec::from_iter(own.into_iter().flatten().filter_map(name_of));
+    let stays = |it: &Node<'_>| name_of(it).is_none_or(|it| !names.iter().any(|own| same(own, it)));
+    if let Some(DeValue::Array(earlier)) = all.get_mut(SCENARIO).map(Spanned::get_mut) {
+        *earlier = earlier.iter().filter(|it| stays(it)).cloned().collect();
+    }
 }
 
 /// A value that a later file gives replaces an earlier file's axis on the same key.

@@ -82,7 +82,7 @@ pub fn set<'a>(
 }
 
 /// A tenant with no name has that of its workload.
-fn name_of<'n>(entry: &'n Node<'_>) -> Option<&'n str> {
+pub fn name_of<'n>(entry: &'n Node<'_>) -> Option<&'n str> {
     let name = get(entry, "name").or_else(|| get(entry, "workload"))?;
     name.get_ref().as_str()
 }

@@ -1,7 +1,5 @@
 //! Manifests: what to run, checked in full before any work starts.
 
-mod arrival_file;
-mod arrival_summary;
 mod arrivals;
 mod axes;
 mod built_in;
@@ -16,6 +14,8 @@ mod keys;
 mod microbenchmark;
 mod points;
 mod policies;
+mod policy_command;
+mod restate;
 mod scenario;
 mod schema;
 mod sources;
@@ -52,9 +52,10 @@ pub use microbenchmark::{Kind, Microbenchmark, Probed};
 pub use points::{Coordinate, Coordinates, Role};
 use policies::Policies;
 pub use policies::PolicySpec;
+pub use restate::Restatement;
 pub use scenario::{Scenario, Tenant};
 pub use schema::schema;
-use sources::Sources;
+use sources::{Node, Sources};
 pub use sweep::Sweep;
 pub use task_sets::TaskSets;
 use workloads::Workloads;
@@ -101,6 +102,10 @@ pub struct Manifest {
     pub devices: Vec<DeviceSpec>,
     #[serde(skip)]
     pub source: Sources,
+    #[serde(skip)]
+    files: Files,
+    #[serde(skip)]
+    edits: Vec<Edit>,
     /// It builds the workloads of repeats, which have other inputs.
     #[serde(skip)]
     pub registry: WorkloadRegistry,
@@ -160,11 +165,15 @@ impl Manifest {
                 let Interval { start, end } = tenant.present(scenario.duration);
                 Some(line(
                     &tenant.name,
-                    tenant.arrivals.input_summary(end - start)?,
+                    tenant.arrivals.trace()?.summary(end - start)?,
                 ))
             })
         });
         distinct(graphs.chain(arrivals))
+    }
+
+    fn written(&self) -> Result<Node<'_>> {
+        as_written(&self.source, &self.files, &self.edits)
     }
 
     /// Resolves `source`, whose paths start from `folder`.
@@ -177,8 +186,7 @@ impl Manifest {
         let mut source = Sources::new(source, folder);
         let files = Files::read(&mut source)?;
         let edits = Edit::all_of(&mut source, overrides.sets, overrides.axes)?;
-        let mut manifest = files.merged(&source)?;
-        (edits.iter()).try_for_each(|edit| edit.apply(&source, &mut manifest))?;
+        let manifest = as_written(&source, &files, &edits)?;
         let written: syntax::Manifest = source.deserialize(manifest.clone())?;
         let name = written.name.get_ref().parse();
         let name = name.map_err(|bad| source.error(written.name.span(), bad))?;
@@ -222,9 +230,18 @@ impl Manifest {
             conditions_by_device,
             devices,
             source,
+            files,
+            edits,
             registry: registry.workloads.clone(),
         })
     }
+}
+
+/// One table of all files, with the command line's changes.
+fn as_written<'a>(source: &'a Sources, files: &Files, edits: &[Edit]) -> Result<Node<'a>> {
+    let mut manifest = files.merged(source)?;
+    (edits.iter()).try_for_each(|edit| edit.apply(source, &mut manifest))?;
+    Ok(manifest)
 }
 
 /// Adds the entries' devices to `devices`, or else the one that `--device` puts in their place.

@@ -11,17 +11,29 @@ use toml::Spanned;
 use super::checks::same;
 use super::keys;
 use super::points::Point;
+use super::policy_command::{self, COMMAND};
 use super::sources::{Node, Sources};
 use super::syntax::Table;
 use crate::error::Result;
+use crate::external::{ExternalPolicy, PolicyCommand};
 
-/// A kind of policy with a value for every parameter, and what enforces its plans.
+/// A policy with a value for every parameter, and what enforces its plans.
 #[derive(Clone, Serialize)]
 pub struct PolicySpec {
-    #[serde(serialize_with = "by_name")]
-    kind: PolicyKind,
+    #[serde(flatten)]
+    implementation: Implementation,
     pub mechanism: Mechanism,
-    params: Params,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+enum Implementation {
+    Registered {
+        #[serde(serialize_with = "by_name")]
+        kind: PolicyKind,
+        params: Params,
+    },
+    External(PolicyCommand),
 }
 
 fn by_name<S: Serializer>(kind: &PolicyKind, to: S) -> std::result::Result<S::Ok, S::Error> {
@@ -29,17 +41,27 @@ fn by_name<S: Serializer>(kind: &PolicyKind, to: S) -> std::result::Result<S::Ok
 }
 
 impl PolicySpec {
-    fn new(kind: &PolicyKind) -> Self {
+    /// `kind` with its defaults for the parameters that are not `given`.
+    pub fn new(kind: &PolicyKind, mechanism: Mechanism, given: Params) -> Self {
+        let (kind, mut params) = (kind.clone(), kind.defaults().clone());
+        params.extend(given);
         Self {
-            kind: kind.clone(),
-            mechanism: Mechanism::SmColor,
-            params: kind.defaults().clone(),
+            implementation: Implementation::Registered { kind, params },
+            mechanism,
         }
+    }
+
+    /// Whether asking it runs a program.
+    pub fn is_external(&self) -> bool {
+        matches!(self.implementation, Implementation::External(_))
     }
 
     /// A policy that has seen no run yet.
     pub fn build(&self) -> std::result::Result<Box<dyn Policy>, ParamError> {
-        self.kind.build(&self.params)
+        match &self.implementation {
+            Implementation::Registered { kind, params } => kind.build(params),
+            Implementation::External(command) => Ok(Box::new(ExternalPolicy::new(command.clone()))),
+        }
     }
 }
 
@@ -96,22 +118,29 @@ impl<'a> Policies<'a> {
                 None => Err(source.error(value.span(), format!("`{key}` is a name in quotes"))),
             })
         };
-        let mut spec = PolicySpec::new(match text("kind").transpose()? {
+        let parse = |(name, span): (&str, _)| name.parse().map_err(|it| source.error(span, it));
+        let mechanism = text("mechanism").transpose()?.map(parse).transpose()?;
+        if let Some(command) = table.get(COMMAND) {
+            let command = policy_command::resolve(source, table, command)?;
+            return Ok(PolicySpec {
+                implementation: Implementation::External(command),
+                mechanism: mechanism.unwrap_or(Mechanism::SmColor),
+            });
+        }
+        let kind = match text("kind").transpose()? {
             Some((kind, span)) => self
                 .registry
                 .find(kind)
                 .map_err(|it| source.error(span, it))?,
             None => self.registry.find(name.get_ref()).map_err(|unknown| {
                 let cause =
-                    format!("{unknown}; a new name needs a key such as `kind = \"deadline\"`");
+                    format!("{unknown}; a new name needs a key such as `kind = \"deadline\"`, or a `command`");
                 source.error(name.span(), cause)
             })?,
-        });
-        if let Some((mechanism, span)) = text("mechanism").transpose()? {
-            spec.mechanism = mechanism.parse().map_err(|it| source.error(span, it))?;
-        }
+        };
+        let mut params = Params::new();
         for (key, value) in table {
-            let known = spec.kind.defaults().keys().map(|it| (it.as_str(), true));
+            let known = kind.defaults().keys().map(|it| (it.as_str(), true));
             let keys = known.chain([("kind", false), ("mechanism", false)]);
             let found = find_name("key", key.get_ref(), keys.map(|it| (it.0, it)));
             let (name, is_param) = found.map_err(|it| source.error(key.span(), it))?;
@@ -121,9 +150,10 @@ impl<'a> Policies<'a> {
             if is_param {
                 let json = serde_json::to_value(value.get_ref());
                 let json = json.map_err(|cause| source.error(value.span(), cause))?;
-                spec.params.insert(name.to_owned(), json);
+                params.insert(name.to_owned(), json);
             }
         }
+        let spec = PolicySpec::new(kind, mechanism.unwrap_or(kind.mechanism()), params);
         spec.build().map(drop).map_err(|bad| {
             let entry = table.iter().find(|(key, _)| *key.get_ref() == bad.param);
             let span = entry.map_or(name.span(), |(_, value)| value.span());

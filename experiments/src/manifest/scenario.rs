@@ -8,7 +8,7 @@ use fgpu_core::{BackendKind, Bytes, Interval, Nanos};
 use serde::Serialize;
 use toml::Spanned;
 
-use super::arrivals::{Bursts, MAX_JOBS, Pattern};
+use super::arrivals::{Bursts, MAX_JOBS, Pattern, Rate, Trace};
 use super::checks::within;
 use super::context::{Context, new_name};
 use super::sources::Sources;
@@ -18,6 +18,7 @@ use crate::sampling::Time;
 
 /// MPS serves no more clients on some cards, and no card has more GPCs.
 pub const MAX_TENANTS: usize = 16;
+const DEFAULT_POLICY: &str = "slack";
 const SHORTEST: Nanos = Nanos::micros(1);
 const LONGEST: Nanos = Nanos::millis(3_600_000);
 
@@ -43,6 +44,7 @@ pub struct Tenant {
     pub arrivals: Pattern,
     #[serde(rename = "deadline_ns")]
     pub deadline: Option<Nanos>,
+    pub percentile: f64,
     #[serde(rename = "join_ns")]
     pub join: Nanos,
     /// Only if that is before the scenario's end.
@@ -83,7 +85,13 @@ impl Scenario {
             name,
             device,
             duration,
-            policies: context.policies(&written.policies)?,
+            policies: match &written.policies {
+                Some(list) => context.policies(list)?,
+                None => vec![
+                    (context.policies)
+                        .find(&Spanned::new(written.name.span(), DEFAULT_POLICY.into()))?,
+                ],
+            },
             predictions,
             worst_neighbors: context
                 .worst_neighbors(written.worst_neighbors.as_ref(), &written.name)?,
@@ -102,6 +110,7 @@ impl Tenant {
             memory: Bytes(0),
             arrivals,
             deadline: None,
+            percentile: 100.0,
             join: Nanos(0),
             leave: None,
         }
@@ -132,8 +141,9 @@ impl Tenant {
             workload,
             weight: weight.transpose()?.map_or(1, |it| it as u8),
             memory: written.memory.unwrap_or(Bytes(0)),
-            arrivals: pattern(written, context)?,
+            arrivals: at_its_rate(pattern(written, source)?, written, source)?,
             deadline: deadline.transpose()?,
+            percentile: percentile(written, source)?,
             join,
             leave: leave.filter(|&leave| leave < duration),
         };
@@ -168,8 +178,35 @@ impl Tenant {
     }
 }
 
-fn pattern(written: &syntax::Tenant, context: &Context<'_>) -> Result<Pattern> {
-    let source = context.source;
+fn percentile(written: &syntax::Tenant, source: &Sources) -> Result<f64> {
+    match &written.percentile {
+        Some(given) if written.deadline.is_none() => {
+            let cause = "`percentile` says how many jobs must keep a `deadline`, so it needs one";
+            Err(source.error(given.span(), cause))
+        }
+        Some(given) => within(source, given, "percentile", 50.0..=100.0),
+        None => Ok(100.0),
+    }
+}
+
+/// `pattern`, scaled to the rate that the tenant or its `arrivals` give.
+fn at_its_rate(pattern: Pattern, written: &syntax::Tenant, source: &Sources) -> Result<Pattern> {
+    let own = written.rate.as_ref().map(|it| (it.span(), *it.get_ref()));
+    let of_trace =
+        (written.arrivals.as_ref()).and_then(|it| Some((it.span(), it.get_ref().rate()?)));
+    match (own.as_ref().or(of_trace.as_ref()).cloned(), pattern.rate()) {
+        (None, _) => Ok(pattern),
+        (Some((span, _)), _) if own.is_some() && of_trace.is_some() => {
+            Err(source.error(span, "`arrivals` has a `rate` too; give one of them"))
+        }
+        (Some((_, Rate(wanted))), Some(Rate(rate))) => Ok(pattern.faster(wanted / rate)),
+        (Some((span, _)), None) => {
+            Err(source.error(span, "a trace needs two different times to have a `rate`"))
+        }
+    }
+}
+
+fn pattern(written: &syntax::Tenant, source: &Sources) -> Result<Pattern> {
     let is_generated = written.period.is_some() || written.mean_gap.is_some();
     let bursts = match (&written.burst, &written.pause) {
         (None, None) => None,
@@ -184,7 +221,12 @@ fn pattern(written: &syntax::Tenant, context: &Context<'_>) -> Result<Pattern> {
     };
     Ok(
         match (&written.period, &written.mean_gap, &written.arrivals) {
-            (None, None, None) => Pattern::BackToBack,
+            (None, None, None) if written.rate.is_none() => Pattern::BackToBack,
+            // Any gap will do, since it is then scaled to the rate.
+            (None, None, None) => Pattern::Poisson {
+                mean_gap_ns: Nanos::millis(1000),
+                bursts,
+            },
             (Some(period), None, None) => Pattern::Periodic {
                 period_ns: time(source, period, "period")?,
                 bursts,
@@ -193,8 +235,8 @@ fn pattern(written: &syntax::Tenant, context: &Context<'_>) -> Result<Pattern> {
                 mean_gap_ns: time(source, gap, "mean_gap")?,
                 bursts,
             },
-            (None, None, Some(path)) => {
-                Pattern::recorded(&source.folder_of(path.span()).join(path.get_ref()))?
+            (None, None, Some(file)) => {
+                Pattern::Recorded(Trace::read(file.get_ref(), source.folder_of(file.span()))?)
             }
             (Some(given), ..) | (_, Some(given), _) => {
                 let cause = "a tenant has only one of `period`, `mean_gap` and `arrivals`";

@@ -1,9 +1,10 @@
 //! The JSON Schema of manifests, with the workloads and policies of a registry.
 
-use fgpu_core::{Mechanism, Params, Profile};
+use fgpu_core::{Params, Profile};
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
+use super::policy_command::COMMAND;
 use super::syntax;
 use crate::Registry;
 
@@ -72,9 +73,9 @@ pub fn schema(registry: &Registry) -> Value {
         defaults: it.defaults().clone(),
         own_schema: it.own_schema(),
     }));
-    let policies = Vec::from_iter(registry.policies.kinds().iter().map(|it| {
+    let mut policies = Vec::from_iter(registry.policies.kinds().iter().map(|it| {
         let mut defaults = it.defaults().clone();
-        defaults.insert("mechanism".into(), json!(Mechanism::SmColor));
+        defaults.insert("mechanism".into(), json!(it.mechanism()));
         Kind {
             name: it.name(),
             about: it.about(),
@@ -82,6 +83,23 @@ pub fn schema(registry: &Registry) -> Value {
             own_schema: None,
         }
     }));
+    let command = json!({
+        "type": "object",
+        "properties": {
+            "command": { "type": "array", "minItems": 1, "description": "The executable and its arguments." },
+            "files": { "type": "array", "description": "Further files that its plans depend on." },
+            "mechanism": { "$ref": "#/definitions/Mechanisms" },
+            "period": { "type": "string", "description": "How often it looks at the run." },
+            "timeout": { "type": "string", "description": "How long it may take for each line." },
+        },
+        "additionalProperties": true,
+    });
+    policies.push(Kind {
+        name: COMMAND,
+        about: "A program that exchanges lines of JSON. Any other key is a parameter of its own",
+        defaults: Params::new(),
+        own_schema: Some(&command),
+    });
     // Editors of TOML know no later draft.
     let generator = SchemaSettings::draft07().into_generator();
     let mut schema = generator
@@ -126,7 +144,7 @@ fn table_of(kind: &Kind<'_>) -> Value {
     });
     table["description"] = kind.about.into();
     table["properties"]["kind"] = json!({});
-    table["additionalProperties"] = false.into();
+    table["additionalProperties"] = (table["additionalProperties"] == true).into();
     table
 }
 

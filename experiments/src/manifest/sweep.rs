@@ -82,28 +82,35 @@ impl Sweep {
         Ok(sweep)
     }
 
-    /// Whether any of its mechanisms keeps kernels on their SMs.
+    /// Whether any of its mechanisms has a choice of confinement.
     pub fn confines_sms(&self) -> bool {
-        self.mechanisms.iter().any(|m| m.get_ref().confines_sms())
+        self.mechanisms.iter().any(|m| m.get_ref().can_pace())
     }
 
     /// Refuses a mechanism that would ignore one of the sweep's keys.
     fn check_mechanisms(&self, source: &Sources) -> Result<()> {
         for written in &self.mechanisms {
             let mechanism = *written.get_ref();
-            let (lacks, key, fitting) = if self.shared_colors && !mechanism.colors_memory() {
+            if mechanism == Mechanism::Yield {
+                let cause = "`yield` works by deadlines, which a sweep has none of; use a \
+                             [[scenario]] with the policy `slack`";
+                return Err(source.error(written.span(), cause));
+            }
+            let is_colored = mechanism == Mechanism::SmColor;
+            let has_shares = mechanism.limits_sms() && mechanism != Mechanism::MpsPriority;
+            let (lacks, key, fitting) = if self.shared_colors && !is_colored {
                 ("colors to share", "shared_colors", "`sm-color`")
-            } else if self.pages.is_some() && !mechanism.colors_memory() {
+            } else if self.pages.is_some() && !is_colored {
                 ("colored pages", "pages", "`sm-color`")
-            } else if !self.budgets.is_empty() && !mechanism.confines_sms() {
+            } else if !self.budgets.is_empty() && !mechanism.can_pace() {
                 ("SMs of its own to pace", "budgets", "`sm` or `sm-color`")
-            } else if self.throttle == Some(true) && !mechanism.confines_sms() {
+            } else if self.throttle == Some(true) && !mechanism.can_pace() {
                 ("SMs of its own to pace", "throttle", "`sm` or `sm-color`")
-            } else if self.shares.is_some() && !mechanism.limits_sms() {
+            } else if self.shares.is_some() && !has_shares {
                 (
                     "way to weigh tenants",
                     "shares",
-                    "`mps-qos`, `sm` or `sm-color`",
+                    "`mps-qos`, `mig`, `sm` or `sm-color`",
                 )
             } else {
                 continue;

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::arrivals::{Rate, Written};
 use super::schema::Any;
 use super::schema::names::{
     Backends, Confinements, Cuda, Devices, Mechanisms, Microbenchmarks, PageKinds, Policies,
@@ -55,7 +56,7 @@ pub struct Manifest {
     pub scenario: Vec<Scenario>,
     #[serde(default, rename = "task_sets")]
     _task_sets: Vec<TaskSets>,
-    /// A policy's parameters; a new name also needs `kind`.
+    /// A policy's parameters; a new name also needs `kind` or `command`.
     #[serde(default)]
     #[schemars(with = "Any")]
     pub policy: Table<Table<Spanned<toml::Value>>>,
@@ -157,9 +158,9 @@ pub struct Scenario {
     /// Jobs are released for this long, such as "200 ms".
     #[schemars(with = "String")]
     pub duration: Spanned<Time>,
-    /// The policies to compare.
-    #[schemars(with = "Vec<Policies>")]
-    pub policies: List<String>,
+    /// The policies to compare; `slack` by default.
+    #[schemars(with = "Option<Vec<Policies>>")]
+    pub policies: Option<List<String>>,
     /// Where the policies' predictions come from.
     #[schemars(with = "Option<Backends>")]
     pub predictions: Option<Spanned<BackendKind>>,
@@ -193,9 +194,12 @@ pub struct Tenant {
     /// The mean time between Poisson arrivals.
     #[schemars(with = "Option<String>")]
     pub mean_gap: Option<Spanned<Time>>,
-    /// A CSV file with the times of its jobs.
-    #[schemars(with = "Option<String>")]
-    pub arrivals: Option<Spanned<String>>,
+    /// A file with the times of its jobs.
+    #[schemars(with = "Option<Written>")]
+    pub arrivals: Option<Spanned<Written>>,
+    /// The mean rate to which its arrivals are scaled, such as "500/s". Alone, it gives Poisson ones.
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub rate: Option<Spanned<Rate>>,
     /// Jobs arrive for this long between pauses.
     #[schemars(with = "Option<String>")]
     pub burst: Option<Spanned<Time>>,
@@ -205,6 +209,9 @@ pub struct Tenant {
     /// From a job's release; without one the tenant is best-effort.
     #[schemars(with = "Option<String>")]
     pub deadline: Option<Spanned<Time>>,
+    /// The percentage of its jobs that must keep the deadline; 100 by default.
+    #[schemars(with = "Option<f64>")]
+    pub percentile: Option<Spanned<f64>>,
     /// When it joins.
     #[schemars(with = "Option<String>")]
     pub join: Option<Spanned<Time>>,

@@ -217,6 +217,7 @@ impl<'a> TenantLog<'a> {
             workload: self.tenant.workload.clone(),
             weight: self.tenant.weight,
             deadline: self.tenant.deadline,
+            percentile: self.tenant.percentile,
             grant,
             span: Interval {
                 start: Nanos(0),

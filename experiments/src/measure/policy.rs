@@ -1,7 +1,8 @@
 //! Asks a policy for plans, and checks them.
 
 use fgpu_core::{
-    BackendError, Demand, Infeasible, Mechanism, Nanos, Plan, Policy, Progress, TenantSpec, View,
+    BackendError, Demand, Infeasible, Mechanism, Nanos, Plan, Policy, Predictor, Progress,
+    TenantSpec, View,
 };
 
 use super::predictor::CellPredictor;
@@ -78,9 +79,15 @@ impl<'a> PolicyHost<'a> {
     fn ask(&mut self, progress: Option<Progress<'_>>) -> Measured<Answer> {
         let mut view = View::new(&self.device.layout, self.mechanism, &self.demands);
         view.progress = progress;
-        let answer = view.ask(&mut *self.policy, &self.predictor);
-        self.predictor.check().map(|()| answer)
+        let answer = ask(&view, &mut *self.policy, &self.predictor);
+        self.predictor.check().and(answer)
     }
+}
+
+/// A policy that fails has given no answer, not even a reason.
+pub fn ask(view: &View<'_>, policy: &mut dyn Policy, model: &dyn Predictor) -> Measured<Answer> {
+    let answer = view.ask(policy, model);
+    (policy.failure()).map_or(Ok(answer), |cause| Err(BackendError::Failed(cause.into())))
 }
 
 pub fn new_policy(spec: &PolicySpec) -> Measured<Box<dyn Policy>> {

@@ -9,6 +9,7 @@ use fgpu_core::{
     BackendError, BackendKind, Layout, Mechanism, Partition, Placement, Plan, Prediction,
     Predictor, Sharing,
 };
+use itertools::Itertools;
 
 use super::{Executor, Measured};
 use crate::cell::{Cell, PredictionCells, Predictions, baseline};
@@ -95,7 +96,12 @@ impl<'a> CellPredictor<'a> {
             Question::Alone(partition) => self.cells.alone(workload, partition),
             Question::BesideWorst(partition) => {
                 let others = self.tenants.len() - 1;
-                let beside = |neighbor| self.cells.beside(workload, partition, neighbor, others);
+                let critical = self.tenants.iter().positions(|it| it.deadline.is_some());
+                let goes_first = critical.eq([tenant]);
+                let beside = |it| {
+                    self.cells
+                        .beside(workload, partition, it, others, goes_first)
+                };
                 return self.worst_neighbors.iter().map(beside).collect();
             }
             Question::Among(plan) => {

@@ -17,10 +17,8 @@ pub fn shorten(tenants: &[&Tenant], traces: &mut [TenantTrace]) {
             trace.span = stay;
             continue;
         }
-        let has_run_out = matches!(
-            &tenant.arrivals,
-            Pattern::Recorded { times, .. } if times.len() == trace.releases.len()
-        );
+        let has_run_out =
+            (tenant.arrivals.trace()).is_some_and(|it| it.ends_within(trace.releases.len()));
         let end_of_work = end_of_work(trace).map_or(duration, |end| end.min(duration));
         trace.span.start = stay.start;
         if has_run_out {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fgpu_analysis::Played;
 use fgpu_core::{Infeasible, Placement, Plan, Predictor, View};
 
-use super::policy::new_policy;
+use super::policy::{ask, new_policy};
 use super::predictor::CellPredictor;
 use super::screen::Screen;
 use super::{Executor, Measured, check_running};
@@ -61,8 +61,8 @@ fn screen(
     let screen = Screen(&predictor);
     let demands = demands(cell.manifest, &set.tenants, set.stopping_rule);
     let view = View::new(&cell.device.layout, mechanism, &demands);
-    let answer = view.ask(&mut *new_policy(work.policy)?, &screen);
-    predictor.check()?;
+    let answer = ask(&view, &mut *new_policy(work.policy)?, &screen);
+    let answer = predictor.check().and(answer)?;
     let partitions = answer.iter().flat_map(Plan::partitions);
     for (tenant, (demand, partition)) in demands.iter().zip(partitions).enumerate() {
         let worst = screen.runtime(tenant, Placement::BesideWorst(partition))?;

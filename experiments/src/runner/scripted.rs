@@ -111,6 +111,7 @@ impl Run for ScriptedRun<'_> {
             self.tenants.push((tenant.clone(), job + pause));
         }
         let grant = |share: &Partition| Grant {
+            has_priority: share.has_priority,
             sm_count: share.sms.len(),
             sms: None,
             colors: self.mechanism.colors_memory().then(|| share.colors.clone()),

@@ -39,7 +39,7 @@ pub fn check_workloads(manifest: &Manifest) -> Result<()> {
 }
 
 /// The tenants of `scenario` under each of its policies. A policy's first plan gives the partitions
-/// if it needs no predictions. Otherwise they are unknown, and the whole device stands for each.
+/// if it needs no predictions and runs no program. Otherwise they are unknown, and the whole device stands for each.
 pub fn tenancies(scenario: &Scenario, manifest: &Manifest, layout: &Layout) -> Vec<Tenancy> {
     let demands = demands(
         manifest,
@@ -51,7 +51,7 @@ pub fn tenancies(scenario: &Scenario, manifest: &Manifest, layout: &Layout) -> V
     for policy in &scenario.policies {
         let spec = &manifest.policies[policy];
         let view = View::new(layout, spec.mechanism, &demands);
-        let policy = spec.build().ok();
+        let policy = spec.build().ok().filter(|_| !spec.is_external());
         let plan = policy.and_then(|mut policy| policy.plan(&view, &NoPredictions).ok());
         let planned = plan.iter().flat_map(|plan| plan.partitions()).cloned();
         let partitions = planned.chain(std::iter::repeat(whole.clone()));

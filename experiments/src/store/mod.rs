@@ -10,6 +10,7 @@ mod lock;
 mod profile;
 mod record;
 pub mod redact;
+mod tuning;
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -32,6 +33,7 @@ pub use inputs::Inputs;
 pub use lock::Lock;
 pub use profile::check_profile_path;
 pub use record::{Build, Failure, Header, Record};
+pub use tuning::TuningDir;
 
 /// The version of `run.json` and of a cell's file.
 const FORMAT: u32 = 1;

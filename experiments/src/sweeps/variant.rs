@@ -55,7 +55,7 @@ impl Variant {
         let pairs = sweep.partitions.iter().flat_map(mechanisms);
         pairs.flat_map(move |(partitions, written)| {
             let mechanism = *written.get_ref();
-            let confinement = sweep.confinement.filter(|_| mechanism.confines_sms());
+            let confinement = sweep.confinement.filter(|_| mechanism.can_pace());
             let early_launch =
                 (sweep.early_launch).filter(|&on| on != mechanism.launches_early(confinement));
             let throttle = sweep.throttle.filter(|&on| on != mechanism.throttles());
@@ -194,7 +194,11 @@ impl Variant {
             partition.throttle = self.throttle;
         }
         // The colors are the policy's, which has already said whether they may overlap.
-        Ok(Plan::new(layout, partitions, Sharing::Colors)?)
+        Ok(Plan::new(
+            layout,
+            partitions,
+            Sharing::most_under(self.mechanism),
+        )?)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `fgpu` command, as a user runs it.
 
+mod arrivals;
 mod axes;
 mod bad_input;
 mod claims;
@@ -8,6 +9,8 @@ mod clusters;
 mod columns;
 mod compare;
 mod earlier;
+#[cfg(unix)]
+mod external;
 mod figures;
 mod files;
 mod fit;
@@ -28,6 +31,7 @@ mod scenarios;
 #[cfg(target_os = "linux")]
 mod signals;
 mod traces;
+mod tune;
 
 use std::fs;
 use std::path::{Path, PathBuf};

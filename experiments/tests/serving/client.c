@@ -148,6 +148,20 @@ static void jobs(int seconds) {
     }
 }
 
+/* Prints the seconds that eight jobs of one graph take. */
+static void time_jobs(void) {
+    fgpu_graph graph;
+    CHECK(fgpu_begin_graph(stream));
+    CHECK(launch(stream, sum, fgpu_integer_arg(pairs)));
+    CHECK(fgpu_end_graph(stream, &graph));
+    const long long start = now();
+    for (int job = 0; job < 8; job++) {
+        CHECK(fgpu_launch_graph(stream, graph));
+        CHECK(fgpu_synchronize(stream));
+    }
+    printf("%f\n", (now() - start) / 1e9);
+}
+
 /* Sets the byte of each SM that it runs on. Only a card can run it. */
 static const char NOTE_SMS[] =
     ".version 7.0\n.target sm_70\n.address_size 64\n"
@@ -327,6 +341,8 @@ int main(int count, char **words) {
         else if (IS("graph")) graph();
         else if (IS("misuse")) misuse();
         else if (IS("jobs")) jobs(atoi(words[++index]));
+        else if (IS("time-jobs")) time_jobs();
+        else if (IS("begin-job")) CHECK(fgpu_begin_job(stream, atol(words[++index]) * 1000000000LL));
         else if (IS("queue")) CHECK(launch(stream, sum, fgpu_integer_arg(pairs)));
         else if (IS("capture")) CHECK(fgpu_begin_graph(stream));
         else if (IS("hardy")) REQUIRE(!sigaction(SIGPIPE, &NOTE, NULL) && !sigaction(SIGINT, &NOTE, NULL));

@@ -204,7 +204,11 @@ fn what_cannot_be_served_or_joined_is_refused_with_its_cause() {
     let host = Host::new(Some(""));
     for (words, status, cause) in [
         ("status", 1, "start `fgpu serve`"),
-        ("serve --mechanism mps", 2, "sm or sm-color, not mps"),
+        (
+            "serve --mechanism mps",
+            2,
+            "or yield with a policy, not mps",
+        ),
         ("serve --mechanism sm --memory 1GiB", 2, "sm has none"),
         ("serve --memory 0", 2, "more than 0"),
         ("serve --memory lots", 2, "a size such as"),

@@ -13,3 +13,4 @@ mod machine;
 mod policies;
 mod python;
 mod rounds;
+mod yielding;

@@ -11,15 +11,24 @@ use crate::sweeps::LARGE;
 const ALONE: &str = "partitions = [1]\nmechanisms = ['time-slice']";
 
 #[test]
-fn all_five_mechanisms_give_correct_outputs_and_leave_nothing() {
+fn all_mechanisms_of_a_sweep_give_correct_outputs_and_leave_nothing() {
     let machine = Machine::unprobed();
-    let mechanisms = ["time-slice", "mps", "mps-qos", "sm", "sm-color"];
+    let mechanisms = [
+        "time-slice",
+        "mps",
+        "mps-priority",
+        "mps-qos",
+        "sm",
+        "sm-color",
+    ];
     let (_, cells) = machine.results_of(machine.run(&mechanisms, "").args(LARGE));
     for mechanism in mechanisms {
         let row = format!("cuda,t8,2,{mechanism},va,va,");
         let row = cells.lines().find(|line| line.starts_with(&row));
         assert!(row.is_some_and(|row| row.contains(",correct")), "{cells}");
     }
+    assert_eq!(machine.count("below normal"), 1);
+    assert_fails(&mut machine.run(&["mig"], ""), 2, "mig is");
 }
 
 #[test]
@@ -146,4 +155,40 @@ fn tenants_follow_a_schedule_and_move_when_one_leaves() {
     assert_eq!(policy.foreign_process, Some(false));
     let early = &TenantRow::from_csv(&machine.read("out/tenants.csv")).unwrap()[0];
     assert_eq!((early.jobs, early.missed), (5, Some(0)));
+}
+
+#[test]
+fn a_best_effort_tenant_stops_while_jobs_are_urgent() {
+    // The service never has slack, and never a moment without a job.
+    let manifest = r#"
+        name = "stand-in"
+        backend = "cuda"
+        workload.va.elements = 5001
+        [[scenario]]
+        name = "overloaded"
+        device = "t8"
+        duration = "300 ms"
+        tenant = [
+            { name = "service", workload = "va", period = "3 ms", deadline = "1 ms" },
+            { workload = "va" },
+        ]
+        "#;
+    let machine = Machine::new();
+    fs::write(
+        machine.path("m.toml"),
+        format!("{QUICK_SAMPLING}{manifest}"),
+    )
+    .unwrap();
+    let output = machine
+        .command("")
+        .args(["run", "m.toml", "--out", "out"])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(machine.is_clean(&[]), Ok(()));
+    let rows = TenantRow::from_csv(&machine.read("out/tenants.csv")).unwrap();
+    assert_eq!([rows[0].sm_count, rows[1].sm_count], [8, 8]);
+    // A job of 4 ms begins only when its wait of 10 ms has run out.
+    assert!(rows[1].p50_response_us >= Some(14_000.0), "{:?}", rows[1]);
+    assert!(machine.count("has priority") > 0);
 }

@@ -51,8 +51,8 @@ pub struct Series(pub usize);
 impl Series {
     /// A look for each of `names`, which for a plain mechanism is the same in every figure.
     pub fn of_mechanisms(names: &[&Label]) -> Vec<Self> {
-        use Mechanism::{Mps, MpsQos, Sm, SmColor, TimeSlice};
-        let plain = [MpsQos, Sm, SmColor, Mps, TimeSlice].map(Label::from);
+        use Mechanism::{Mig, Mps, MpsPriority, MpsQos, Sm, SmColor, TimeSlice, Yield};
+        let plain = [MpsQos, Sm, SmColor, Mps, TimeSlice, Yield, MpsPriority, Mig].map(Label::from);
         let fixed = Vec::from_iter(
             names
                 .iter()

@@ -301,7 +301,7 @@ fn a_starved_tenant_a_rare_miss_and_the_simulators_limits_all_show() {
     );
     assert!(says("policies-v100-day").contains("equal (10.0, under 0.1)"));
     assert!(says("policies-v100-day").contains("not validated for scenarios"));
-    assert!(tables.finding()[0].contains("are 0.0040%, under equal"));
+    assert!(tables.finding()[1].contains("are 0.0040%, under equal"));
     assert!(Overview(&tables).to_string().contains(" 0.0040% "));
 }
 

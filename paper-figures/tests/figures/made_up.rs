@@ -199,14 +199,14 @@ pub fn scenario(name: &str, policies: &[String], tenants: &[String]) -> Tables {
             f64::from(rank + 1) / 10.0,
         );
         runs.push(format!(
-            "{id},sm-color,{},{left},1,1,0,,,,,false,,,1,,,,,,",
+            "{id},sm-color,{},{left},1,1,0,,,,,false,,,1,,,,,,,",
             rank * 10
         ));
         for (index, tenant) in tenants.iter().enumerate() {
             let deadline = if index == 0 { "1500" } else { "" };
             let grant = format!("4,{}-{},{}", index * 4, index * 4 + 3, index % 8);
             own.push(format!(
-                "{id},{tenant},va,{grant},{deadline},4,0,,,,,,,1,1,1,,1,,,,,,"
+                "{id},{tenant},va,{grant},{deadline},4,0,,,,,,,1,1,1,,1,,,,,,,,,,,,"
             ));
             let point = |percent| format!("{id},{tenant},{percent},{}", 900 + rank * 99 + percent);
             responses.extend([25, 50, 100].map(point));

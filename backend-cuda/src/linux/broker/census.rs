@@ -43,6 +43,7 @@ pub fn check(
         sms: mechanism.confines_sms().then(|| partition.sms.clone()),
         colors: mechanism.colors_memory().then(|| partition.colors.clone()),
         budget: partition.budget,
+        has_priority: partition.has_priority,
         ..Grant::default()
     })
 }

@@ -56,13 +56,15 @@ impl Environment {
             assignment: self.assignment(mechanism, index, partition)?,
             gpu_uuid: self.gpu_uuid.clone(),
             mps_directory: mps.map(|mps| mps.directory().to_owned()),
-            thread_percentage: (mechanism == Mechanism::MpsQos).then_some(percentage),
+            thread_percentage: mechanism.has_percentages().then_some(percentage),
+            is_below_normal: mechanism == Mechanism::MpsPriority && !partition.has_priority,
             // The broker itself holds a worker's buffers to the partition's memory.
             memory_limit: None,
             passes: self.passes(mechanism, partition)?,
             own_ptx: self.compiler.ptx(OWN_KERNELS)?,
             is_supervised: true,
             may_recolor: false,
+            has_urgency_page: mechanism == Mechanism::Yield,
         })
     }
 
@@ -83,6 +85,9 @@ impl Environment {
             lease,
             sm_limit: self.card.sm_limit(mechanism, partition)?,
             arena_masks: arenas.map(|it| it.masks),
+            has_priority: mechanism == Mechanism::Yield && partition.has_priority,
+            urgency: partition.urgency,
+            checkpoints: partition.checkpoints,
         })
     }
 

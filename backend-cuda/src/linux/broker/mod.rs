@@ -18,7 +18,7 @@ pub use served::ServedPartitions;
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Error, Result, bail, ensure};
 use fgpu_core::{
     Granted, Mechanism, Nanos, Partition, Plan, Program, Seed, Sharing, Submission, TenantActivity,
     TenantSpec,
@@ -33,6 +33,7 @@ use super::child::Launcher;
 use super::compiler::Compiler;
 use super::driver::Device;
 use super::mps::Mps;
+use super::protocol::SmLimit;
 use super::worker::command;
 
 /// Fields drop in this order, which is the safe one: tenants, their pages, MPS, the context.
@@ -100,9 +101,10 @@ impl Broker {
         let card = &self.env.card;
         card.check_colors(mechanism)?;
         let sm_limit = card.sm_limit(mechanism, partition)?;
+        partition.check_under(mechanism).map_err(Error::msg)?;
         ensure!(
-            partition.budget.is_none() || sm_limit.is_some(),
-            "a budget needs sm or sm-color, not {mechanism}"
+            mechanism.can_pace() || !matches!(sm_limit, Some(SmLimit::Persistent(_))),
+            "{mechanism} needs green contexts, which need a driver for CUDA 12.5"
         );
         let passes = self.env.passes(mechanism, partition)?;
         if let Some(external) = &program.command {
@@ -171,6 +173,9 @@ impl Broker {
         tenants: &[TenantSpec],
         moves: &[(usize, Partition)],
     ) -> Result<Vec<TenantActivity>> {
+        for (_, partition) in moves {
+            partition.check_under(mechanism).map_err(Error::msg)?;
+        }
         // Only a budget changes the kernels.
         for (tenant, partition) in moves
             .iter()

@@ -14,6 +14,7 @@ use fgpu_core::{Bytes, Confinement, Layout, Mechanism, PAGE, Partition, Plan};
 use super::arenas::Arenas;
 use super::{Broker, NO_TENANTS};
 use crate::ServerOptions;
+use crate::linux::compiler::Passes;
 use crate::linux::lease::PartitionBackend;
 use crate::linux::protocol::{Assignment, LeaseTerms};
 
@@ -91,6 +92,10 @@ impl ServedPartitions {
     pub fn move_to(&mut self, index: usize, partition: Partition) -> Result<Assignment> {
         self.partitions[index] = partition;
         self.assignment(index)
+    }
+
+    pub fn passes(&self, partition: &Partition) -> Result<Passes> {
+        self.broker.env.passes(self.mechanism, partition)
     }
 
     fn assignment(&self, index: usize) -> Result<Assignment> {

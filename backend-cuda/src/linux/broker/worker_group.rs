@@ -54,7 +54,7 @@ impl WorkerGroup {
         let terms = (partitions.iter()).map(|(index, it)| env.terms(mps, mechanism, *index, it));
         let terms = terms.collect::<Result<_>>()?;
         let mut group = Self {
-            server: LeaseManager::new(None, Status::default(), terms, env.launcher.timeout),
+            server: LeaseManager::new(None, Status::default(), terms, env.launcher.timeout)?,
             workers: Vec::new(),
             pages: PartitionPages::open(env, mps, mechanism, plan)?,
             mechanism,

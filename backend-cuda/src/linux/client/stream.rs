@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use bytemuck::Pod;
@@ -12,7 +13,7 @@ use super::capture::{Capture, ONLY_LAUNCHES};
 use super::state::ClientState;
 use super::{Arg, Buffer, Error, Graph, Kernel, Shape, attempt};
 use crate::linux::protocol::now;
-use crate::linux::runtime::{CopyKernels, Launch, StreamId, thread_id};
+use crate::linux::runtime::{CopyKernels, Launch, StreamId, UNTIMED_STRETCH, thread_id};
 
 /// Runs its work in order, and beside that of other streams. Dropping it waits for its work.
 ///
@@ -21,6 +22,8 @@ pub struct Stream {
     id: StreamId,
     /// Whether the last thing in it is a launch, behind which the next may begin early.
     ends_with_launch: AtomicBool,
+    /// How many launches its job has had, by which it places its checkpoints.
+    launches: AtomicUsize,
     state: Arc<ClientState>,
 }
 
@@ -29,7 +32,20 @@ impl Stream {
         Ok(Self {
             id: state.enter()?.add_stream()?,
             ends_with_launch: AtomicBool::new(false),
+            launches: AtomicUsize::new(0),
             state: Arc::clone(state),
+        })
+    }
+
+    /// Begins a job whose request came `waited` ago, so that its deadline counts from then.
+    ///
+    /// Otherwise a job begins with its first launch. The server's policy sees the jobs of other CUDA
+    /// code only through this call. A job ends at [`Self::synchronize`], and at no wait of CUDA's own.
+    pub fn begin_job(&self, waited: Duration) -> Result<(), Error> {
+        attempt(|| {
+            let (release, _runtime) = (now() - waited.into(), self.state.enter_for_work()?);
+            self.state.session.gate().begin_job(self.id, release);
+            Ok(())
         })
     }
 
@@ -174,11 +190,20 @@ impl Stream {
         buffers: impl IntoIterator<Item = &'a Buffer>,
     ) -> Result<()> {
         let (release, mut runtime) = (now(), self.state.session.enter_for_work()?);
-        let command = runtime.limited(&launch)?;
+        let (command, stream) = (runtime.limited(&launch)?, runtime.stream(self.id)?);
+        let is_due = (self.launches.fetch_add(1, Relaxed)).is_multiple_of(UNTIMED_STRETCH);
+        // A graph gets its checkpoints when it is prepared.
+        if is_due
+            && !stream.is_capturing()
+            && let Some(checkpoint) = runtime.yielding_checkpoint()
+        {
+            runtime.announce_reaction(&[]);
+            runtime.limited(&checkpoint)?.queue(&stream)?;
+        }
         // Other code may have queued kernels that count on all earlier ones having ended.
         let follows_kernel =
             self.ends_with_launch.swap(false, Relaxed) && !self.state.session.has_other_code();
-        command.queue_behind(&*runtime.stream(self.id)?, follows_kernel)?;
+        command.queue_behind(&stream, follows_kernel)?;
         self.ends_with_launch.store(true, Relaxed);
         match Capture::find(&mut self.state.captures.lock(), self.id) {
             Some((capture, lane)) => {
@@ -204,6 +229,7 @@ impl Stream {
             std::thread::yield_now();
             runtime = self.state.session.enter()?;
         }
+        self.launches.store(0, Relaxed);
         self.state.session.gate().end_jobs(|it| it == self.id);
         Ok(())
     }

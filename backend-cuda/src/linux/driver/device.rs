@@ -15,6 +15,7 @@ pub const INSTALL_DRIVER: &str = "install NVIDIA's driver 525 or later";
 const OLDEST_DRIVER: Version = Version(12, 0);
 const FIRST_THAT_TELLS_OF_MPS: Version = Version(12, 3);
 const FIRST_WITH_EARLY_LAUNCH_IN_GRAPHS: Version = Version(12, 3);
+const FIRST_WITH_CLIENT_PRIORITIES: Version = Version(12, 2);
 const FIRST_WITH_GREEN_STREAMS: Version = Version(12, 5);
 const FIRST_WITH_CARVEOUTS_OF_LAUNCHES: Version = Version(12, 5);
 const VOLTA: u32 = 70;
@@ -42,6 +43,11 @@ pub fn driver_version() -> Result<Version> {
 /// Whether green contexts can be used. On an older driver any call about them would panic.
 pub fn has_green_streams() -> Result<bool> {
     Ok(driver_version()? >= FIRST_WITH_GREEN_STREAMS)
+}
+
+/// Whether MPS has `CUDA_MPS_CLIENT_PRIORITY`. An older driver would ignore it.
+pub fn has_client_priorities() -> Result<bool> {
+    Ok(driver_version()? >= FIRST_WITH_CLIENT_PRIORITIES)
 }
 
 /// Whether a captured graph keeps the attribute of an early launch.

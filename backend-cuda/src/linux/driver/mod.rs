@@ -14,12 +14,13 @@ mod module;
 mod nvrtc;
 mod pages;
 mod processes;
+mod shared_page;
 mod stream;
 
 pub use context::{Context, SavedContext, SmGroups};
 pub use device::{
-    Device, INSTALL_DRIVER, driver_version, has_carveouts_of_launches, has_early_launch_in_graphs,
-    has_green_streams,
+    Device, INSTALL_DRIVER, driver_version, has_carveouts_of_launches, has_client_priorities,
+    has_early_launch_in_graphs, has_green_streams,
 };
 pub use environment::{configure_driver, spare_from_sigpipe};
 pub use memory::{DeviceBuffer, ENLARGE_SHARED_MEMORY, PinnedBuffer, PinnedWord};
@@ -27,6 +28,7 @@ pub use module::{Function, Module, Param};
 pub use nvrtc::{Nvrtc, Version};
 pub use pages::{AddressRange, Page, check_granularity};
 pub use processes::ProcessList;
+pub use shared_page::{MappedPage, SharedPage};
 pub use stream::{Event, Graph, Stream};
 
 use anyhow::{Result, anyhow};

@@ -13,23 +13,35 @@ use super::{Context, check, cu};
 pub struct Stream {
     pub(super) handle: sys::CUstream,
     is_capturing: AtomicBool,
+    has_priority: bool,
     context: Arc<Context>,
 }
 
 impl Stream {
     pub fn new(context: &Arc<Context>) -> Result<Self> {
+        Self::with_priority(context, false)
+    }
+
+    /// Under MPS, the blocks of a stream with priority go before those of other processes too.
+    pub fn with_priority(context: &Arc<Context>, has_priority: bool) -> Result<Self> {
         const FLAGS: u32 = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        /// Lower numbers go first, and the driver clamps them to the card's range.
+        const HIGHEST: i32 = -100;
+        let priority = if has_priority { HIGHEST } else { 0 };
         let mut handle = null_mut();
         // SAFETY: the pointer is to a live local, and the context is live.
         unsafe {
             match context.green {
-                Some((green, _)) => cu!(cuGreenCtxStreamCreate(&mut handle, green, FLAGS, 0)),
-                None => cu!(cuStreamCreate(&mut handle, FLAGS)),
+                Some((green, _)) => {
+                    cu!(cuGreenCtxStreamCreate(&mut handle, green, FLAGS, priority))
+                }
+                None => cu!(cuStreamCreateWithPriority(&mut handle, FLAGS, priority)),
             }
         }?;
         Ok(Self {
             handle,
             is_capturing: AtomicBool::new(false),
+            has_priority,
             context: context.clone(),
         })
     }
@@ -65,9 +77,9 @@ impl Stream {
         self.handle.cast()
     }
 
-    /// Another stream on the same SMs.
+    /// Another stream on the same SMs, with the same priority.
     pub fn sibling(&self) -> Result<Self> {
-        Self::new(&self.context)
+        Self::with_priority(&self.context, self.has_priority)
     }
 
     /// Records what `queue` launches on this stream, without running it.

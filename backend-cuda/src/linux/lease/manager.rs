@@ -20,6 +20,7 @@ use crate::linux::channel::{Channel, MAX_DESCRIPTORS};
 use crate::linux::process::Process;
 use crate::linux::protocol::{LeaseTerms, PinCause, PinReply, Reply, Request};
 use crate::linux::socket::Socket;
+use crate::linux::urgency_page::UrgencyPage;
 
 const MOST_CONNECTIONS: usize = 256;
 
@@ -57,6 +58,8 @@ pub struct LeaseManager {
     /// The server's status, without its partitions. If it names a policy, that admits the clients.
     base_status: Status,
     terms: Vec<LeaseTerms>,
+    /// It is there if the terms have one.
+    urgency_page: Option<UrgencyPage>,
     table: LeaseTable,
     /// Peers are kept in order of arrival, and get leases in that order.
     peers: Vec<Peer>,
@@ -73,8 +76,12 @@ impl LeaseManager {
         base_status: Status,
         terms: Vec<LeaseTerms>,
         drain_timeout: Duration,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        let has_page = terms.iter().any(|it| it.has_urgency_page);
+        Ok(Self {
+            urgency_page: has_page
+                .then(|| UrgencyPage::new(terms.len()))
+                .transpose()?,
             socket,
             base_status,
             table: LeaseTable::new(terms.len()),
@@ -83,7 +90,7 @@ impl LeaseManager {
             drain_timeout,
             can_pin: false,
             events: Vec::new(),
-        }
+        })
     }
 
     /// Waits up to `timeout` for a client, does all that is due, and says what has happened.
@@ -288,6 +295,7 @@ impl LeaseManager {
         let State::Returning(holding, death) = &*state else {
             return;
         };
+        (self.urgency_page.iter()).for_each(|page| page.forget(partition));
         let mut attempt = || {
             if let Some(death) = death
                 && backend.is_on_card(holding.process.id)?
@@ -353,12 +361,18 @@ impl LeaseManager {
             )?;
             let pair = terms.is_supervised.then(OrderChannel::pair).transpose();
             let (orders, theirs) = pair.map_err(|error| error.to_string())?.unzip();
+            let page = self
+                .urgency_page
+                .as_ref()
+                .map(UrgencyPage::share)
+                .transpose();
+            let page = page.map_err(|error| error.to_string())?;
             Ok((
                 Holding::new(process, &terms.assignment.lease, demand, orders),
-                theirs,
+                Vec::from_iter(theirs.into_iter().chain(page)),
             ))
         });
-        let (holding, orders) = match holding {
+        let (holding, descriptors) = match holding {
             Ok(both) => both,
             Err(refusal) => return peer.refuse(refusal),
         };
@@ -366,7 +380,7 @@ impl LeaseManager {
         let limit = fgpu_core::Bytes(terms.assignment.lease.ordinary_bytes);
         terms.memory_limit = terms.memory_limit.and(Some(limit));
         peer.state = PeerState::Holding(partition);
-        if peer.send_reply(Ok(json!(terms)), orders.as_slice()) {
+        if peer.send_reply(Ok(json!(terms)), &descriptors) {
             (self.events).push(format!("Partition {partition}: {} joined", holding.process));
             self.table.grant(partition, holding);
         }

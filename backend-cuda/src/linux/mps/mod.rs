@@ -20,6 +20,8 @@ use super::child::{ChildProcess, Launcher, MPS_SUPERVISOR};
 use super::protocol::LeaseTerms;
 use super::warn;
 
+const PRIORITY: &str = "CUDA_MPS_CLIENT_PRIORITY";
+const BELOW_NORMAL: &str = "1";
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
 /// The version of MPS, unless it is plain that no daemon could start.
@@ -40,6 +42,7 @@ impl Mps {
         let mut supervisor = launcher.spawn(MPS_SUPERVISOR, "MPS".into(), |command| {
             command.env(VISIBLE_DEVICES, gpu_uuid);
             command.env_remove(THREAD_PERCENTAGE);
+            command.env_remove(PRIORITY);
             command.env_remove(control::MEMORY_LIMIT);
         })?;
         // A supervisor that has failed gives its reason in the reply.
@@ -80,7 +83,7 @@ fn stop(supervisor: &mut ChildProcess) {
 
 /// The environment variables that choose a process's GPU and MPS limits, each with its value, or with
 /// `None` if it must be unset. The driver reads them only once.
-pub fn driver_variables(terms: &LeaseTerms) -> [(&'static str, Option<OsString>); 4] {
+pub fn driver_variables(terms: &LeaseTerms) -> [(&'static str, Option<OsString>); 5] {
     let daemon = terms.mps_directory.as_deref();
     // With no daemon of its own, the process is kept from finding anybody else's.
     let pipes = daemon.unwrap_or("/dev/null".as_ref());
@@ -92,6 +95,7 @@ pub fn driver_variables(terms: &LeaseTerms) -> [(&'static str, Option<OsString>)
         (VISIBLE_DEVICES, Some((&terms.gpu_uuid).into())),
         (control::PIPE_DIRECTORY, Some(pipes.into())),
         (THREAD_PERCENTAGE, percentage),
+        (PRIORITY, terms.is_below_normal.then(|| BELOW_NORMAL.into())),
         (control::MEMORY_LIMIT, limit),
     ]
 }
@@ -119,14 +123,21 @@ mod tests {
                 gpu_uuid: "GPU-1".into(),
                 mps_directory: daemon.map(PathBuf::from),
                 thread_percentage: daemon.and(Some(50)),
+                is_below_normal: daemon.is_some(),
                 memory_limit: Some(Bytes::gib(2)),
                 ..LeaseTerms::default()
             };
             driver_variables(&terms).map(|(_, value)| value)
         };
-        let with = [Some("GPU-1"), Some("/mps"), Some("50"), Some("0=2048M")];
+        let with = [
+            Some("GPU-1"),
+            Some("/mps"),
+            Some("50"),
+            Some("1"),
+            Some("0=2048M"),
+        ];
         assert_eq!(values(Some("/mps")), with.map(|it| it.map(OsString::from)));
-        let without = [Some("GPU-1"), Some("/dev/null"), None, None];
+        let without = [Some("GPU-1"), Some("/dev/null"), None, None, None];
         assert_eq!(values(None), without.map(|it| it.map(OsString::from)));
     }
 }

@@ -37,14 +37,14 @@ impl Connection {
         })
     }
 
-    /// The terms, and the socket of the server's orders if it gives any.
-    pub(super) fn join(&self, request: JoinRequest) -> Result<(LeaseTerms, Option<OwnedFd>)> {
+    /// The terms, and the descriptors that they announce.
+    pub(super) fn join(&self, request: JoinRequest) -> Result<(LeaseTerms, Vec<OwnedFd>)> {
         let channel = self.channel.lock();
         send(&channel, &Request::Join(request));
         if request.wait {
             (channel.await_readable()).context("the wait for a partition has ended")?;
         }
-        reply(&channel).map(|(terms, mut descriptors)| (terms, descriptors.pop()))
+        reply(&channel)
     }
 
     pub(super) fn pages(&self, arena: usize, first: usize, count: usize) -> Result<Vec<OwnedFd>> {

@@ -24,11 +24,13 @@ impl StreamId {
 }
 
 pub struct Contexts {
-    /// The streams by the index of their context. Only those of the current one can have work.
-    streams: HashMap<(usize, StreamId), Arc<Stream>>,
+    /// The streams by the index of their context and by their priority. Only those of the current
+    /// ones can have work.
+    streams: HashMap<((usize, bool), StreamId), Arc<Stream>>,
     /// Each context with its groups of SMs. The first has none, and the others are made from it.
     all: Vec<(Vec<usize>, Arc<Context>)>,
     current: usize,
+    has_priority: bool,
     groups: Option<SmGroups>,
 }
 
@@ -38,6 +40,7 @@ impl Contexts {
             streams: HashMap::new(),
             all: vec![(Vec::new(), Arc::clone(first))],
             current: 0,
+            has_priority: false,
             groups: None,
         }
     }
@@ -52,12 +55,14 @@ impl Contexts {
 
     /// Makes the context of `assignment` current. No stream may have work.
     pub fn switch(&mut self, assignment: &Assignment) -> Result<()> {
-        if let Some(SmLimit::Green(own)) = &assignment.sm_limit {
-            self.current = match self.all.iter().position(|(groups, _)| groups == own) {
+        self.current = match &assignment.sm_limit {
+            Some(SmLimit::Green(own)) => match self.all.iter().position(|it| it.0 == *own) {
                 Some(known) => known,
                 None => self.add_green(own, assignment.lease.sm_count)?,
-            };
-        }
+            },
+            Some(SmLimit::Persistent(_)) | None => 0,
+        };
+        self.has_priority = assignment.has_priority;
         self.current().make_current()
     }
 
@@ -73,11 +78,11 @@ impl Contexts {
     }
 
     pub fn stream(&mut self, id: StreamId) -> Result<Arc<Stream>> {
-        if let Some(known) = self.streams.get(&(self.current, id)) {
+        if let Some(known) = self.streams.get(&(self.kind(), id)) {
             return Ok(Arc::clone(known));
         }
-        let stream = Arc::new(Stream::new(self.current())?);
-        self.streams.insert((self.current, id), Arc::clone(&stream));
+        let stream = Arc::new(Stream::with_priority(self.current(), self.has_priority)?);
+        self.streams.insert((self.kind(), id), Arc::clone(&stream));
         Ok(stream)
     }
 
@@ -94,8 +99,13 @@ impl Contexts {
         self.current_streams().any(Stream::is_capturing)
     }
 
+    /// What the current streams have in common.
+    fn kind(&self) -> (usize, bool) {
+        (self.current, self.has_priority)
+    }
+
     fn current_streams(&self) -> impl Iterator<Item = &Stream> {
         let streams = self.streams.iter();
-        streams.filter_map(|(&(context, _), stream)| (context == self.current).then_some(&**stream))
+        streams.filter_map(|(&(kind, _), stream)| (kind == self.kind()).then_some(&**stream))
     }
 }

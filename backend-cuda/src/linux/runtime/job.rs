@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context as _, Result};
-use fgpu_core::{Bandwidth, Bytes, Dim3, Submission};
+use fgpu_core::{Bandwidth, Bytes, Dim3, Nanos, Submission};
 
 use super::{Command, KernelId, Pacing, PreparedJob, Runtime, Step, StreamId};
 use crate::linux::driver::Param;
@@ -47,6 +47,8 @@ pub struct Job {
     steps: Vec<Step>,
     submission: Submission,
     throttle: Throttle,
+    /// The time of each launch, or nothing if they have not been timed.
+    times: Vec<Nanos>,
     /// The job as it is ready to launch under all the conditions that it has had, the latest last.
     preparations: Vec<(Conditions, Arc<PreparedJob>)>,
 }
@@ -58,6 +60,7 @@ impl Job {
             steps,
             submission,
             throttle: Throttle::default(),
+            times: Vec::new(),
             preparations: Vec::new(),
         }
     }
@@ -89,9 +92,11 @@ impl Runtime {
         id
     }
 
-    /// Adds a job that is `prepared` for the assignment in force already.
+    /// Adds a job that is `prepared` for the assignment in force already, but for any checkpoints.
     pub fn add_prepared_job(&mut self, mut job: Job, prepared: PreparedJob) -> JobId {
-        job.preparations = vec![(self.conditions(), Arc::new(prepared))];
+        if !self.assignment().yields() {
+            job.preparations = vec![(self.conditions(), Arc::new(prepared))];
+        }
         self.add_job(job)
     }
 
@@ -106,16 +111,28 @@ impl Runtime {
         Ok(())
     }
 
+    /// Has the checkpoints of a job follow the `times` of its launches.
+    pub fn set_times(&mut self, id: JobId, times: Vec<Nanos>) -> Result<()> {
+        let job = self.job(id)?;
+        job.times = times;
+        job.forget_preparations();
+        Ok(())
+    }
+
     /// A job, ready to launch under the assignment in force.
     pub fn prepared(&mut self, id: JobId) -> Result<Arc<PreparedJob>> {
         self.last_job = Some(id);
         let job = self.jobs.get(&id).context("the job is gone")?;
+        self.announce_reaction(&job.times);
         let (conditions, mut known) = (self.conditions(), job.preparations.iter());
         if let Some((_, prepared)) = known.find(|(it, _)| *it == conditions) {
             return Ok(Arc::clone(prepared));
         }
-        let (steps, submission) = (job.steps.clone(), job.submission);
-        let (commands, rates) = self.commands_of(id)?;
+        let (launches, steps) = self.with_checkpoints(&job.launches, &job.steps, &job.times);
+        let submission = job.submission;
+        // No mechanism has both checkpoints and rates, so each rate stays with its launch.
+        let (pacing, rates) = self.pacing_of(id)?;
+        let commands = self.commands(&launches, &pacing)?;
         let commands = self.limits.complete(commands, &rates)?;
         // The job is recorded on a stream that has no other use meanwhile.
         let stream = self.stream(StreamId::OWN)?;
@@ -128,17 +145,22 @@ impl Runtime {
         Ok(prepared)
     }
 
-    /// A job's [commands](Self::commands), and the rate to which each is held now. The throttle
-    /// applies only where there is no budget.
+    /// A job's own [commands](Self::commands), and the rate to which each is held now.
     pub fn commands_of(&mut self, id: JobId) -> Result<(Vec<Command>, Vec<Option<Bandwidth>>)> {
+        let ((pacing, rates), launches) = (self.pacing_of(id)?, self.job(id)?.launches.clone());
+        Ok((self.commands(&launches, &pacing)?, rates))
+    }
+
+    /// The throttle applies only where there is no budget.
+    fn pacing_of(&mut self, id: JobId) -> Result<(Pacing, Vec<Option<Bandwidth>>)> {
         let (mut pacing, budget) = (self.pacing(), self.assignment().budget());
         let job = self.job(id)?;
-        let (launches, mut rates) = (job.launches.clone(), vec![budget; job.launches.len()]);
+        let mut rates = vec![budget; job.launches.len()];
         if budget.is_none() {
             pacing.throttled.clone_from(&job.throttle.kernels);
             rates.clone_from(&job.throttle.rates);
         }
-        Ok((self.commands(&launches, &pacing)?, rates))
+        Ok((pacing, rates))
     }
 
     /// Launches with their kernels loaded, but without the arguments that `LaunchLimits` adds.

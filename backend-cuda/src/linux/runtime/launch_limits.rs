@@ -89,6 +89,10 @@ impl LaunchLimits {
         }
     }
 
+    pub(super) fn device_sms(&self) -> usize {
+        self.device_sms as usize
+    }
+
     /// Appends the arguments that the passes added, in the order of the passes. A launch with no
     /// entry in `rates` is not paced. One that may start early gets its [carveout](Carveout).
     pub fn complete(

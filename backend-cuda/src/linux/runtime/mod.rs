@@ -5,6 +5,7 @@
 //! assignment is in force. So a move between two jobs changes nothing that a tenant holds.
 
 mod carveout;
+mod checkpoints;
 mod connection;
 mod contexts;
 mod copy_kernels;
@@ -18,6 +19,7 @@ mod session;
 mod transfer;
 mod variables;
 
+pub use checkpoints::UNTIMED_STRETCH;
 pub use connection::Connection;
 pub use contexts::StreamId;
 pub use copy_kernels::CopyKernels;
@@ -36,6 +38,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use fgpu_core::{Bytes, PAGE};
 
+use self::checkpoints::CheckpointKernels;
 use self::contexts::Contexts;
 use self::memory::Memory;
 use self::modules::Module;
@@ -53,6 +56,8 @@ pub struct Runtime {
     /// The job that a move prepares at once. The others wait until they are launched.
     last_job: Option<JobId>,
     modules: Vec<Module>,
+    /// Only the mechanism `yield` has them.
+    checkpoint_kernels: Option<CheckpointKernels>,
     limits: LaunchLimits,
     /// The pinned memory that transfers go through. It is made at the first.
     staging: Option<PinnedBuffer>,
@@ -91,6 +96,7 @@ impl Runtime {
             jobs: HashMap::new(),
             last_job: None,
             modules: Vec::new(),
+            checkpoint_kernels: None,
             staging: None,
             allocations: Vec::new(),
             terms,

@@ -15,12 +15,15 @@ use crate::linux::channel::Channel;
 use crate::linux::driver::{Context, Device, SavedContext, configure_driver};
 use crate::linux::mps::driver_variables;
 use crate::linux::protocol::{Assignment, JoinRequest, Order, PinCause, PinReply};
+use crate::linux::urgency_page::UrgencyPage;
 
 /// A move waits this long for running jobs to end. A client that always keeps work queued is then
 /// moved between two of its launches.
 const PATIENCE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(1);
 
+const CANNOT_YIELD: &str =
+    "the partition must stop for urgent jobs, which other CUDA code would not";
 const DROPPED: &str = "the session has ended";
 
 type ContextOf = fn(&Runtime) -> &Arc<Context>;
@@ -29,6 +32,8 @@ pub struct Session {
     shared: Arc<Shared>,
     /// The socket of the server's orders, and the thread that follows them.
     follower: Option<(Channel, JoinHandle<()>)>,
+    /// The thread that tells the neighbors when a job is urgent.
+    watcher: Option<JoinHandle<()>>,
     /// The thread on which the context stays current for other CUDA code.
     other_code_thread: OnceLock<u64>,
     /// This field is last, so that the server hears of the leaving once the pages are unmapped.
@@ -51,21 +56,28 @@ pub struct Entered<'a> {
 impl Session {
     /// Asks `server` for a lease, and sets the partition up.
     pub fn join(server: Connection, request: JoinRequest) -> Result<Self> {
-        let (terms, orders) = server.join(request).context("cannot join")?;
+        let (terms, mut descriptors) = server.join(request).context("cannot join")?;
+        let page = descriptors.pop_if(|_| terms.has_urgency_page);
+        let (page, orders) = (page.map(UrgencyPage::open).transpose()?, descriptors.pop());
         let (server, lease) = (Arc::new(server), &terms.assignment.lease);
         let gate = Gate::new(terms.is_supervised, lease.paused);
+        gate.set_urgency(terms.assignment.urgency);
+        let partition = lease.partition;
         let unusable = format!("this process cannot use partition {}", lease.partition);
         let set_up = || {
             configure_driver(&driver_variables(&terms))?;
             let device = Device::find(Some(&terms.gpu_uuid))?;
             let (_earlier, whole) = (SavedContext::new()?, Context::whole(device)?);
             device.expect_mps(terms.mps_directory.is_some())?;
-            Runtime::new(&whole, terms, Some(Arc::clone(&server)))
+            let mut runtime = Runtime::new(&whole, terms, Some(Arc::clone(&server)))?;
+            (page.iter()).try_for_each(|it| runtime.start_yielding(it.clone()))?;
+            anyhow::Ok(runtime)
         };
         let runtime = Mutex::new(Some(set_up().context(unusable)?));
         let mut session = Self {
             shared: Arc::new(Shared { runtime, gate }),
             follower: None,
+            watcher: None,
             other_code_thread: OnceLock::new(),
             server,
         };
@@ -74,6 +86,11 @@ impl Session {
             let (own, shared) = (orders.try_clone()?, Arc::clone(&session.shared));
             let thread = std::thread::Builder::new().spawn(move || shared.follow(&orders))?;
             session.follower = Some((own, thread));
+        }
+        if let Some(page) = page {
+            let shared = Arc::clone(&session.shared);
+            let watch = move || shared.gate.watch(&page, partition);
+            session.watcher = Some(std::thread::Builder::new().spawn(watch)?);
         }
         Ok(session)
     }
@@ -169,6 +186,8 @@ impl Session {
     /// Leaves the partition's context current on this thread. Other code keeps that context and its
     /// streams, so the partition is [pinned](Self::pin).
     pub fn admit_other_code(&self, may_wait: bool) -> Result<()> {
+        // This comes first, so that a client that is refused is not left pinned.
+        ensure!(!self.assignment()?.yields(), CANNOT_YIELD);
         if !self.has_other_code() {
             self.pin(PinCause::OtherCode, may_wait)?;
         }
@@ -177,6 +196,7 @@ impl Session {
             runtime.assignment().budget().is_none(),
             "the partition has a budget, which other CUDA code would not keep"
         );
+        ensure!(!runtime.assignment().yields(), CANNOT_YIELD);
         self.other_code_thread.get_or_init(thread_id);
         let context = Arc::clone(runtime.context());
         drop(runtime);
@@ -192,6 +212,10 @@ impl Drop for Session {
             _ = thread.join();
         }
         _ = self.synchronize();
+        if let Some(thread) = self.watcher.take().filter(|_| self.server.is_own()) {
+            self.gate().end_watch();
+            _ = thread.join();
+        }
         if let Ok(mut entered) = self
             .lock()
             .and_then(|it| Entered::new(it, self.usable_context()))
@@ -235,6 +259,7 @@ impl Shared {
                 None => std::thread::yield_now(),
             }
         };
+        self.gate.set_urgency(to.urgency);
         // The gate learns of a pause before any thread can enter.
         match Entered::new(runtime, Runtime::context) {
             Ok(mut runtime) => (self.gate).end_move(change(&mut runtime, to).map(|()| is_paused)),

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Error, Result, bail, ensure};
 use fgpu_core::{Bytes, Handover, Partition, Plan, Sharing};
 
 use crate::linux::broker::ServedPartitions;
@@ -31,6 +31,11 @@ enum Step {
 impl Change {
     /// The change from the plan in force to `plan`, or why the clients cannot follow that.
     pub fn to(plan: &Plan, served: &ServedPartitions, manager: &mut LeaseManager) -> Result<Self> {
+        for partition in plan.partitions() {
+            partition
+                .check_under(served.mechanism)
+                .map_err(Error::msg)?;
+        }
         let pairs = || served.partitions().iter().zip(plan.partitions());
         if pairs().any(|(old, new)| old.colors != new.colors) && served.mechanism.colors_memory() {
             check_room(plan, served, manager)?;
@@ -40,13 +45,10 @@ impl Change {
             return Self::of(steps.into(), manager);
         }
         // A limit of memory is set as its client joins, so it changes only with the colors.
-        let moved = |(old, new): (&Partition, &Partition)| {
-            let mut moved = old.clone();
-            (moved.sms, moved.budget, moved.paused) = (new.sms.clone(), new.budget, new.paused);
-            moved
-        };
-        let [old, new] = [served.partitions().to_vec(), pairs().map(moved).collect()]
-            .map(|partitions| Plan::new(served.layout(), partitions, Sharing::Colors));
+        let moved = pairs().map(|(old, new)| old.moved_to(new)).collect();
+        let sharing = Sharing::most_under(served.mechanism);
+        let [old, new] = [served.partitions().to_vec(), moved]
+            .map(|partitions| Plan::new(served.layout(), partitions, sharing));
         match Handover::between(&old?, &new?, served.mechanism) {
             Handover::Moves(rounds) => {
                 let rounds = rounds.into_iter().filter(|round| !round.is_empty());
@@ -86,6 +88,7 @@ impl Change {
             None => return Ok(true),
             Some(Step::Move(moves)) => {
                 for (index, partition) in moves {
+                    manager.set_passes(index, served.passes(&partition)?);
                     manager.assign(served.move_to(index, partition)?, Order::Move);
                 }
             }

@@ -82,7 +82,8 @@ impl Server {
             pid: std::process::id(),
             ..Status::default()
         };
-        let mut manager = LeaseManager::new(Some(self.0), base_status, terms, served.timeout());
+        let mut manager = LeaseManager::new(Some(self.0), base_status, terms, served.timeout())
+            .map_err(failed)?;
         report(ServerEvent::Ready(&path, &manager.status()));
         let outcome = serve_clients(&mut manager, &mut served, host, signaled, report);
         if !manager.is_quiet() {

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use fgpu_core::{Layout, Mechanism, Nanos, Plan};
+use fgpu_core::{Bytes, Layout, Mechanism, Nanos, Plan};
 
 use super::handover::Change;
 use super::policy_run::PolicyRun;
@@ -48,7 +48,7 @@ impl<'a> PolicyHost<'a> {
         layout: &Layout,
         mechanism: Mechanism,
     ) -> Result<Self> {
-        let clients = vec![Default::default(); weights.len()];
+        let clients = vec![None; weights.len()];
         let run = PolicyRun::begin(served_policy, weights, (layout, mechanism), &clients)?;
         Ok(Self {
             run,
@@ -87,6 +87,8 @@ impl<'a> PolicyHost<'a> {
             if let Err(cause) = self.change_to(self.run.first_plan.clone(), served, manager) {
                 manager.refuse_pins(&format!("{cause:#}"));
             }
+            // That plan may have shares for clients that have left since.
+            self.run.next_decision = Some(now());
         } else {
             wait = self.follow(served, manager);
         }
@@ -128,9 +130,8 @@ impl<'a> PolicyHost<'a> {
         manager: &mut LeaseManager,
     ) -> Result<()> {
         let client = |index| manager.holding(index).map(|it| (it.demand, it.mapped()));
-        let clients = (0..self.weights.len()).map(client);
-        let mut clients = Vec::from_iter(clients.map(Option::unwrap_or_default));
-        clients[applicant.partition].0 = applicant.demand;
+        let mut clients = Vec::from_iter((0..self.weights.len()).map(client));
+        clients[applicant.partition] = Some((applicant.demand, Bytes(0)));
         let device = (served.layout(), served.mechanism);
         let run = PolicyRun::begin(self.served_policy, self.weights, device, &clients)?;
         let underway = self.change_to(run.plan.clone(), served, manager)?;

@@ -1,7 +1,9 @@
 //! One policy with one set of demands, and what it has been told of the clients.
 
 use anyhow::Result;
-use fgpu_core::{Bytes, Demand, Layout, Mechanism, Nanos, Plan, Policy, Progress, Status, View};
+use fgpu_core::{
+    Arrivals, Bytes, Demand, Layout, Mechanism, Nanos, Plan, Policy, Progress, Status, View,
+};
 
 use super::estimate::{Estimates, demand};
 use crate::ServedPolicy;
@@ -25,17 +27,24 @@ pub struct PolicyRun {
 }
 
 impl PolicyRun {
-    /// `clients` has each partition's stated demand, and the memory that its client holds.
+    /// `clients` has each partition's stated demand, and the memory that its client holds, unless
+    /// it is free.
     pub fn begin(
         served_policy: &ServedPolicy<'_>,
         weights: &[u8],
         (layout, mechanism): (&Layout, Mechanism),
-        clients: &[(StatedDemand, Bytes)],
+        clients: &[Option<(StatedDemand, Bytes)>],
     ) -> Result<Self> {
-        let demands = (clients.iter().zip(weights).enumerate())
-            .map(|(index, (&(stated, memory), &weight))| demand(index, stated, weight, memory));
-        let demands = Vec::from_iter(demands);
-        let stated = Vec::from_iter(clients.iter().map(|it| it.0));
+        let demand = |(index, (client, &weight)): (usize, (&Option<_>, _))| {
+            let (stated, memory) = client.unwrap_or_default();
+            let mut demand = demand(index, stated, weight, memory);
+            if client.is_none() {
+                demand.arrivals = Arrivals::At(Vec::new());
+            }
+            demand
+        };
+        let demands = Vec::from_iter(clients.iter().zip(weights).enumerate().map(demand));
+        let stated = Vec::from_iter(clients.iter().map(|it| it.unwrap_or_default().0));
         let mut policy = served_policy.kind.build(&served_policy.params)?;
         let estimates = Estimates {
             layout,

@@ -6,6 +6,7 @@ use anyhow::Result;
 use fgpu_core::{Arrivals, Interval, Nanos};
 
 use super::run::Run;
+use super::yielding::{Backlog, Flag, await_turn};
 use crate::linux::driver::{Event, Stream};
 use crate::linux::protocol::now;
 use crate::linux::runtime::{JobId, PreparedJob, Runtime, Session, StreamId, Submissions};
@@ -33,14 +34,28 @@ pub fn on_schedule(
     run: &Run<'_>,
     arrivals: &Arrivals,
 ) -> Result<bool> {
-    let mut jobs = 0;
+    let (mut jobs, mut flag) = (0, None);
     while run.goes_on()? {
-        let now = run.elapsed();
-        if now > Nanos(0)
-            && arrivals.launch_of(jobs, now) == Some(now)
+        let (elapsed, raised) = (run.elapsed(), flag.take());
+        if elapsed > Nanos(0)
+            && arrivals.launch_of(jobs, elapsed) == Some(elapsed)
             && let Some(mut runtime) = session.try_enter_for_work()?
         {
-            timed_job(&mut runtime, job, run)?;
+            let urgency = runtime.assignment().urgency;
+            flag = urgency.and_then(|_| raised.or_else(|| Flag::of(&runtime)));
+            if let Some((flag, urgency)) = flag.as_ref().zip(urgency) {
+                let releases = arrivals.releases_from(jobs, &elapsed);
+                let backlog = Backlog {
+                    flag,
+                    urgency,
+                    releases,
+                    run,
+                };
+                let start = now();
+                (run.gate).record_job(between(start, backlog.run_job(&mut runtime, job)?));
+            } else {
+                timed_job(&mut runtime, job, run)?;
+            }
             jobs += 1;
         } else {
             std::thread::yield_now();
@@ -52,6 +67,7 @@ pub fn on_schedule(
 fn timed_job(runtime: &mut Runtime, job: JobId, run: &Run<'_>) -> Result<()> {
     let (job, stream) = (runtime.prepared(job)?, runtime.stream(StreamId::OWN)?);
     let start = now();
+    await_turn(runtime);
     let retries = job.run(&stream)?;
     run.gate.record_job(between(start, now()));
     run.gate.record_retries(retries);

@@ -11,6 +11,7 @@ mod run;
 mod state;
 mod task;
 mod throttle;
+mod yielding;
 
 use std::io::ErrorKind;
 use std::sync::atomic::AtomicBool;

@@ -11,6 +11,7 @@ use fgpu_ptx::Pointers;
 use super::run::Run;
 use super::{
     Census, HostMemory, PassReport, Resident, WorkerConfig, census, jobs, run_natively, throttle,
+    yielding,
 };
 use crate::linux::channel::Channel;
 use crate::linux::compiler::Compiled;
@@ -119,6 +120,10 @@ impl<'a> Worker<'a> {
             let found = throttle::calibrate(runtime, &loaded.launches, buffer, fraction);
             runtime.set_throttle(loaded.job, found.context("cannot set the throttle")?)?;
             loaded.is_calibrated = true;
+        }
+        if runtime.urgency_page().is_some() {
+            let buffer = loaded.resident.largest_buffer().unwrap_or_default();
+            yielding::prepare(runtime, loaded.job, buffer).context("cannot time the launches")?;
         }
         let job = runtime.prepared(loaded.job)?;
         if is_scheduled {

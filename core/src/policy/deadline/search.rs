@@ -13,20 +13,23 @@ pub(super) struct FreeUnits {
 }
 
 impl FreeUnits {
-    pub fn of(free: &[Share], whole: &[Share]) -> Self {
+    /// One for each side to begin with. That which has the most left comes first.
+    pub fn choices(free: &[Share], whole: &[Share]) -> Vec<Self> {
         let mut sides: Vec<usize> = (0..free.len()).collect();
         sides.sort_by_key(|&side| {
             let size = free[side].size();
             Reverse((size.sms.min(size.colors), size))
         });
-        // Only a tenant that has a whole side reaches into the next.
-        if free[sides[0]].size() != whole[sides[0]].size() {
-            sides.truncate(1);
-        }
-        Self {
-            free: free.to_vec(),
-            sides,
-        }
+        let choice = |&first: &usize| {
+            // Only a tenant that has a whole side reaches into the next.
+            let reaches = free[first].size() == whole[first].size();
+            let others = sides.iter().copied().filter(|&it| reaches && it != first);
+            Self {
+                free: free.to_vec(),
+                sides: [first].into_iter().chain(others).collect(),
+            }
+        };
+        sides.iter().map(choice).collect()
     }
 
     /// A share of `size`, and what is then left.
@@ -63,6 +66,17 @@ fn can_host(view: &View<'_>, free: &[Share], critical: usize, best_effort: usize
         && usable.map(|size| size.sms).sum::<usize>() >= critical + best_effort
 }
 
+/// What a tenant is to leave most of, where either would do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scarce {
+    Sms,
+    Colors,
+}
+
+impl Scarce {
+    pub const ALL: [Self; 2] = [Self::Sms, Self::Colors];
+}
+
 /// The search for one tenant's size.
 pub(super) struct Search<'a> {
     pub policy: &'a Deadline,
@@ -71,7 +85,8 @@ pub(super) struct Search<'a> {
     pub tenant: usize,
     /// The longest runtime that keeps its jobs on time.
     pub allowed: Nanos,
-    pub available: FreeUnits,
+    pub available: &'a FreeUnits,
+    pub scarce: Scarce,
 }
 
 impl Search<'_> {
@@ -127,7 +142,8 @@ impl Search<'_> {
         Ok((Size { sms: 1, colors }, most.ok_or_else(no_room)?))
     }
 
-    /// Grows SMs and colors together, then sheds SMs, then colors. Gives `most` if none fits.
+    /// Grows SMs and colors together, then sheds SMs, then colors. To save colors it sheds those
+    /// first, with all SMs. Gives `most` if none fits.
     fn smallest_alone(
         &self,
         least: Size,
@@ -142,6 +158,13 @@ impl Search<'_> {
             let alone = self.runtime(size, |partition| Placement::Alone(partition))?;
             Ok(alone.0 as f64 * slowdown <= self.allowed.0 as f64)
         };
+        if self.scarce == Scarce::Colors {
+            let colors = first(least.colors, most.colors, |colors| {
+                fits(Size { colors, ..most })
+            })?;
+            let sms = first(1, most.sms, |sms| fits(Size { sms, colors }))?;
+            return Ok(Size { sms, colors });
+        }
         let with_sms = |sms: usize| Size {
             sms,
             colors: (sms * most.colors).div_ceil(most.sms).max(least.colors),

@@ -102,7 +102,7 @@ fn assert_valid(view: &View<'_>, plan: &Plan) {
             owners[sm] += 1;
         }
     }
-    assert!(owners.iter().all(|&count| count <= 1));
+    assert!(view.mechanism.has_priorities() || owners.iter().all(|&count| count <= 1));
     assert!(partitions.iter().map(|it| it.memory_limit.0).sum::<u64>() <= layout.memory.0);
 }
 
@@ -126,7 +126,7 @@ proptest! {
     #[test]
     fn every_policy_gives_a_valid_plan_or_a_reason(
         layout in layouts(),
-        mechanism in select(vec![Mechanism::Mps, Mechanism::MpsQos, Mechanism::Sm, Mechanism::SmColor]),
+        mechanism in select(Mechanism::ALL),
         tenants in vec(tenants(), 0..=7),
         slowdown in 0..200_u64,
         steps in vec(vec(statuses(), 7), 8),

@@ -129,6 +129,23 @@ fn weights_decide_sms_colors_and_memory() {
 }
 
 #[test]
+fn the_heaviest_tenant_takes_what_the_others_leave_of_both_sides() {
+    let card = card([&[16; 4], &[16; 4]]);
+    let colored = |weights: &[u8]| sizes(&card, Mechanism::SmColor, weights);
+    assert_eq!(colored(&[3, 1]), "96/0-5 32/6-7");
+    assert_eq!(colored(&[1, 7]), "16/4 112/0-3,5-7");
+    assert_eq!(colored(&[5, 2, 1]), "80/0-3,6 32/4-5 16/7");
+    assert_eq!(sizes(&card, Mechanism::Sm, &[3, 1]), "96/0-7 32/0-7");
+}
+
+#[test]
+fn under_mps_priority_all_have_all_sms_and_the_first_goes_first() {
+    let show = |p: &Partition| format!("{}/{}", p.sms.len(), p.has_priority);
+    let case = (&built_in("v100"), Mechanism::MpsPriority, 2);
+    assert_eq!(outcome(Equal, case, show), "80/true 80/false");
+}
+
+#[test]
 fn a_pair_of_colors_is_aligned_wherever_its_tenant_stands() {
     let card = card([&[16; 4], &[16; 4]]);
     assert_eq!(
@@ -161,7 +178,10 @@ fn impossible_splits_say_why() {
         "0-3/0-3 4-7/0-3 8-11/0-3"
     );
     let h100 = built_in("h100");
-    assert!(sizes(&h100, Mechanism::Sm, &[6, 2]).contains("as [4, 2, 1, 1] do and [6, 2] do not"));
+    let mut three_sided = card([&[16; 4], &[16; 4]]);
+    three_sided.sm_sides[96..].fill(2);
+    three_sided.color_sides[7] = 2;
+    assert!(sizes(&three_sided, Mechanism::Sm, &[5, 4]).contains("[5, 4] do not fit"));
     assert!(sizes(&h100, Mechanism::SmColor, &[3, 2, 1]).contains("split as [3, 2, 1]"));
     assert!(sizes(&h100, Mechanism::MpsQos, &[255, 1]).contains("too few"));
     assert!(sizes(&h100, Mechanism::Sm, &[1, 0]).contains("a weight above 0"));

@@ -130,6 +130,100 @@ fn deadline_names_the_demand_that_fails_and_one_that_fits() {
 }
 
 #[test]
+fn deadline_backtracks_when_its_first_choices_leave_no_side_whole() {
+    let mut demands = tenants(&[500, 500, 2000]);
+    demands[2].memory = Bytes(chip().memory.0 / 2);
+    let plan = planned(
+        "deadline",
+        json!({ "margin": 0 }),
+        &demands,
+        &model(&[COMPUTES; 3], 0),
+    );
+    assert_eq!(plan, "32/0 32/1 64/4-7");
+}
+
+#[test]
+fn slack_gives_best_effort_tenants_all_sms_and_the_others_half_with_priority() {
+    let (layout, mut demands) = (chip(), tenants(&[2000, 0, 0]));
+    demands[1].weight = 3;
+    let (view, model) = (
+        View::new(&layout, Mechanism::Yield, &demands),
+        model(&[COMPUTES; 3], 900),
+    );
+    let mut slack = policy("slack", json!({ "margin": 20 })).unwrap();
+    let plan = view.ask(&mut *slack, &model).unwrap();
+    assert_eq!(show(Ok(plan.clone())), "64/0-7 96/0-7 32/0-7");
+    let [service, heavy, light] = plan.partitions() else {
+        panic!()
+    };
+    let [target, runtime, widened] = [1900, 300, 150].map(Nanos::micros);
+    assert_eq!(
+        service.urgency,
+        Some(Urgency::new(target, runtime, widened))
+    );
+    assert!(service.has_priority && !heavy.has_priority);
+    assert_eq!(light.checkpoints, Some(Nanos::micros(150)));
+    assert_eq!(light.sms.intersection(&service.sms).len(), 16);
+    assert!(light.sms.intersection(&heavy.sms).is_empty());
+
+    let status = |has_left| Status {
+        has_joined: true,
+        has_left,
+        ..Status::default()
+    };
+    let statuses = [false, true, false].map(status);
+    let progress = Some(Progress::new(Nanos(1), &plan, &statuses));
+    let later = View { progress, ..view }.ask(&mut *slack, &model).unwrap();
+    assert_eq!(
+        (&later.partitions()[0], later.partitions()[2].sms.len()),
+        (service, 128)
+    );
+    assert!(planned("slack", json!({}), &demands, &model).contains("needs the mechanism yield"));
+}
+
+/// Tenant 1 has jobs of 10 ms, whose blocks stall a tenant that shares its SMs.
+struct LongBlocks;
+
+impl Predictor for LongBlocks {
+    fn runtime(&self, tenant: usize, placement: Placement<'_>) -> Result<Prediction, BackendError> {
+        let is_stalled = matches!(placement, Placement::Among(plan)
+            if !plan.partitions()[0].sms.intersection(&plan.partitions()[1].sms).is_empty());
+        let micros = if tenant == 1 || is_stalled {
+            10_000
+        } else {
+            100
+        };
+        Ok(Prediction::of(&[Nanos::micros(micros)]).unwrap())
+    }
+}
+
+#[test]
+fn slack_keeps_a_neighbor_off_the_sms_if_it_could_not_leave_them_in_time() {
+    let sms = |deadline| {
+        let (layout, demands) = (chip(), tenants(&[deadline, 0]));
+        let view = View::new(&layout, Mechanism::Yield, &demands);
+        show(view.ask(&mut *policy("slack", json!({})).unwrap(), &LongBlocks))
+    };
+    assert_eq!(
+        [1000, 100_000].map(sms),
+        ["64/0-7 64/0-7", "64/0-7 128/0-7"]
+    );
+}
+
+#[test]
+fn slack_leaves_no_sms_idle_for_a_tenant_that_joins_later() {
+    let (layout, mut demands) = (chip(), tenants(&[100_000, 0, 0]));
+    let (start, end) = (Nanos::millis(29), Nanos(u64::MAX));
+    demands[2].arrivals = Arrivals::During(Interval { start, end });
+    let view = View::new(&layout, Mechanism::Yield, &demands);
+    let plan = view.ask(
+        &mut *policy("slack", json!({})).unwrap(),
+        &model(&[COMPUTES; 3], 0),
+    );
+    assert_eq!(show(plan), "64/0-7 128/0-7 128/0-7");
+}
+
+#[test]
 fn memory_takes_colors_that_speed_would_not() {
     let mut demands = tenants(&[2000, 0, 0]);
     demands[0].memory = Bytes(chip().memory.0 / 4 + 1);
@@ -356,9 +450,9 @@ fn an_extreme_parameter_is_refused_by_name_or_gives_a_plan_or_a_reason() {
     ]);
     let values = [&numbers, &texts].map(|list| list.as_array().unwrap());
     let (layout, demands) = (chip(), tenants(&[2000, 0]));
-    let view = View::new(&layout, Mechanism::SmColor, &demands);
     let mut plans = 0;
     for kind in PolicyRegistry::default().kinds() {
+        let view = View::new(&layout, kind.mechanism(), &demands);
         for (name, default) in kind.defaults() {
             for value in values.into_iter().flatten() {
                 let given = match default {

@@ -110,19 +110,12 @@ impl Workload for Command {
         (backend == BackendKind::Sim).then(|| reason.into())
     }
 
-    /// The words that name files, alone or as in `--config=FILE`.
     fn further_files(&self) -> Vec<PathBuf> {
-        let paths = self
-            .0
-            .command
-            .iter()
-            .flat_map(|External { words, folder, .. }| {
-                let values = words
-                    .iter()
-                    .filter_map(|word| Some(word.split_once('=')?.1));
-                let names = words.iter().map(String::as_str).chain(values);
-                names.map(|name| folder.join(name))
-            });
-        paths.filter(|path| path.is_file()).collect()
+        let Some(External { words, folder, .. }) = &self.0.command else {
+            return Vec::new();
+        };
+        External::files_in(words, folder)
+            .map(|name| folder.join(name))
+            .collect()
     }
 }

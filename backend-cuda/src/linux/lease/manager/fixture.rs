@@ -86,7 +86,8 @@ impl Fixture {
                 Status::default(),
                 terms.collect(),
                 drain_timeout,
-            ),
+            )
+            .expect("the terms have no page"),
             backend: MockBackend::default(),
             folder,
         }

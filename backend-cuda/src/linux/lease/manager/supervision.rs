@@ -1,6 +1,7 @@
 //! What the owner of a plan does with a manager's clients: it moves them, and takes their reports.
 
 use super::{Holding, LeaseManager, OrderChannel, State};
+use crate::linux::compiler::Passes;
 use crate::linux::protocol::{Assignment, LeaseTerms, Order};
 
 impl LeaseManager {
@@ -24,6 +25,11 @@ impl LeaseManager {
         if let Some(orders) = self.holding(partition).and_then(|it| it.orders.as_mut()) {
             orders.send(&order(assignment));
         }
+    }
+
+    /// Sets the passes of a partition's next holder.
+    pub fn set_passes(&mut self, partition: usize, passes: Passes) {
+        self.terms[partition].passes = passes;
     }
 
     /// A partition whose holder has yet to make its last move.

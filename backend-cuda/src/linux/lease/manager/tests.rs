@@ -215,9 +215,9 @@ fn a_malformed_request_or_another_version_is_refused_by_name_and_the_lease_goes_
     for (body, cause) in [
         (
             r#"{"version":1,"request":"leave"}"#,
-            "speaks version 1 of the protocol, and this server 2; build the client library from",
+            "speaks version 1 of the protocol, and this server 3; build the client library from",
         ),
-        (r#"{"version":3,"call":7}"#, "speaks version 3"),
+        (r#"{"version":4,"call":7}"#, "speaks version 4"),
         (
             r#"{"version":4294967298,"request":"leave"}"#,
             "speaks version 4294967298",
@@ -228,10 +228,10 @@ fn a_malformed_request_or_another_version_is_refused_by_name_and_the_lease_goes_
         ),
         (r#"{"request":"leave"}"#, "it has no `version`"),
         (r#"[1,"leave"]"#, "it has no `version`"),
-        (r#"{"version":2}"#, "it has no `request`"),
-        (r#"{"version":2,"request":"new"}"#, "unknown variant `new`"),
+        (r#"{"version":3}"#, "it has no `request`"),
+        (r#"{"version":3,"request":"new"}"#, "unknown variant `new`"),
         (
-            r#"{"version":2,"request":{"join":{"partition":-1,"wait":true}}}"#,
+            r#"{"version":3,"request":{"join":{"partition":-1,"wait":true}}}"#,
             "-1",
         ),
         ("{]", "the request is malformed"),
@@ -348,25 +348,27 @@ fn the_protocol_is_that_of_its_version_and_status_answers_every_version() {
         "budget_bytes_per_s": null, "paused": false,
     });
     let terms = json!({
-        "assignment": {"lease": lease, "sm_limit": null, "arena_masks": null},
+        "assignment": {"lease": lease, "sm_limit": null, "arena_masks": null,
+            "has_priority": false, "urgency": null, "checkpoints": null},
         "gpu_uuid": "", "mps_directory": null, "thread_percentage": null, "memory_limit": null,
         "passes": {
             "early_launch": false, "color": false, "budget": false, "throttle": false,
             "persist": false,
         },
         "own_ptx": "", "is_supervised": false, "may_recolor": false,
+        "is_below_normal": false, "has_urgency_page": false,
     });
     let done = json!({"Ok": null});
     assert_eq!(
-        ask(2, r#"{"join":{"partition":0,"wait":false}}"#),
+        ask(3, r#"{"join":{"partition":0,"wait":false}}"#),
         (json!({"Ok": terms}), 0)
     );
     assert_eq!(
-        ask(2, r#"{"pages":{"arena":0,"first":0,"count":3}}"#),
+        ask(3, r#"{"pages":{"arena":0,"first":0,"count":3}}"#),
         (done.clone(), 3)
     );
     assert_eq!(
-        ask(2, r#"{"pin":"other-code"}"#),
+        ask(3, r#"{"pin":"other-code"}"#),
         (json!({"Ok": "granted"}), 0)
     );
     let partition = &ask(1, r#""status""#).0["Ok"]["partitions"][0];
@@ -379,9 +381,9 @@ fn the_protocol_is_that_of_its_version_and_status_answers_every_version() {
         (&holder["mapped_bytes"], &holder["uncolored"]),
         (&json!(6 << 20), &json!(true))
     );
-    assert_eq!(ask(2, r#""leave""#), (done, 0));
+    assert_eq!(ask(3, r#""leave""#), (done, 0));
     assert_eq!(
-        ask(2, r#""leave""#).0,
+        ask(3, r#""leave""#).0,
         json!({"Err": "the client holds no lease"})
     );
 }

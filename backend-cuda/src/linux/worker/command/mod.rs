@@ -111,7 +111,7 @@ impl Supervised {
         Ok(Self {
             program,
             timings: Timings::new(started_at),
-            manager: LeaseManager::new(Some(socket), base_status, vec![terms], Duration::ZERO),
+            manager: LeaseManager::new(Some(socket), base_status, vec![terms], Duration::ZERO)?,
             must_hold_lease: config.mechanism.confines_sms(),
             timeout: config.timeout,
             _socket_folder: folder,

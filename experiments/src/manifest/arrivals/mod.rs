@@ -1,17 +1,29 @@
 //! When a tenant's jobs are released.
 
-use std::path::Path;
-use std::sync::Arc;
+mod csv;
+mod json;
+mod notation;
+mod summary;
+mod trace;
 
 use fgpu_core::{Interval, Nanos, Seed};
 use serde::Serialize;
 
-use super::arrival_file;
-use crate::digest::sha256;
-use crate::error::Result;
+pub use notation::Rate;
+use notation::Unit;
+pub use trace::{Trace, Written};
 
 /// A cell's file holds every job.
 pub const MAX_JOBS: usize = 2_000_000;
+/// A scenario may play only a part of a file.
+const MAX_TIMES: usize = 8 * MAX_JOBS;
+
+/// What a manifest says of where a file has its times.
+#[derive(Clone, Copy, Default)]
+struct Column<'a> {
+    name: Option<&'a str>,
+    unit: Option<Unit>,
+}
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,15 +39,7 @@ pub enum Pattern {
         mean_gap_ns: Nanos,
         bursts: Option<Bursts>,
     },
-    Recorded {
-        /// Of the times alone, which is the same however the file was saved.
-        sha256: String,
-        #[serde(skip)]
-        times: Arc<[Nanos]>,
-        /// How many rows, such as `Total`, were taken for no job.
-        #[serde(skip)]
-        summaries: usize,
-    },
+    Recorded(Trace),
 }
 
 /// Jobs come for a while, and then none does.
@@ -46,43 +50,71 @@ pub struct Bursts {
 }
 
 impl Pattern {
-    /// Reads a CSV file with a column of times.
-    pub fn recorded(path: &Path) -> Result<Self> {
-        let (times, summaries) = arrival_file::read(path)?;
-        let bytes = Vec::from_iter(times.iter().flat_map(|time| time.0.to_le_bytes()));
-        Ok(Self::Recorded {
-            sha256: sha256(&bytes),
-            times: times.into(),
-            summaries,
-        })
+    pub fn trace(&self) -> Option<&Trace> {
+        match self {
+            Self::Recorded(trace) => Some(trace),
+            _ => None,
+        }
     }
 
-    /// What was read from a file, and how much of it lies within `span`.
-    pub fn input_summary(&self, span: Nanos) -> Option<String> {
-        let Self::Recorded {
-            times, summaries, ..
-        } = self
-        else {
-            return None;
+    /// Its mean rate, with any pauses, if it has one.
+    pub fn rate(&self) -> Option<Rate> {
+        let (gap, bursts) = match *self {
+            Self::BackToBack | Self::Queued => return None,
+            Self::Recorded(ref trace) => return trace.rate(),
+            Self::Periodic { period_ns, bursts } => (period_ns, bursts),
+            Self::Poisson {
+                mean_gap_ns,
+                bursts,
+            } => (mean_gap_ns, bursts),
         };
-        let (all, last) = (times.len(), times.last()?);
-        let late = match all - self.count_in(span)? {
-            0 => String::new(),
-            late => format!(", and left out the {late} after its {span}"),
+        let (jobs, time) = match bursts {
+            None => (1.0, gap),
+            Some(Bursts { burst_ns, pause_ns }) => {
+                let jobs = burst_ns.0 as f64 / gap.0 as f64;
+                let is_periodic = matches!(self, Self::Periodic { .. });
+                (
+                    if is_periodic { jobs.ceil() } else { jobs },
+                    burst_ns + pause_ns,
+                )
+            }
         };
-        let summaries = match summaries {
-            0 => String::new(),
-            1 => "; 1 row of summary is no job".into(),
-            rows => format!("; {rows} rows of summary are no jobs"),
-        };
-        Some(format!("{all} arrivals over {last}{late}{summaries}"))
+        Some(Rate(1e9 * jobs / time.0 as f64))
+    }
+
+    /// The same pattern, with its bursts and pauses, played `speed` times as fast.
+    pub fn faster(&self, speed: f64) -> Self {
+        let scaled = |time: &mut Nanos| time.0 = ((time.0 as f64 / speed).round() as u64).max(1);
+        let mut pattern = self.clone();
+        match &mut pattern {
+            Self::BackToBack | Self::Queued => {}
+            Self::Recorded(trace) => trace.speed *= speed,
+            Self::Periodic {
+                period_ns: gap,
+                bursts,
+            }
+            | Self::Poisson {
+                mean_gap_ns: gap,
+                bursts,
+            } => {
+                let earlier = *gap;
+                scaled(gap);
+                if let Some(Bursts { burst_ns, pause_ns }) = bursts {
+                    // Rounding must not give a periodic burst one more job.
+                    let exact = u128::from(burst_ns.0) * u128::from(gap.0) / u128::from(earlier.0);
+                    *burst_ns = Nanos(exact.try_into().unwrap_or(u64::MAX)).max(Nanos(1));
+                    scaled(pause_ns);
+                }
+            }
+        }
+        pattern
     }
 
     /// The releases while a tenant is `present`, or `None` if its jobs run back to back.
     pub fn releases(&self, present: Interval, seed: Seed) -> Option<Vec<Nanos>> {
         let offsets: Box<dyn Iterator<Item = Nanos>> = match *self {
             Self::BackToBack | Self::Queued => return None,
-            Self::Recorded { ref times, .. } => Box::new(times.iter().copied()),
+            Self::Recorded(ref trace) => Box::new((0..).map_while(|job| trace.offset(job))),
             Self::Periodic { period_ns, bursts } => {
                 // Each burst begins with a job.
                 let bursts = bursts.unwrap_or(Bursts::ENDLESS);
@@ -121,7 +153,7 @@ impl Pattern {
         };
         Some(match *self {
             Self::BackToBack | Self::Queued => return None,
-            Self::Recorded { ref times, .. } => times.partition_point(|&time| time < span),
+            Self::Recorded(ref trace) => trace.count_in(span),
             Self::Periodic {
                 period_ns: Nanos(gap),
                 bursts,

@@ -1,12 +1,15 @@
 //! Where a tenant's threads meet its server's orders: it holds back new jobs during a move or a
 //! pause, and keeps the record of jobs for the next report.
 
+mod watch;
+
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, bail};
-use fgpu_core::{Interval, Nanos, TenantActivity};
+use fgpu_core::{Interval, Nanos, TenantActivity, Urgency};
 use parking_lot::{Condvar, Mutex};
 
 use super::StreamId;
@@ -15,6 +18,8 @@ use crate::linux::protocol::{Report, now};
 pub struct Gate {
     state: Mutex<State>,
     opened: Condvar,
+    /// Wakes the [watch](Self::watch).
+    changed: Condvar,
 }
 
 #[derive(Default)]
@@ -31,6 +36,8 @@ struct State {
     /// This is `None` if no server will ask for it.
     activity: Option<TenantActivity>,
     last_report: Nanos,
+    urgency: Option<Urgency>,
+    is_watch_over: bool,
 }
 
 impl State {
@@ -52,6 +59,7 @@ impl Gate {
         Self {
             state: Mutex::new(state),
             opened: Condvar::new(),
+            changed: Condvar::new(),
         }
     }
 
@@ -104,7 +112,10 @@ impl Gate {
     /// Notes that `stream` has a job since `release`, unless it has one already.
     pub fn begin_job(&self, stream: StreamId, release: Nanos) {
         let running = &mut self.state.lock().running;
-        running.entry(stream).or_insert((thread_id(), release));
+        if let Entry::Vacant(entry) = running.entry(stream) {
+            entry.insert((thread_id(), release));
+            self.changed.notify_one();
+        }
     }
 
     /// Makes the job of `stream`, if it has one, a part of that of `waiter`.
@@ -123,6 +134,7 @@ impl Gate {
             if let Some(activity) = &mut state.activity {
                 activity.jobs.push(Interval { start, end });
             }
+            self.changed.notify_one();
         }
     }
 

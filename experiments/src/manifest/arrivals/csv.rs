@@ -1,35 +1,20 @@
 //! A CSV file with the times at which a tenant's jobs arrive.
 
 use std::cmp::Reverse;
-use std::path::Path;
 
-use fgpu_core::{Bytes, Nanos};
+use fgpu_core::Nanos;
 use fgpu_workloads::table::{self, HEAD, OPEN_QUOTE, Row};
 
-use super::arrival_summary::{Jobs, Reading};
-use super::arrivals::MAX_JOBS;
+use super::notation::{Unit, date_time, parse_time};
+use super::summary::{Jobs, Reading};
+use super::{Column, MAX_TIMES};
 use crate::error::Result;
 use crate::source::Source;
 
-const MAX_FILE: Bytes = Bytes::mib(256);
-/// A scenario may play only the beginning of a file.
-const MAX_TIMES: usize = 8 * MAX_JOBS;
 const SEPARATORS: [u8; 3] = *b",;\t";
 const COMMENT_MARKS: &[char] = &['#'];
 const JOB_OR_SUMMARY: &str = "this may be a job or a summary of those above; remove the line if it \
     is a summary, and if it is a job move it above another";
-/// The name of the column gives its unit, in nanoseconds.
-const COLUMNS: [(&str, f64); 4] = [
-    ("time_s", 1e9),
-    ("time_ms", 1e6),
-    ("time_us", 1e3),
-    ("time_ns", 1.0),
-];
-
-/// Its times, sorted, and how many rows of summary were left out.
-pub fn read(path: &Path) -> Result<(Vec<Nanos>, usize)> {
-    parse(&Source::read(path, MAX_FILE)?)
-}
 
 /// What the row of names says of those beneath it.
 struct Header {
@@ -38,19 +23,21 @@ struct Header {
     separator: u8,
     width: usize,
     column: usize,
-    unit: f64,
+    unit: Option<Unit>,
     has_decimal_commas: bool,
 }
 
 impl Header {
     /// The last row of names before any number. It may be a comment, as NumPy writes the names.
-    fn find(text: &str) -> Option<Self> {
+    fn find(text: &str, wanted: Column<'_>) -> Option<Self> {
         let with = |separator| {
             let (mut header, mut titles) = (None, 0);
             for row in table::rows(text, separator, COMMENT_MARKS) {
                 let is_comment = row.is_comment;
-                let has_number = row.fields().any(|field| field.parse::<f64>().is_ok());
-                header = Self::of(&row.uncommented(COMMENT_MARKS), separator).or(header);
+                let is_number =
+                    |field: &str| field.parse::<f64>().is_ok() || date_time(field).is_some();
+                let has_number = row.fields().any(is_number);
+                header = Self::of(&row.uncommented(COMMENT_MARKS), separator, wanted).or(header);
                 titles += usize::from(!is_comment);
                 if !is_comment && (header.is_some() || has_number || titles == HEAD) {
                     break;
@@ -64,22 +51,20 @@ impl Header {
         Some(header)
     }
 
-    fn of(row: &Row, separator: u8) -> Option<Self> {
-        // `Time (ms)` is `time_ms` too.
-        let unit_of = |name: &str| {
-            let words = name.split([' ', '_', '(', ')', '[', ']']);
-            let name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("_");
-            COLUMNS.iter().find(|it| it.0.eq_ignore_ascii_case(&name))
+    fn of(row: &Row, separator: u8, wanted: Column<'_>) -> Option<Self> {
+        let is_wanted = |name: &str| match wanted.name {
+            Some(wanted) => name.eq_ignore_ascii_case(wanted.trim()),
+            None => unit_in(name).is_some(),
         };
-        let columns = row.fields().enumerate();
-        let mut times = columns.filter_map(|(column, name)| Some((column, unit_of(name)?.1)));
+        let columns = row.fields().enumerate().filter(|it| is_wanted(it.1));
+        let mut times = columns.map(|(column, name)| (column, unit_in(name)));
         let (column, unit) = times.next().filter(|_| times.next().is_none())?;
         Some(Self {
             start: row.start,
             separator,
             width: row.fields().count(),
             column,
-            unit,
+            unit: wanted.unit.or(unit),
             has_decimal_commas: false,
         })
     }
@@ -114,28 +99,39 @@ impl Header {
             );
         }
         let text = self.field(row);
-        let number = match self.has_decimal_commas {
-            true => text.replace(',', ".").parse::<f64>(),
-            false => text.parse(),
-        };
-        match number {
-            Ok(time) if time.is_finite() && time >= 0.0 => {
-                Ok(Nanos((time * self.unit).round() as u64))
-            }
-            _ => Err(format!(
-                "{text:?} is no time: write a number such as 12.5, from 0 up"
-            )),
+        match self.has_decimal_commas {
+            true => parse_time(&text.replace(',', "."), self.unit),
+            false => parse_time(text, self.unit),
         }
     }
 }
 
-fn parse(source: &Source) -> Result<(Vec<Nanos>, usize)> {
-    let header = Header::find(&source.text).ok_or_else(|| {
-        source.error(
-            None,
+/// The unit of a column named `time_ms`, `Time (ms)` or the like.
+fn unit_in(name: &str) -> Option<Unit> {
+    let words = name.split([' ', '_', '(', ')', '[', ']']);
+    let [time, unit] = Vec::from_iter(words.filter(|word| !word.is_empty()))[..] else {
+        return None;
+    };
+    let is_named =
+        |name: &str| time.eq_ignore_ascii_case("time") && unit.eq_ignore_ascii_case(name);
+    Unit::ALL.iter().find(|it| is_named(it.0)).map(|it| it.1)
+}
+
+/// Its times in their order, and how many rows of summary were left out.
+pub fn parse(source: &Source, wanted: Column<'_>) -> Result<(Vec<Nanos>, usize)> {
+    let header = Header::find(&source.text, wanted).ok_or_else(|| {
+        let names = wanted.name.map_or_else(
+            || {
+                "`time_s`, `time_ms`, `time_us` or `time_ns`, unless `arrivals` names a `column`"
+                    .into()
+            },
+            |name| format!("`{name}`"),
+        );
+        let cause = format!(
             "the first line must name the columns, between commas, semicolons or tabs, and exactly \
-             one of them must be `time_s`, `time_ms`, `time_us` or `time_ns`",
-        )
+             one of them must be {names}"
+        );
+        source.error(None, cause)
     })?;
     let rows = header.rows_beneath(&source.text);
     let plain = rows.filter(|row| !row.is_comment && !row.is_total() && row.statistic().is_none());
@@ -157,7 +153,7 @@ fn parse(source: &Source) -> Result<(Vec<Nanos>, usize)> {
         let reading = if has_footer || row.is_total() {
             Reading::Summary
         } else if is_after_jobs {
-            jobs.read_footer(&row, time.ok(), header.unit)
+            jobs.read_footer(&row, time.ok(), header.unit.map_or(1.0, |it| it.0))
         } else if row.has_open_quote() {
             return Err(refuse(OPEN_QUOTE));
         } else if jobs.times.len() == MAX_TIMES {
@@ -172,7 +168,6 @@ fn parse(source: &Source) -> Result<(Vec<Nanos>, usize)> {
             Reading::Either => return Err(refuse(JOB_OR_SUMMARY)),
         }
     }
-    jobs.times.sort_unstable();
     Ok((jobs.times, summaries))
 }
 
@@ -185,7 +180,9 @@ mod tests {
             origin: "a.csv".into(),
             text: text.into(),
         };
-        let (times, _) = parse(&source).map_err(|error| error.to_string())?;
+        let (mut times, _) =
+            parse(&source, Column::default()).map_err(|error| error.to_string())?;
+        times.sort_unstable();
         Ok(times.into_iter().map(|time| time.0).collect())
     }
 

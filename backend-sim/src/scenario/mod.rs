@@ -1,8 +1,10 @@
 //! A run whose jobs are released by the clock, and whose plan may change.
 
+mod yielding;
+
 use fgpu_core::{
-    Arrivals, BackendError, Cycles, Granted, Handover, Interval, Nanos, Observed, Partition, Plan,
-    TenantActivity, TenantSpec,
+    Arrivals, BackendError, Cycles, Granted, Handover, Interval, Mechanism, Nanos, Observed,
+    Partition, Plan, TenantActivity, TenantSpec,
 };
 
 use crate::engine::Clock;
@@ -95,6 +97,11 @@ struct TenantState {
     /// a first move.
     visited: Vec<Partition>,
     unreported: Vec<Interval>,
+    /// Whether its running job has become urgent, and whether that has all SMs.
+    is_urgent: bool,
+    is_widened: bool,
+    /// Where it is now, which differs from the plan during a change.
+    partition: Option<Partition>,
 }
 
 impl<'a> Scenario<'a> {
@@ -120,6 +127,7 @@ impl<'a> Scenario<'a> {
         for (state, partition) in self.states.iter_mut().zip(self.plan.partitions()) {
             state.is_held = partition.paused;
             state.visited = vec![partition.clone()];
+            (state.partition, state.is_widened) = (Some(partition.clone()), false);
         }
     }
 
@@ -180,7 +188,7 @@ impl<'a> Scenario<'a> {
             let is_idle =
                 |(tenant, _): &mut (usize, _)| self.states[*tenant].running_since.is_none();
             for (tenant, partition) in Vec::from_iter(moves.extract_if(.., is_idle)) {
-                settled_at = settled_at.max(self.repartition(tenant, partition) + handover);
+                settled_at = settled_at.max(self.repartition(tenant, partition)? + handover);
             }
             match moves.is_empty() {
                 false => self.step(Nanos(u64::MAX))?,
@@ -191,12 +199,15 @@ impl<'a> Scenario<'a> {
     }
 
     /// Moves an idle tenant, and returns the time at which it can launch again.
-    fn repartition(&mut self, tenant: usize, partition: Partition) -> Nanos {
+    fn repartition(&mut self, tenant: usize, partition: Partition) -> Result<Nanos, BackendError> {
         let (host, state) = (&self.setup.simulator.profile.host, &mut self.states[tenant]);
         if !partition.paused {
             self.warm
                 .chip
                 .repartition(tenant, &self.setup.grant(&partition));
+            let (job, _) = self.warm.chip.job(tenant);
+            job.checkpoints = self.setup.checkpoints(job, &partition)?;
+            (state.partition, state.is_widened) = (Some(partition.clone()), false);
         }
         state.is_held = partition.paused;
         let is_new = !partition.paused && !state.visited.contains(&partition);
@@ -208,31 +219,36 @@ impl<'a> Scenario<'a> {
         };
         state.settled_at = self.now + pause;
         state.visited.extend(is_new.then_some(partition));
-        state.settled_at
+        Ok(state.settled_at)
     }
 
     /// Launches the jobs that are due, and runs until one ends, another is due, or `until`.
     fn step(&mut self, mut until: Nanos) -> Result<(), BackendError> {
+        let mut due = Vec::new();
         for (index, (state, tenant)) in self.states.iter_mut().zip(&self.tenants).enumerate() {
             if state.is_held || state.running_since.is_some() {
                 continue;
             }
             match (tenant.arrivals).launch_of(state.launched, self.now.max(state.settled_at)) {
-                Some(due) if due <= self.now => {
-                    self.warm.submit(index, self.now);
-                    state.running_since = Some(self.now);
-                    state.launched += 1;
-                }
-                Some(due) => until = until.min(due),
+                Some(launch) if launch <= self.now => due.push(index),
+                Some(launch) => until = until.min(launch),
                 None => {}
             }
+        }
+        if self.setup.mechanism == Mechanism::Yield {
+            until = until.min(self.yield_to_urgent_jobs(&mut due));
+        }
+        for index in due {
+            self.warm.submit(index, self.now);
+            let state = &mut self.states[index];
+            (state.running_since, state.launched) = (Some(self.now), state.launched + 1);
         }
         let Some((tenant, end)) = self.warm.run_to_job(until)? else {
             self.now = until;
             return Ok(());
         };
         let state = &mut self.states[tenant];
-        self.now = end.max(self.now);
+        (self.now, state.is_urgent) = (end.max(self.now), false);
         let job = state.running_since.take().map(|start| Interval {
             start,
             end: self.now,

@@ -1,11 +1,12 @@
 //! A run in a few sentences, each of which repeats numbers of its tables.
 
+mod slos;
+
 use fgpu_core::BackendKind;
 
-use crate::text::misses;
-use crate::{AcceptanceRow, CellRow, PolicyRow, Summary, Tables, distinct, grouped};
+use crate::{AcceptanceRow, CellRow, Summary, Tables, distinct, grouped};
 
-/// So many devices, numbers of partitions or scenarios get their sentences.
+/// So many devices or numbers of partitions get their sentences. Every scenario does.
 const MOST_SUBJECTS: usize = 3;
 
 impl Tables {
@@ -15,12 +16,14 @@ impl Tables {
         let place = |it: &Summary<'_>| (it.worst.device.clone(), it.worst.partitions);
         let places = grouped(self.summaries(), place).map(|(_, it)| isolation(&it));
         let scenarios = grouped(&self.scenarios.policies, |row| (&row.device, &row.scenario));
+        let scenarios = Vec::from_iter(scenarios.map(|(_, rows)| rows));
+        let each = scenarios.iter().filter_map(|rows| slos::in_one(rows));
+        let played = Vec::from_iter(slos::in_all(&scenarios).into_iter().chain(each));
         let mut all = Vec::from_iter(places.flatten());
-        all.extend(scenarios.filter_map(|(_, rows)| deadlines(&rows)));
         all.extend(self.scenarios.by_family().filter_map(acceptance));
         let micro = self.microbenchmarks.sentences();
         all.extend(micro.map(|(backend, it)| format!("{} {it}.", on_the(backend))));
-        if all.is_empty() {
+        if all.is_empty() && played.is_empty() {
             all.extend(runtimes(&self.cells));
         }
         if all.len() > MOST_SUBJECTS {
@@ -30,7 +33,7 @@ impl Tables {
                 MOST_SUBJECTS + rest
             ));
         }
-        all
+        [all, played].concat()
     }
 }
 
@@ -99,75 +102,6 @@ fn isolation(summaries: &[Summary<'_>]) -> Option<String> {
     }
     if rivals.iter().take(2).any(|it| it.is_disturbed()) {
         text += " Throttling or another process disturbed some of these cells.";
-    }
-    Some(text)
-}
-
-fn deadlines(rows: &[&PolicyRow]) -> Option<String> {
-    let first = rows.first()?;
-    let lead = format!(
-        "{} {}, in {}",
-        on_the(first.backend),
-        first.device,
-        first.scenario
-    );
-    let judged = rows
-        .iter()
-        .filter_map(|row| Some((*row, row.worst_missed_pct?)));
-    let Some([(_, least), _]) = ends(judged.clone(), |(_, missed)| missed) else {
-        let rated = rows
-            .iter()
-            .filter_map(|row| Some((*row, row.weighted_speedup?)));
-        let [_, (best, speedup)] = ends(rated, |(_, speedup)| speedup)?;
-        let policy = &best.policy;
-        return Some(format!(
-            "{lead}, {policy} has the highest weighted speedup, {speedup:.2}."
-        ));
-    };
-    let tied = judged
-        .filter(|&(_, missed)| missed == least)
-        .map(|(row, _)| row);
-    let outcome = match least {
-        0.0 => "no job misses its deadline".to_owned(),
-        _ => format!(
-            "the fewest misses of the worst-off tenant are {}%,",
-            misses(least)
-        ),
-    };
-    let rated = |row: &PolicyRow| row.best_effort_throughput.unwrap_or(0.0);
-    let ([_, best], [_, most]) = (
-        ends(tied.clone(), rated)?,
-        ends(rows.iter().copied(), rated)?,
-    );
-    let (policy, tied) = (&best.policy, tied.count());
-    let mut text = match tied {
-        1 => format!("{lead}, {outcome} under {policy}"),
-        _ => format!(
-            "{lead}, {outcome} under {tied} of {} policies, such as {policy}",
-            rows.len()
-        ),
-    };
-    if let Some(left) = best.best_effort_throughput {
-        text += &format!(", which leaves the best-effort tenants a throughput of {left:.3}");
-        if tied > 1 {
-            text += ", the most of those";
-        }
-        if let Some(missed) = most.worst_missed_pct.filter(|_| rated(most) > left) {
-            let (policy, left) = (&most.policy, rated(most));
-            text += &format!(
-                ". Under {policy} they get {left:.3}, and a tenant misses {}%",
-                misses(missed)
-            );
-        }
-    }
-    text += ".";
-    let refused = rows.iter().filter(|row| row.refusal.is_some());
-    let refused = Vec::from_iter(refused.map(|row| row.policy.as_str())).join(", ");
-    if !refused.is_empty() {
-        text += &format!(" There is no plan under {refused}.");
-    }
-    if rows.iter().any(|row| row.is_disturbed()) {
-        text += " Throttling or another process disturbed some of these runs.";
     }
     Some(text)
 }
