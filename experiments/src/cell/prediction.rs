@@ -28,7 +28,7 @@ pub fn baseline<'a>(
     };
     Ok(Cell {
         name: Subject::baseline(&device.name, workload).into(),
-        ..cells.cell(vec![(workload, cells.whole())])?
+        ..cells.cell(vec![(workload, cells.whole())], Pattern::Queued)?
     })
 }
 
@@ -43,7 +43,10 @@ pub struct PredictionCells<'a> {
 
 impl<'a> PredictionCells<'a> {
     pub fn alone(&self, workload: &Label, partition: &Partition) -> Result<Cell<'a>, BackendError> {
-        self.cell(vec![(workload, self.first_alike(partition))])
+        self.cell(
+            vec![(workload, self.first_alike(partition))],
+            Pattern::Queued,
+        )
     }
 
     /// On each side, `neighbor` has all the SMs and colors that `partition` leaves. Where the
@@ -77,7 +80,10 @@ impl<'a> PredictionCells<'a> {
         {
             neighbors = vec![(neighbor, self.whole()); others.max(1)];
         }
-        self.cell(once((workload, own)).chain(neighbors).collect())
+        self.cell(
+            once((workload, own)).chain(neighbors).collect(),
+            Pattern::Queued,
+        )
     }
 
     /// The first of `tenants` beside the others.
@@ -91,7 +97,12 @@ impl<'a> PredictionCells<'a> {
             let own = pairs.iter().filter(|it| partition.colors.contains(it.0));
             partition.colors = own.map(|it| it.1).collect();
         }
-        self.cell(tenants)
+        // A scenario's tenant runs one job at a time, and so gives up its turn after each.
+        let others = match self.mechanism.uses_mps() {
+            true => Pattern::Queued,
+            false => Pattern::BackToBack,
+        };
+        self.cell(tenants, others)
     }
 
     fn whole(&self) -> Partition {
@@ -115,8 +126,8 @@ impl<'a> PredictionCells<'a> {
         first
     }
 
-    /// The first of `placed` is measured, and the others are kept busy.
-    fn cell(&self, placed: Vec<Placed<'_>>) -> Result<Cell<'a>, BackendError> {
+    /// The first of `placed` is measured, and the `others` keep busy in that way.
+    fn cell(&self, placed: Vec<Placed<'_>>, others: Pattern) -> Result<Cell<'a>, BackendError> {
         let Self {
             manifest, device, ..
         } = *self;
@@ -127,7 +138,7 @@ impl<'a> PredictionCells<'a> {
         for (workload, mut partition) in placed {
             let pattern = match tenants.is_empty() {
                 true => Pattern::BackToBack,
-                false => Pattern::Queued,
+                false => others.clone(),
             };
             tenants.push(Arc::new(Tenant::new(workload, pattern)));
             // A limit changes no runtime, so the given one must not keep a question from an answer.

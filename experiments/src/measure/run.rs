@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicBool;
 
 use fgpu_analysis::Measurement;
 use fgpu_core::{
-    Backend, BackendError, BackendKind, Causes, Granted, Interval, Mechanism, Nanos, Observed,
-    OutputCheck, Plan, Seed, TenantSpec,
+    Arrivals, Backend, BackendError, BackendKind, Causes, Granted, Interval, Mechanism, Nanos,
+    Observed, OutputCheck, Plan, Seed, TenantSpec,
 };
 
 use super::{Measured, check_running};
@@ -78,8 +78,12 @@ impl Setup<'_> {
         timeline: Option<&mut Timeline>,
         stop: &AtomicBool,
     ) -> Measured<Measurement> {
+        let mut sampler = Sampler::new(rules, self.mechanism, self.tenants.len());
+        if !(self.tenants.iter()).any(|it| matches!(it.arrivals, Arrivals::Saturating)) {
+            sampler.allow_gaps();
+        }
         let monitor = Sampling {
-            sampler: Sampler::new(rules, self.mechanism, self.tenants.len()),
+            sampler,
             rules,
             backend: self.backend.kind(),
             stepped: Nanos(0),

@@ -58,6 +58,11 @@ impl Sampler {
         }
     }
 
+    /// For neighbors that run one job at a time, whose gaps are part of what is measured.
+    pub fn allow_gaps(&mut self) {
+        self.neighbors.iter_mut().for_each(|it| it.has_gaps = true);
+    }
+
     pub fn observe(&mut self, observed: Observed) {
         self.retries += observed.tenants.iter().map(|it| it.retries).sum::<u64>();
         let mut tenants = observed.tenants.into_iter();
@@ -171,6 +176,7 @@ impl Sampler {
 
 #[derive(Clone, Default)]
 struct Neighbor {
+    has_gaps: bool,
     /// Unbroken stretches, in the order of time.
     busy: Vec<Interval>,
     uncounted: Vec<Interval>,
@@ -179,7 +185,12 @@ struct Neighbor {
 
 impl Neighbor {
     fn observe(&mut self, activity: TenantActivity) {
-        for next in activity.busy {
+        let last = activity.jobs.last().filter(|_| self.has_gaps);
+        let so_far = last.map(|job| Interval {
+            start: Nanos(0),
+            end: job.end,
+        });
+        for next in activity.busy.into_iter().chain(so_far) {
             match self.busy.last_mut() {
                 Some(last) if next.start <= last.end => last.end = last.end.max(next.end),
                 _ => self.busy.push(next),

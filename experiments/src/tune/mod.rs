@@ -5,7 +5,6 @@ mod candidates;
 mod prospect;
 mod queue;
 
-use std::sync::Arc;
 use std::thread;
 
 use fgpu_analysis::{CapacityRow, LoadRow};
@@ -14,7 +13,7 @@ use fgpu_core::{BackendError, Infeasible, Mechanism, Nanos};
 use crate::cell::{Cell, CoRun, Planner, Work};
 use crate::device::Device;
 use crate::error::Result;
-use crate::manifest::{Manifest, Scenario, Tenant};
+use crate::manifest::{Manifest, Scenario};
 use crate::measure::{Executor, Measured, PolicyHost};
 use crate::scenarios;
 pub use candidates::Candidate;
@@ -81,8 +80,7 @@ pub struct Tuner<'a> {
 impl<'a> Tuner<'a> {
     pub fn tune(&self, scenario: &'a Scenario) -> Result<Tuning> {
         let cell = scenarios::cell(self.manifest, self.devices, scenario, &scenario.policies[0])?;
-        let draw = |tenant: &Arc<Tenant>| prospect::releases(scenario, tenant, cell.seed);
-        let releases = &Vec::from_iter(scenario.tenants.iter().map(draw));
+        let releases = &prospect::releases(scenario, cell.seed);
         // As in a run, these threads are no rayon pool, since workloads use one within a cell.
         let searches = thread::scope(|scope| {
             let search = |&mechanism| {
@@ -140,7 +138,7 @@ impl<'a> Tuner<'a> {
         &self,
         cell: &Cell<'a>,
         scenario: &'r Scenario,
-        releases: &'r [Vec<Nanos>],
+        releases: &'r [Option<Vec<Nanos>>],
         mechanism: Mechanism,
     ) -> Measured<(Vec<Tried<'r>>, String)> {
         let Work::CoRun(

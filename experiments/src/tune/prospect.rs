@@ -1,29 +1,33 @@
 //! What a plan would give a scenario's tenants at any load, from a few predictions.
 
-use fgpu_core::{
-    Arrivals, Demand, Interval, Nanos, Partition, Placement, Plan, Predictor, Seed, Sharing,
-};
+use fgpu_core::{Arrivals, Interval, Nanos, Placement, Plan, Predictor, Seed, Sharing};
+use itertools::Itertools;
 
-use super::queue::{Service, Yielding};
+use super::queue::{Company, Queue, Runtime, Service, Yielding, replay};
 use crate::manifest::{Scenario, Tenant};
 use crate::measure::{Measured, PolicyHost};
 
-/// Generated arrivals are replayed for so many jobs, which puts 200 beyond a 99th percentile.
+/// Generated arrivals are replayed until each tenant has had so many jobs, which puts 200 beyond a
+/// 99th percentile, or until all together have had the most.
 const JOBS: f64 = 20_000.0;
+const MOST_JOBS: f64 = 80_000.0;
 /// Bisections of the load, which leave under a thousandth of the most that the card could serve.
 const BISECTIONS: usize = 11;
+/// One job stands for any that run back to back, since those never queue.
+const ONE_JOB: &[Nanos] = &[Nanos(0)];
 
 pub struct Prospect<'a> {
-    /// Each with its releases at the scenario's own load.
-    latency_critical: Vec<(&'a Tenant, &'a [Nanos], Service)>,
+    /// The latency-critical tenants that have a load, each with its releases at the scenario's.
+    queued: Vec<(&'a Tenant, &'a [Nanos], Service)>,
+    /// Those that run back to back.
+    steady: Vec<(&'a Tenant, Service)>,
     best_effort: Vec<BestEffort>,
 }
 
 /// A tenant's throughput, where the whole GPU has 1.
 struct BestEffort {
-    /// While the latency-critical tenants idle, and while they run.
-    alone: f64,
-    beside: f64,
+    /// Beside none of the queued tenants, beside each, and beside all.
+    beside: Company,
     /// What its own arrivals allow.
     offered: f64,
 }
@@ -48,178 +52,216 @@ impl Outlook {
 }
 
 impl<'a> Prospect<'a> {
-    /// `releases` has those of each tenant, as [`releases`] gives them.
+    /// `releases` is what [`releases`] gives.
     pub fn of(
         scenario: &'a Scenario,
         host: &PolicyHost<'_>,
         plan: &Plan,
-        releases: &'a [Vec<Nanos>],
+        releases: &'a [Option<Vec<Nanos>>],
     ) -> Measured<Self> {
-        let (mut latency_critical, mut best_effort) = (Vec::new(), Vec::new());
-        let without_critical = changed(host, plan, |demand, it| {
-            it.paused = demand.deadline.is_some()
-        })?;
-        for (index, tenant) in scenario.tenants.iter().enumerate() {
-            let runtime = |placement| Ok(host.predictor.runtime(index, placement)?.mean.0 as f64);
-            if tenant.deadline.is_some() {
-                let beside = host.predictor.runtime(index, Placement::Among(plan))?.mean;
-                latency_critical.push((
-                    &**tenant,
-                    &releases[index][..],
-                    service(host, plan, index, beside)?,
-                ));
-                continue;
+        let queues = Vec::from_iter(releases.iter().positions(Option::is_some));
+        let all_but = |own| Vec::from_iter(queues.iter().copied().filter(|&it| it != own));
+        let (mut queued, mut steady, mut best_effort) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, tenant) in scenario.tenants.iter().map(|it| &**it).enumerate() {
+            let seat = Seat { host, plan, index };
+            if let Some(releases) = &releases[index] {
+                queued.push((tenant, &releases[..], seat.service(&all_but(index))?));
+            } else if tenant.deadline.is_some() {
+                steady.push((tenant, seat.service(&[])?));
+            } else {
+                let whole = host.predictor.runtime(index, Placement::Unpartitioned)?;
+                let whole = whole.mean.0 as f64;
+                let speed = |idle: &[usize]| -> Measured<f64> {
+                    Ok(whole / seat.runtime(Phase::Relaxed, idle)?.0 as f64)
+                };
+                let beside = Company {
+                    none: speed(&queues)?,
+                    sole: queues.iter().map(|&it| speed(&all_but(it))).try_collect()?,
+                    crowded: speed(&[])?,
+                };
+                let rate = tenant.arrivals.rate();
+                let offered = rate.map_or(f64::INFINITY, |it| it.0 * whole / 1e9);
+                best_effort.push(BestEffort { beside, offered });
             }
-            let whole: Measured<f64> = runtime(Placement::Unpartitioned);
-            let whole = whole?;
-            best_effort.push(BestEffort {
-                alone: whole / runtime(Placement::Among(&without_critical))?,
-                beside: whole / runtime(Placement::Among(plan))?,
-                offered: (tenant.arrivals.rate()).map_or(f64::INFINITY, |it| it.0 * whole / 1e9),
-            });
         }
         Ok(Self {
-            latency_critical,
+            queued,
+            steady,
             best_effort,
         })
     }
 
     /// The latency-critical jobs a second that the scenario has.
     pub fn load(&self) -> f64 {
-        let rates = self
-            .latency_critical
-            .iter()
-            .filter_map(|it| it.0.arrivals.rate());
+        let rates = self.queued.iter().filter_map(|it| it.0.arrivals.rate());
         rates.map(|it| it.0).sum()
     }
 
     /// With `load` jobs a second, each of which takes `error` times as long as predicted.
     pub fn at(&self, load: f64, error: f64) -> Outlook {
-        let (mut idle, mut calm, mut worst) = (1.0, 1.0, None::<Outlook>);
         let stretch = self.load() / load;
-        for &(tenant, releases, service) in &self.latency_critical {
-            let releases = Vec::from_iter(
-                releases
-                    .iter()
-                    .map(|it| Nanos((it.0 as f64 * stretch) as u64)),
-            );
-            let mut replay = service.scaled(error).replay(&releases);
-            // Tenants are taken to be busy independently of each other.
-            (idle, calm) = (idle * (1.0 - replay.busy), calm * (1.0 - replay.urgent));
-            let own = Outlook {
-                tail: replay.tail(tenant.percentile),
-                deadline: tenant.deadline.expect("it is latency-critical"),
-                throughput: None,
-            };
-            worst = worst.filter(|it| it.strain() >= own.strain()).or(Some(own));
+        let stretched = |it: &Nanos| Nanos((it.0 as f64 * stretch) as u64);
+        let releases = self.queued.iter().map(|it| it.1.iter().map(stretched));
+        let releases = Vec::from_iter(releases.map(Vec::from_iter));
+        let queues = (self.queued.iter().zip(&releases))
+            .map(|((_, _, service), releases)| Queue::new(service.scaled(error), releases));
+        let mut queues = Vec::from_iter(queues);
+        let time = replay(&mut queues);
+        // The part of the time in which no steady tenant is urgent.
+        let mut calm = 1.0;
+        for (_, service) in &self.steady {
+            let mut own = [Queue::new(service.scaled(error), ONE_JOB)];
+            calm *= replay(&mut own).sole[0];
+            queues.extend(own);
         }
-        let throughput =
-            |it: &BestEffort| it.offered.min(idle * it.alone + (calm - idle) * it.beside);
-        Outlook {
-            throughput: self.best_effort.iter().map(throughput).reduce(|a, b| a + b),
-            ..worst.expect("a tuned scenario has an SLO")
-        }
+        let throughput = |BestEffort { beside, offered }: &BestEffort| {
+            let sole: f64 = time.sole.iter().zip(&beside.sole).map(|(a, b)| a * b).sum();
+            offered.min(calm * (time.none * beside.none + sole + time.crowded * beside.crowded))
+        };
+        let throughput = self.best_effort.iter().map(throughput).reduce(|a, b| a + b);
+        let tenants = (self.queued.iter().map(|it| it.0)).chain(self.steady.iter().map(|it| it.0));
+        let outlooks = tenants.zip(&mut queues).map(|(tenant, queue)| Outlook {
+            tail: queue.responses.tail(tenant.percentile),
+            deadline: tenant.deadline.expect("it is latency-critical"),
+            throughput,
+        });
+        let worst = outlooks.max_by(|a, b| a.strain().total_cmp(&b.strain()));
+        worst.expect("a tuned scenario has an SLO")
     }
 
     /// The most load at which it keeps the SLOs, and at which no queue grows without end.
     pub fn capacity(&self, error: f64) -> f64 {
         let utilization = |(tenant, _, service): &(&Tenant, _, Service)| {
-            Some(
-                tenant.arrivals.rate()?.0 * service.scaled(error).shortest_runtime().0 as f64 / 1e9,
-            )
+            let runtime = service.scaled(error).shortest_runtime();
+            Some(tenant.arrivals.rate()?.0 * runtime.0 as f64 / 1e9)
         };
         let busiest = self
-            .latency_critical
+            .queued
             .iter()
             .filter_map(utilization)
             .fold(0.0, f64::max);
         let (mut holds, mut fails) = (0.0, self.load() / busiest);
         for _ in 0..BISECTIONS {
             let middle = f64::midpoint(holds, fails);
-            *(if self.at(middle, error).keeps_slos() {
-                &mut holds
-            } else {
-                &mut fails
-            }) = middle;
+            match self.at(middle, error).keeps_slos() {
+                true => holds = middle,
+                false => fails = middle,
+            }
         }
         holds
     }
 }
 
-/// The releases that are replayed for a tenant, faster or slower for each load. Of a trace they are
-/// those that the scenario plays. One job stands for any that run back to back, which never queue.
-pub fn releases(scenario: &Scenario, tenant: &Tenant, seed: Seed) -> Vec<Nanos> {
-    let present = match (tenant.arrivals.trace(), tenant.arrivals.rate()) {
-        (None, Some(rate)) => Interval {
-            start: Nanos(0),
-            end: Nanos((JOBS * 1e9 / rate.0) as u64),
-        },
-        _ => tenant.present(scenario.duration),
+/// By tenant, the releases that are replayed faster or slower for each load, if it has a deadline
+/// and does not run back to back. They all cover the time of the scenario if one is from a trace.
+pub fn releases(scenario: &Scenario, seed: Seed) -> Vec<Option<Vec<Nanos>>> {
+    let critical = scenario.tenants.iter().filter(|it| it.deadline.is_some());
+    let rates = critical
+        .clone()
+        .filter_map(|it| Some(it.arrivals.rate()?.0));
+    let seconds = rates.clone().map(|it| JOBS / it).fold(0.0, f64::max);
+    let end = match critical.clone().any(|it| it.arrivals.trace().is_some()) {
+        true => scenario.duration,
+        false => Nanos((1e9 * seconds.min(MOST_JOBS / rates.sum::<f64>())) as u64),
     };
-    let releases = tenant
-        .arrivals
-        .releases(present, seed.derive(tenant.name.as_str()));
-    releases.unwrap_or_else(|| vec![Nanos(0)])
+    let start = Nanos(0);
+    let own = scenario.tenants.iter().map(|tenant| {
+        let seed = tenant
+            .deadline
+            .and(Some(seed.derive(tenant.name.as_str())))?;
+        let mut releases = tenant.arrivals.releases(Interval { start, end }, seed)?;
+        // A tenant whose jobs are rare beside the others' must not go unjudged.
+        if releases.is_empty() {
+            releases.push(start);
+        }
+        Some(releases)
+    });
+    own.collect()
 }
 
 /// The fraction of a tenant's jobs that would be late in `plan`, if one takes `runtime` beside busy
 /// neighbors.
-pub fn missed(host: &PolicyHost<'_>, plan: &Plan, tenant: usize, runtime: Nanos) -> Measured<f64> {
-    let Demand {
-        arrivals, deadline, ..
-    } = &host.demands[tenant];
-    let releases = match arrivals {
+pub fn missed(host: &PolicyHost<'_>, plan: &Plan, index: usize, runtime: Nanos) -> Measured<f64> {
+    let demand = &host.demands[index];
+    let releases = match &demand.arrivals {
         Arrivals::At(releases) => &releases[..],
-        _ => &[Nanos(0)],
+        _ => ONE_JOB,
     };
-    let replay = service(host, plan, tenant, runtime)?.replay(releases);
-    Ok(deadline.map_or(0.0, |it| replay.missed(it)))
+    let service = Service {
+        runtime: Runtime {
+            sole: runtime,
+            crowded: runtime,
+        },
+        yielding: Seat { host, plan, index }.yielding(&[])?,
+    };
+    let mut queues = [Queue::new(service, releases)];
+    replay(&mut queues);
+    let [Queue { responses, .. }] = queues;
+    Ok(demand.deadline.map_or(0.0, |it| responses.missed(it)))
 }
 
-fn service(host: &PolicyHost<'_>, plan: &Plan, tenant: usize, runtime: Nanos) -> Measured<Service> {
-    let own = &plan.partitions()[tenant];
-    let yielding = plan.partitions().iter().filter(|it| !it.has_priority);
-    let reaction = yielding
-        .filter_map(|it| it.checkpoints)
-        .max()
-        .unwrap_or_default();
-    let Some(urgency) = own.urgency else {
-        return Ok(Service {
-            runtime,
-            yielding: None,
-        });
-    };
-    let while_urgent = |is_widened: bool| {
-        let plan = changed(host, plan, |_, it| {
-            it.paused = it.checkpoints.is_some() && !it.has_priority;
-            if is_widened && it.urgency.is_some() {
-                it.sms = host.predictor.layout().all_sms();
+/// A tenant in a plan.
+struct Seat<'a> {
+    host: &'a PolicyHost<'a>,
+    plan: &'a Plan,
+    index: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Relaxed,
+    /// Best-effort tenants stand still.
+    Quiet,
+    /// Urgent jobs also have all SMs.
+    Widened,
+}
+
+impl Seat<'_> {
+    /// `others` are the tenants of the other queues.
+    fn service(&self, others: &[usize]) -> Measured<Service> {
+        Ok(Service {
+            runtime: self.runtimes(Phase::Relaxed, others)?,
+            yielding: self.yielding(others)?,
+        })
+    }
+
+    fn yielding(&self, others: &[usize]) -> Measured<Option<Yielding>> {
+        let own = &self.plan.partitions()[self.index];
+        let Some(urgency) = own.urgency else {
+            return Ok(None);
+        };
+        let best_effort = self.plan.partitions().iter().filter(|it| !it.has_priority);
+        let reaction = best_effort.filter_map(|it| it.checkpoints).max();
+        Ok(Some(Yielding {
+            urgency,
+            interval: own.checkpoints.unwrap_or(Nanos(u64::MAX)),
+            reaction: reaction.unwrap_or_default(),
+            quiet: self.runtimes(Phase::Quiet, others)?,
+            widened: self.runtimes(Phase::Widened, others)?,
+        }))
+    }
+
+    fn runtimes(&self, phase: Phase, others: &[usize]) -> Measured<Runtime> {
+        Ok(Runtime {
+            sole: self.runtime(phase, others)?,
+            crowded: self.runtime(phase, &[])?,
+        })
+    }
+
+    /// A job's mean time while all tenants are busy but those that are `idle`.
+    fn runtime(&self, phase: Phase, idle: &[usize]) -> Measured<Nanos> {
+        let layout = self.host.predictor.layout();
+        let mut partitions = self.plan.partitions().to_vec();
+        for (tenant, it) in partitions.iter_mut().enumerate() {
+            let yields = it.checkpoints.is_some() && !it.has_priority;
+            it.paused = idle.contains(&tenant) || (yields && phase != Phase::Relaxed);
+            if phase == Phase::Widened && it.urgency.is_some() {
+                it.sms = layout.all_sms();
             }
-        })?;
-        host.predictor
-            .runtime(tenant, Placement::Among(&plan))
-            .map(|it| it.mean)
-    };
-    let yielding = Yielding {
-        urgency,
-        interval: own.checkpoints.unwrap_or(runtime),
-        reaction,
-        quiet: while_urgent(false)?,
-        widened: while_urgent(true)?,
-    };
-    Ok(Service {
-        runtime,
-        yielding: Some(yielding),
-    })
-}
-
-fn changed(
-    host: &PolicyHost<'_>,
-    plan: &Plan,
-    change: impl Fn(&Demand, &mut Partition),
-) -> Measured<Plan> {
-    let mut partitions = plan.partitions().to_vec();
-    (host.demands.iter().zip(&mut partitions)).for_each(|(demand, it)| change(demand, it));
-    let plan = Plan::new(host.predictor.layout(), partitions, Sharing::SmsAndColors);
-    plan.map_err(|cause| fgpu_core::BackendError::Unsupported(cause.to_string()))
+        }
+        let plan = Plan::new(layout, partitions, Sharing::SmsAndColors)
+            .map_err(|cause| fgpu_core::BackendError::Unsupported(cause.to_string()))?;
+        let among = Placement::Among(&plan);
+        Ok(self.host.predictor.runtime(self.index, among)?.mean)
+    }
 }

@@ -1,5 +1,5 @@
-//! A latency-critical tenant's queue, replayed from a few predicted runtimes. That takes about a
-//! millisecond, where a simulation of the same jobs takes seconds.
+//! The queues of latency-critical tenants, replayed from a few predicted runtimes. That takes
+//! milliseconds, where a simulation of the same jobs takes seconds.
 
 use fgpu_core::percentile::rank;
 use fgpu_core::{Nanos, Urgency};
@@ -7,11 +7,18 @@ use fgpu_core::{Nanos, Urgency};
 /// The most checkpoints of a job that a replay follows.
 const MOST_STRETCHES: u64 = 8;
 
+/// A job's time while the other queues are empty, and while each of them has a job running.
+#[derive(Clone, Copy, Debug)]
+pub struct Runtime {
+    pub sole: Nanos,
+    pub crowded: Nanos,
+}
+
 /// How fast a tenant's jobs are served in one plan.
 #[derive(Clone, Copy, Debug)]
 pub struct Service {
-    /// A job's time while all other tenants are busy.
-    pub runtime: Nanos,
+    /// While the best-effort tenants are busy.
+    pub runtime: Runtime,
     pub yielding: Option<Yielding>,
 }
 
@@ -22,105 +29,210 @@ pub struct Yielding {
     /// The time between its own checkpoints, and between those of best-effort tenants.
     pub interval: Nanos,
     pub reaction: Nanos,
-    /// A job's time while best-effort tenants stand still, on its own SMs and on all.
-    pub quiet: Nanos,
-    pub widened: Nanos,
+    /// While best-effort tenants stand still, on its own SMs and on all.
+    pub quiet: Runtime,
+    pub widened: Runtime,
 }
 
+/// What best-effort tenants ran beside, in parts of the time. They stood still for the rest. The time
+/// beside some of the queues is divided between `sole` and `crowded`.
+#[derive(Debug)]
+pub struct Company {
+    pub none: f64,
+    /// By queue.
+    pub sole: Vec<f64>,
+    pub crowded: f64,
+}
+
+/// The response times of a tenant's jobs.
 #[derive(Debug, Default)]
-pub struct Replay {
-    responses: Vec<Nanos>,
-    /// The fractions of the time in which a job ran, and in which one was urgent.
-    pub busy: f64,
-    pub urgent: f64,
+pub struct Responses(Vec<Nanos>);
+
+pub struct Queue<'a> {
+    service: Service,
+    /// Those of the jobs that have not ended.
+    releases: &'a [Nanos],
+    running: Option<Job>,
+    pub responses: Responses,
+}
+
+struct Job {
+    /// The stretches between checkpoints that it has yet to run.
+    left: f64,
+    is_widened: bool,
+    /// When it becomes urgent, unless it reaches a checkpoint first.
+    urgent_at: Nanos,
+}
+
+impl Runtime {
+    /// `crowd` is the part of the other queues that have a job running.
+    fn at(self, crowd: f64) -> f64 {
+        self.sole.0 as f64 * (1.0 - crowd) + self.crowded.0 as f64 * crowd
+    }
+
+    fn scaled(self, factor: f64) -> Self {
+        let [sole, crowded] = [self.sole, self.crowded].map(|it| part(it, factor));
+        Self { sole, crowded }
+    }
 }
 
 impl Service {
     /// The same, if jobs take `factor` times as long as predicted. The plan does not know that.
     pub fn scaled(self, factor: f64) -> Self {
         Self {
-            runtime: part(self.runtime, factor),
+            runtime: self.runtime.scaled(factor),
             yielding: self.yielding.map(|it| Yielding {
-                quiet: part(it.quiet, factor),
-                widened: part(it.widened, factor),
+                quiet: it.quiet.scaled(factor),
+                widened: it.widened.scaled(factor),
                 ..it
             }),
         }
     }
 
     pub fn shortest_runtime(self) -> Nanos {
+        let relaxed = self.runtime.sole;
         self.yielding
-            .map_or(self.runtime, |it| it.widened.min(self.runtime))
+            .map_or(relaxed, |it| it.widened.sole.min(relaxed))
     }
 
-    /// Serves jobs with these `releases`, in their order.
-    pub fn replay(self, releases: &[Nanos]) -> Replay {
-        let (mut end, mut busy, mut urgent) = (Nanos(0), Nanos(0), Nanos(0));
-        let mut responses = Vec::with_capacity(releases.len());
-        for (job, &release) in releases.iter().enumerate() {
-            let start = end.max(release);
-            let (relaxed, hurried) = match self.yielding {
-                Some(yielding) => self.times_of_job(yielding, &releases[job..], start),
-                None => (self.runtime, Nanos(0)),
-            };
-            end = start + relaxed + hurried;
-            (busy, urgent) = (busy + relaxed + hurried, urgent + hurried);
-            responses.push(end - release);
-        }
-        let span = (end - releases.first().copied().unwrap_or(end)).0.max(1) as f64;
-        Replay {
-            responses,
-            busy: busy.0 as f64 / span,
-            urgent: urgent.0 as f64 / span,
-        }
-    }
-
-    /// How long the first job of `releases` runs before best-effort tenants stop for it, and after.
-    fn times_of_job(self, yielding: Yielding, releases: &[Nanos], start: Nanos) -> (Nanos, Nanos) {
-        let Yielding {
-            urgency,
-            interval,
-            reaction,
-            quiet,
-            widened,
-        } = yielding;
-        let begins = |left| urgency.begins(releases, left, reaction);
-        if begins(1.0) <= start {
-            return (Nanos(0), widened);
-        }
-        let stretches = (quiet.0.div_ceil(interval.0.max(1))).clamp(1, MOST_STRETCHES) as f64;
-        let is_interrupted = |&passed: &f64| {
-            begins(1.0 - passed / stretches)
-                < start + part(self.runtime, (passed + 1.0) / stretches)
-        };
-        let mut passed = (0..stretches as u32).map(f64::from);
-        let Some(passed) = passed.find(is_interrupted) else {
-            return (self.runtime, Nanos(0));
-        };
-        // On average the others are halfway to their next checkpoints.
-        let stop = begins(1.0 - passed / stretches) + part(reaction, 0.5);
-        let relaxed = (stop - start).min(self.runtime);
-        (
-            relaxed,
-            part(quiet, 1.0 - relaxed.0 as f64 / self.runtime.0.max(1) as f64),
-        )
+    fn stretches(self) -> f64 {
+        let count = |it: Yielding| it.quiet.sole.0.div_ceil(it.interval.0.max(1));
+        self.yielding.map_or(1, count).clamp(1, MOST_STRETCHES) as f64
     }
 }
 
-impl Replay {
-    /// The response time at this percentile.
-    pub fn tail(&mut self, percentile: f64) -> Nanos {
-        let place = rank(self.responses.len(), percentile) - 1;
-        match self.responses.is_empty() {
-            true => Nanos(0),
-            false => *self.responses.select_nth_unstable(place).1,
+impl<'a> Queue<'a> {
+    pub fn new(service: Service, releases: &'a [Nanos]) -> Self {
+        Self {
+            service,
+            releases,
+            running: None,
+            responses: Responses(Vec::with_capacity(releases.len())),
         }
     }
 
-    /// The fraction of the jobs that took longer than `deadline`.
+    fn urgent_at(&self, stretches_left: f64) -> Nanos {
+        let left = stretches_left / self.service.stretches();
+        let begins = |it: Yielding| it.urgency.begins(self.releases, left, it.reaction);
+        self.service.yielding.map_or(Nanos(u64::MAX), begins)
+    }
+
+    fn start_if_due(&mut self, now: Nanos) {
+        if self.running.is_none() && self.releases.first().is_some_and(|&it| it <= now) {
+            let left = self.service.stretches();
+            let urgent_at = self.urgent_at(left);
+            self.running = Some(Job {
+                left,
+                is_widened: urgent_at <= now,
+                urgent_at,
+            });
+        }
+    }
+
+    /// When best-effort tenants stop for its job. On average they are halfway to a checkpoint.
+    fn stops_others_at(&self) -> Option<Nanos> {
+        let (job, yielding) = self.running.as_ref().zip(self.service.yielding)?;
+        let reaction = if job.is_widened {
+            0
+        } else {
+            yielding.reaction.0 / 2
+        };
+        Some(job.urgent_at + Nanos(reaction))
+    }
+
+    /// The nanoseconds that a stretch of its job takes.
+    fn pace(&self, is_quiet: bool, crowd: f64) -> f64 {
+        let runtime = match self.service.yielding.zip(self.running.as_ref()) {
+            Some((yielding, job)) if job.is_widened => yielding.widened,
+            Some((yielding, _)) if is_quiet => yielding.quiet,
+            _ => self.service.runtime,
+        };
+        runtime.at(crowd) / self.service.stretches()
+    }
+
+    /// When its job next reaches a checkpoint or its end at this `pace`, or else when one is released.
+    fn next_event(&self, now: Nanos, pace: f64) -> Option<Nanos> {
+        let Some(job) = &self.running else {
+            return self.releases.first().copied();
+        };
+        let rest = job.left - (job.left.ceil() - 1.0);
+        Some(now + Nanos((rest * pace).round() as u64))
+    }
+
+    fn advance(&mut self, now: Nanos, until: Nanos, pace: f64) {
+        let is_at_event = self.next_event(now, pace) == Some(until);
+        let Some(mut job) = self.running.take() else {
+            return;
+        };
+        job.left = match is_at_event {
+            true => job.left.ceil() - 1.0,
+            false => job.left - (until - now).0 as f64 / pace,
+        };
+        if job.left == 0.0 {
+            self.responses.0.push(until - self.releases[0]);
+            self.releases = &self.releases[1..];
+            return;
+        }
+        if is_at_event && job.urgent_at >= until {
+            job.urgent_at = self.urgent_at(job.left).max(until);
+        }
+        self.running = Some(job);
+    }
+}
+
+/// Serves all jobs of the `queues`, which run at once.
+pub fn replay(queues: &mut [Queue<'_>]) -> Company {
+    let first = queues.iter().filter_map(|it| it.releases.first()).min();
+    let start = first.copied().unwrap_or_default();
+    let (mut now, others) = (start, queues.len().saturating_sub(1).max(1));
+    let (mut none, mut sole, mut crowded) = (0.0, vec![0.0; queues.len()], 0.0);
+    loop {
+        queues.iter_mut().for_each(|it| it.start_if_due(now));
+        let running = queues.iter().filter(|it| it.running.is_some()).count();
+        let crowd = running.saturating_sub(1) as f64 / others as f64;
+        let stop = queues.iter().filter_map(Queue::stops_others_at).min();
+        let is_quiet = stop.is_some_and(|it| it <= now);
+        let events = (queues.iter()).filter_map(|it| it.next_event(now, it.pace(is_quiet, crowd)));
+        let Some(until) = events.chain(stop.filter(|_| !is_quiet)).min() else {
+            break;
+        };
+        let time = if is_quiet {
+            0.0
+        } else {
+            (until - now).0 as f64
+        };
+        none += if running == 0 { time } else { 0.0 };
+        crowded += time * crowd;
+        for (queue, sole) in queues.iter_mut().zip(&mut sole) {
+            if queue.running.is_some() {
+                *sole += time * (1.0 - crowd) / running as f64;
+            }
+            queue.advance(now, until, queue.pace(is_quiet, crowd));
+        }
+        now = until;
+    }
+    let span = (now - start).0.max(1) as f64;
+    Company {
+        none: none / span,
+        sole: sole.iter().map(|it| it / span).collect(),
+        crowded: crowded / span,
+    }
+}
+
+impl Responses {
+    /// The one at this percentile.
+    pub fn tail(&mut self, percentile: f64) -> Nanos {
+        let place = rank(self.0.len(), percentile) - 1;
+        match self.0.is_empty() {
+            true => Nanos(0),
+            false => *self.0.select_nth_unstable(place).1,
+        }
+    }
+
+    /// The fraction of them that are longer than `deadline`.
     pub fn missed(&self, deadline: Nanos) -> f64 {
-        let late = self.responses.iter().filter(|&&it| it > deadline);
-        late.count() as f64 / self.responses.len().max(1) as f64
+        let late = self.0.iter().filter(|&&it| it > deadline);
+        late.count() as f64 / self.0.len().max(1) as f64
     }
 }
 
@@ -135,6 +247,18 @@ mod tests {
     use super::*;
     use crate::manifest::Pattern;
 
+    fn micros(sole: u64, crowded: u64) -> Runtime {
+        let [sole, crowded] = [sole, crowded].map(Nanos::micros);
+        Runtime { sole, crowded }
+    }
+
+    fn plain(runtime: Runtime) -> Service {
+        Service {
+            runtime,
+            yielding: None,
+        }
+    }
+
     #[test]
     fn poisson_arrivals_wait_as_in_an_m_d_1_queue() {
         let pattern = Pattern::Poisson {
@@ -145,35 +269,45 @@ mod tests {
             start: Nanos(0),
             end: Nanos::millis(200_000),
         };
-        let service = Service {
-            runtime: Nanos::millis(1),
-            yielding: None,
-        };
-        let replay = service.replay(&pattern.releases(present, Seed(1)).unwrap());
+        let releases = pattern.releases(present, Seed(1)).unwrap();
+        let mut queues = [Queue::new(plain(micros(1000, 1000)), &releases)];
+        let company = replay(&mut queues);
         // Pollaczek and Khinchine: the mean wait is ρ ÷ 2(1 − ρ) runtimes.
-        let total: f64 = replay.responses.iter().map(|it| it.as_micros()).sum();
-        let mean = total / replay.responses.len() as f64;
+        let total: f64 = queues[0].responses.0.iter().map(|it| it.as_micros()).sum();
+        let mean = total / releases.len() as f64;
         assert!((mean - 1500.0).abs() < 15.0, "{mean}");
-        assert!((replay.busy - 0.5).abs() < 0.01);
+        assert!((company.sole[0] - 0.5).abs() < 0.01);
     }
 
     #[test]
     fn an_urgent_job_ends_at_the_quiet_pace_and_those_behind_it_are_widened() {
-        let [runtime, quiet, widened, target] = [4000, 1000, 500, 3000].map(Nanos::micros);
+        let [runtime, quiet, widened] = [4000, 1000, 500].map(|it| micros(it, it));
         let yielding = Some(Yielding {
-            urgency: Urgency::new(target, quiet, widened),
-            interval: quiet,
-            reaction: quiet,
+            urgency: Urgency::new(Nanos::millis(3), quiet.sole, widened.sole),
+            interval: quiet.sole,
+            reaction: quiet.sole,
             quiet,
             widened,
         });
         let responses = |jobs| {
-            Service { runtime, yielding }
-                .replay(&vec![Nanos(0); jobs])
-                .responses
+            let releases = vec![Nanos(0); jobs];
+            let mut queues = [Queue::new(Service { runtime, yielding }, &releases)];
+            replay(&mut queues);
+            queues[0].responses.0.clone()
         };
         // It is urgent at 1 ms, has done 3/8 of its work at 1.5 ms, and needs 625 µs more.
         assert_eq!(responses(1), [Nanos::micros(2125)]);
         assert_eq!(responses(4), [500, 1000, 1500, 2000].map(Nanos::micros));
+    }
+
+    #[test]
+    fn jobs_slow_each_other_only_while_they_overlap() {
+        let (early, late) = ([Nanos(0)], [50, 900].map(Nanos::micros));
+        let mut queues = [&early[..], &late].map(|it| Queue::new(plain(micros(100, 200)), it));
+        let company = replay(&mut queues);
+        assert_eq!(queues[0].responses.0, [Nanos::micros(150)]);
+        assert_eq!(queues[1].responses.0, [150, 100].map(Nanos::micros));
+        assert_eq!((company.none, company.crowded), (0.7, 0.1));
+        assert_eq!(company.sole, [0.05, 0.15]);
     }
 }

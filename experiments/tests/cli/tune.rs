@@ -146,3 +146,21 @@ fn it_replaces_only_its_own_files() {
             .contains("of your own")
     );
 }
+
+#[test]
+fn services_that_mostly_idle_leave_what_a_full_simulation_does_even_in_turns() {
+    let second = r#"{ name = "other", workload = "mm", period = "333 us", deadline = "1 ms" },"#;
+    let manifest = MANIFEST.replace("tenant = [", &format!("tenant = [{second}"));
+    let turns = "policies = [\"equal\"]\n[policy.equal]\nmechanism = \"time-slice\"";
+    let manifest = manifest.replace("5000/s", "1000/s") + turns;
+    let folder = Folder::with(&manifest);
+    folder.succeeds("tune m.toml --out out");
+    let rows = CapacityRow::from_csv(&folder.read("out/capacity.csv")).unwrap();
+    for (manifest, row) in [("m.toml", &rows[0]), ("out/tuned.toml", &chosen(&folder))] {
+        let out = row.mechanism;
+        folder.succeeds(&format!("run {manifest} --out {out}"));
+        let full = &PolicyRow::from_csv(&folder.read(&format!("{out}/policies.csv"))).unwrap()[0];
+        let error = row.best_effort_throughput.unwrap() - full.best_effort_throughput.unwrap();
+        assert!(error.abs() < 0.03, "{row:?} {full:?}");
+    }
+}
