@@ -26,7 +26,7 @@ use itertools::Itertools;
 pub use capacity::{CapacityRow, LoadRow};
 pub use causes::CauseRow;
 pub use cell::{CellId, Listed, Setting};
-pub use csv_file::{NameColumns, Row, TableError};
+pub use csv_file::{ColumnType, NameColumns, Row, TableError};
 pub use distributions::{ResponseRow, RuntimeRow};
 pub use label::{BadLabel, Label};
 pub use measurement::{Measurement, NeighborWork};

@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -11,7 +12,9 @@ use crate::commands::{
     compare, doctor, figures, fit, list, plan, print, probe, ptx, record, run, serve, status,
     submit, tune,
 };
+use crate::error::{Error, Result};
 use crate::manifest::schema;
+use crate::store::ResultDir;
 
 /// Splits one NVIDIA GPU into partitions that do not slow each other down.
 #[derive(Parser)]
@@ -53,6 +56,9 @@ enum Command {
     Status(status::Args),
     /// List the built-in manifests, devices, mechanisms, policies and workloads, or show one device
     List(list::Args),
+    /// For `fgpu.load` in Python
+    #[command(hide = true)]
+    ExportTables { dir: PathBuf },
     /// Print the JSON Schema of manifests, for an editor
     Schema,
     /// Print the script that completes fgpu's commands and options in a shell
@@ -90,6 +96,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Serve(args) => serve::serve(&args, registry),
         Command::Status(args) => status::status(&args),
         Command::List(args) => list::list(&args, registry),
+        Command::ExportTables { dir } => export_tables(dir),
         Command::Schema => print(format_args!("{:#}\n", schema(registry))),
         Command::Completions { shell } => print(completions(shell)),
         Command::Doctor { gpu, self_test } => {
@@ -104,6 +111,10 @@ pub fn main(registry: &Registry) -> ExitCode {
             error.status()
         }
     }
+}
+
+fn export_tables(dir: PathBuf) -> Result<()> {
+    print(serde_json::to_string(&ResultDir::new(dir).export()?).map_err(Error::failed)?)
 }
 
 fn completions(shell: Shell) -> String {

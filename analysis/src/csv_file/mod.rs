@@ -1,5 +1,6 @@
 //! Tables as CSV files, which may have been through a spreadsheet before they are read again.
 
+mod column_type;
 mod field;
 mod reader;
 mod writer;
@@ -7,6 +8,7 @@ mod writer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use column_type::ColumnType;
 use reader::Reader;
 pub use reader::TableError;
 pub use writer::NameColumns;
@@ -35,6 +37,12 @@ pub trait Row: Serialize + DeserializeOwned {
     #[doc(hidden)]
     fn arranged(rows: Vec<Self>) -> Vec<Self> {
         rows
+    }
+
+    /// Each column with its type.
+    fn column_types() -> impl Iterator<Item = (&'static str, ColumnType)> {
+        let columns = Self::HEADER.split(',');
+        columns.map(|column| (column, ColumnType::of::<Self>(column)))
     }
 
     /// The rows as CSV, under a header. Text that a spreadsheet would run gets a leading `'`.

@@ -4,6 +4,7 @@ mod cells;
 mod commit;
 mod comparison;
 mod descriptions;
+mod export;
 mod figures;
 mod inputs;
 mod lock;

@@ -15,7 +15,7 @@ fn python(host: &Host) -> Command {
         .output();
     let mut command = host.command(succeeded(found.unwrap()).trim(), "-B");
     let inherited = std::env::var_os("PYTHONPATH").unwrap_or_default();
-    let paths = std::env::split_paths(&inherited).chain([in_repository("backend-cuda/python")]);
+    let paths = std::env::split_paths(&inherited).chain([in_repository("python")]);
     command.env("PYTHONPATH", std::env::join_paths(paths).unwrap());
     command.env("FGPU_LIBRARY", library());
     command.env("TRITON_CACHE_DIR", host.path("triton"));
@@ -33,7 +33,7 @@ fn run(host: &Host, script: &str) {
 fn buffers_kernels_and_triton_work_on_the_stand_in() {
     let host = Host::new(Some(""));
     let server = host.serve("--memory 64MiB");
-    run(&host, "backend-cuda/python/tests/client.py");
+    run(&host, "python/tests/client.py");
 
     let interrupted = "import fgpu; client = fgpu.join(); raise KeyboardInterrupt";
     let mut child = python(&host).args(["-c", interrupted]).spawn().unwrap();
@@ -49,9 +49,9 @@ fn triton_and_pytorch_stay_in_their_partition_on_a_card() {
     for partitions in [2, 4] {
         let host = Host::new(None);
         let server = host.serve(&format!("--partitions {partitions} --memory 256MiB"));
-        run(&host, "backend-cuda/python/tests/client.py");
+        run(&host, "python/tests/client.py");
         run(&host, "experiments/examples/clients/triton_softmax.py");
-        run(&host, "backend-cuda/python/tests/confined_torch.py");
+        run(&host, "python/tests/confined_torch.py");
         server.stop();
     }
 }

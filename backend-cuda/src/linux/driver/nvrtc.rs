@@ -4,6 +4,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -16,8 +17,8 @@ const LIBRARIES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"]
 /// What messages and line information call the source. NVRTC seeks headers first in its folder,
 /// which must not be the working directory, so it is one that holds nothing.
 const SOURCE_NAME: &CStr = c"/dev/null/source.cu";
-const REMEDY: &str =
-    "put NVRTC on LD_LIBRARY_PATH, no newer than the driver, and 12.x for Pascal or Volta";
+const REMEDY: &str = "put NVRTC on LD_LIBRARY_PATH or install the Python package's extra `nvrtc`; it must be no \
+    newer than the driver, and 12.x for Pascal or Volta";
 const HOST_CODE: &str =
     "\nNVRTC compiles no host code; give the PTX that `nvcc --ptx` makes of the file";
 const NO_HEADER: &str = "\nNVRTC finds headers beside the source, in the folders of `-I` among the \
@@ -81,6 +82,25 @@ macro_rules! nvrtc {
     };
 }
 
+/// Where pip puts NVRTC, in the Python environment whose `bin` holds this executable.
+fn from_pypi() -> Vec<PathBuf> {
+    let within = |folder: PathBuf| {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        entries.map(|entry| entry.path())
+    };
+    let executable = std::env::current_exe().unwrap_or_default();
+    let bin = executable.parent().filter(|it| it.ends_with("bin"));
+    let pythons = bin
+        .into_iter()
+        .flat_map(|it| within(it.with_file_name("lib")));
+    let nvidia = |python: PathBuf| {
+        ["site-packages", "dist-packages"].map(|it| python.join(it).join("nvidia"))
+    };
+    let packages = pythons.flat_map(nvidia).flat_map(within);
+    let libraries = |package: PathBuf| LIBRARIES.map(|name| package.join("lib").join(name));
+    packages.flat_map(libraries).collect()
+}
+
 /// One installed NVRTC.
 pub struct Nvrtc {
     /// Never unloaded, since NVRTC leaves destructors behind in the threads that used it.
@@ -93,9 +113,9 @@ impl Nvrtc {
     /// The newest that compiles for `architecture` and whose PTX `driver` can load, as far as
     /// those are known.
     pub fn choose(architecture: Option<u32>, driver: Option<Version>) -> Result<Self> {
-        let mut installed: Vec<Self> = LIBRARIES
-            .into_iter()
-            .filter_map(|name| Self::open(name).ok())
+        let mut installed: Vec<Self> = (LIBRARIES.into_iter().map(PathBuf::from))
+            .chain(from_pypi())
+            .filter_map(|path| Self::open(&path).ok())
             .collect();
         ensure!(
             !installed.is_empty(),
@@ -118,9 +138,9 @@ impl Nvrtc {
         bail!(Problem::new(cause, REMEDY))
     }
 
-    fn open(name: &str) -> Result<Self> {
+    fn open(path: &Path) -> Result<Self> {
         // SAFETY: this loads NVIDIA's library, whose initializers ask nothing of the caller.
-        let library: &Library = Box::leak(Box::new(unsafe { Library::new(name) }?));
+        let library: &Library = Box::leak(Box::new(unsafe { Library::new(path) }?));
         let (mut version, mut count) = (Version(0, 0), 0);
         // SAFETY: the types are those of nvrtc.h, and the list has room for `count` numbers.
         let architectures = unsafe {
@@ -130,6 +150,11 @@ impl Nvrtc {
             nvrtc!(library, "nvrtcGetSupportedArchs", list.as_mut_ptr().cast() => *mut c_int)?;
             list
         };
+        // NVRTC 13 seeks this only on the library path, unless it is loaded. If it is missing, a
+        // compilation says so.
+        let builtins = path.with_file_name(format!("libnvrtc-builtins.so.{version}"));
+        // SAFETY: as for NVRTC itself.
+        std::mem::forget(unsafe { Library::new(builtins) });
         Ok(Self {
             library,
             version,

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 from ctypes import Structure, c_double, c_int, c_int64, c_size_t, c_uint, c_uint32, c_uint64
+from pathlib import Path
 
 BUFFER, INTEGER, REAL, BYTES = 1, 2, 3, 4
 
@@ -46,11 +47,11 @@ class Arg(Structure):
 
 @functools.cache
 def _load() -> ctypes.CDLL:
+    own = str(Path(__file__).with_name("libfgpu_client.so"))
     try:
-        library = ctypes.CDLL(os.environ.get("FGPU_LIBRARY") or "libfgpu_client.so")
+        library = ctypes.CDLL(os.environ.get("FGPU_LIBRARY") or own)
     except OSError as cause:
-        remedy = "build it with `cargo build --release -p fgpu-client`, and set FGPU_LIBRARY to it"
-        raise Error(f"{cause}; {remedy}") from None
+        raise Error(f"{cause}; on Linux, `pip install .` in fgpu's root builds it") from None
     library.fgpu_error.restype = ctypes.c_char_p
     return library
 
