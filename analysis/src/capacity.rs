@@ -25,9 +25,9 @@ pub struct CapacityRow {
     pub deadline_us: Option<f64>,
     pub best_effort_throughput: Option<f64>,
     pub capacity_per_s: Option<f64>,
-    pub capacity_low_per_s: Option<f64>,
-    pub capacity_high_per_s: Option<f64>,
-    pub runtime_error_pct: Option<f64>,
+    pub simulated_capacity_per_s: Option<f64>,
+    pub error_alone_pct: Option<f64>,
+    pub error_beside_pct: Option<f64>,
     pub refusal: Option<String>,
 }
 
@@ -35,7 +35,7 @@ impl Row for CapacityRow {
     const FILE: &str = "capacity.csv";
     const HEADER: &str = "backend,device,scenario,mechanism,plan,chosen,load_per_s,slo_met,\
         slo_met_despite_error,tail_us,deadline_us,best_effort_throughput,capacity_per_s,\
-        capacity_low_per_s,capacity_high_per_s,runtime_error_pct,refusal";
+        simulated_capacity_per_s,error_alone_pct,error_beside_pct,refusal";
     const KEY: &str = "device,scenario,mechanism";
 }
 
@@ -85,12 +85,13 @@ impl LoadRow {
     }
 }
 
-const COLUMNS: [Column; 6] = [
+const COLUMNS: [Column; 7] = [
     ("", "mechanism", false),
     ("", "SLO", false),
     ("tail", "us", true),
     ("best-effort", "throughput", true),
     ("most load", "jobs/s", true),
+    ("with no", "error", true),
     ("", "best plan", false),
 ];
 
@@ -112,9 +113,9 @@ impl CapacityRow {
             deadline_us: None,
             best_effort_throughput: None,
             capacity_per_s: None,
-            capacity_low_per_s: None,
-            capacity_high_per_s: None,
-            runtime_error_pct: None,
+            simulated_capacity_per_s: None,
+            error_alone_pct: None,
+            error_beside_pct: None,
             refusal: None,
         }
     }
@@ -134,6 +135,7 @@ impl CapacityRow {
         let figure = |value: Option<f64>, decimals| {
             value.map_or("-".into(), |it| format!("{it:.decimals$}"))
         };
+        let load = |value: Option<f64>| value.map_or("-".into(), |it| it.to_string());
         let verdict = match (self.slo_met, self.slo_met_despite_error) {
             (None, _) => "-",
             (_, Some(true)) => "met",
@@ -145,7 +147,8 @@ impl CapacityRow {
             verdict.into(),
             figure(self.tail_us, 0),
             figure(self.best_effort_throughput, 3),
-            self.capacity_per_s.map_or("-".into(), |it| it.to_string()),
+            load(self.capacity_per_s),
+            load(self.simulated_capacity_per_s),
             self.plan
                 .clone()
                 .or(self.refusal.clone())
@@ -163,22 +166,19 @@ impl CapacityRow {
     }
 
     fn recommendation(&self) -> Option<String> {
-        let (plan, mechanism, error) =
-            (self.plan.as_ref()?, self.mechanism, self.runtime_error_pct?);
+        let (plan, mechanism) = (self.plan.as_ref()?, self.mechanism);
         let load = round(self.load_per_s?, 3);
-        let (most, low, high) = (
-            self.capacity_per_s?,
-            self.capacity_low_per_s?,
-            self.capacity_high_per_s?,
-        );
-        let limit = match most {
+        let (most, simulated) = (self.capacity_per_s?, self.simulated_capacity_per_s?);
+        let (alone, beside) = (self.error_alone_pct?, self.error_beside_pct?);
+        let limit = match simulated {
             0.0 => "at no load".to_owned(),
             _ => format!(
-                "up to {most} jobs/s ({low} to {high}, given the simulator's mean error of {error}% in runtimes)"
+                "up to {most} jobs/s even if jobs take longer by the simulator's mean error \
+                 ({alone}% alone, {beside}% beside a neighbor), or {simulated} if they do not"
             ),
         };
         let left = self.best_effort_throughput.map_or_else(String::new, |left| {
-            format!(", and leaves the best-effort tenants a throughput of {left:.2} at your {load} jobs/s")
+            format!(". It leaves the best-effort tenants a throughput of {left:.2} at your {load} jobs/s")
         });
         Some(match (self.slo_met?, self.slo_met_despite_error?) {
             (_, true) => format!("Use {plan} under {mechanism}: it keeps the SLO {limit}{left}."),

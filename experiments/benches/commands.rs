@@ -25,10 +25,11 @@ fn main() -> io::Result<()> {
         std::fs::write(folder.path().join(&name), text)?;
         manifests.push(name);
     }
-    for manifest in manifests {
-        print!("{manifest:36}");
+    let runs = manifests.iter().map(|it| ["run", it.as_str()]);
+    for words in runs.chain([["tune", "serving"]]) {
+        print!("{:40}", words.join(" "));
         for executable in &executables {
-            print!("{:>12}", time(executable, &manifest, folder.path())?);
+            print!("{:>12}", time(executable, words, folder.path())?);
         }
         println!();
     }
@@ -88,17 +89,18 @@ fn chain(tiles: u32) -> String {
     )
 }
 
-fn time(executable: &str, manifest: &str, folder: &Path) -> io::Result<String> {
+fn time(executable: &str, words: [&str; 2], folder: &Path) -> io::Result<String> {
     let (scratch, start) = (tempfile::tempdir()?, Instant::now());
     let mut child = Command::new(executable)
-        .args(["run", manifest, "--out"])
+        .args(words)
+        .arg("--out")
         .arg(scratch.path().join("out"))
         .env("XDG_CACHE_HOME", scratch.path())
         .current_dir(folder)
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()?;
-    let limit = LIMITS[usize::from(!BUILT_IN.contains(&manifest))];
+    let limit = LIMITS[usize::from(!BUILT_IN.contains(&words[1]))];
     while start.elapsed() < limit {
         match child.try_wait()? {
             Some(status) if status.success() => return Ok(format!("{:.1?}", start.elapsed())),

@@ -22,7 +22,7 @@ use crate::{Registry, interrupt, scenarios};
 const LEGEND: &str = "\
 SLO        at the scenario's load; `unsure` if it is met, but not with runtimes longer by the simulator's error
 tail       the response time at the SLO's percentile
-most load  the most latency-critical jobs a second at which that plan keeps the SLO
+most load  the most latency-critical jobs a second at which that plan keeps the SLO, with runtimes that much longer
 ";
 /// The one card against which the simulator's error beside a neighbor was measured.
 const MEASURED_CARD: &str = "h100";

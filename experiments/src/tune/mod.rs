@@ -19,6 +19,7 @@ use crate::scenarios;
 pub use candidates::Candidate;
 pub use prospect::missed;
 use prospect::{Outlook, Prospect};
+use queue::Excess;
 
 /// The curves have so many points, up to this multiple of the greatest capacity.
 const POINTS: u32 = 22;
@@ -55,15 +56,17 @@ fn best<'t, 'a>(tried: impl Iterator<Item = &'t Tried<'a>> + Clone) -> Option<&'
     (tried.filter(contends)).min_by(|a, b| a.outlook.strain().total_cmp(&b.outlook.strain()))
 }
 
-/// The simulator's mean error in a job's time beside a neighbor, as a fraction. It joins the errors
-/// alone and in the ratio that `docs/accuracy.md` gives for the blind set, in quadrature. Mechanisms
-/// that the set lacks have the error of the nearest that it has.
-fn known_error(mechanism: Mechanism) -> f64 {
-    match mechanism {
-        Mechanism::SmColor | Mechanism::Mig => f64::hypot(0.120, 0.027),
-        Mechanism::Sm => f64::hypot(0.098, 0.115),
-        _ => f64::hypot(0.092, 0.136),
-    }
+/// The simulator's mean errors, from those that `docs/accuracy.md` gives for the blind set. Beside a
+/// neighbor, that of the co-run ratio joins that alone in quadrature. Mechanisms that the set lacks
+/// have the errors of the nearest that it has.
+fn known_error(mechanism: Mechanism) -> Excess {
+    let (alone, ratio) = match mechanism {
+        Mechanism::SmColor | Mechanism::Mig => (0.120, 0.027),
+        Mechanism::Sm => (0.098, 0.115),
+        _ => (0.092, 0.136),
+    };
+    let beside = f64::hypot(alone, ratio);
+    Excess { alone, beside }
 }
 
 /// Whether `scenario` has a load to vary.
@@ -111,7 +114,7 @@ impl<'a> Tuner<'a> {
         }
         let most = capacities
             .iter()
-            .flat_map(|it| [it.capacity_per_s, it.load_per_s]);
+            .flat_map(|it| [it.simulated_capacity_per_s, it.load_per_s]);
         let most = REACH * most.flatten().fold(0.0, f64::max);
         let curve = |(row, best): (&CapacityRow, &Option<&Tried<'_>>)| {
             let loads = (1..=POINTS).map(|it| most * f64::from(it) / f64::from(POINTS));
@@ -120,7 +123,7 @@ impl<'a> Tuner<'a> {
                     tail,
                     deadline,
                     throughput,
-                } = best.as_ref()?.prospect.at(load, 1.0);
+                } = best.as_ref()?.prospect.at(load, Excess::default());
                 Some(LoadRow::new(row, load, [tail, deadline], throughput))
             };
             Vec::from_iter(loads.filter_map(point))
@@ -163,10 +166,10 @@ impl<'a> Tuner<'a> {
             let plan = host.first_plan(&jobs).and_then(|it| it.map_err(refused));
             match plan.and_then(|plan| Prospect::of(scenario, &host, &plan, releases)) {
                 Ok(prospect) => {
-                    let at = |error| prospect.at(prospect.load(), error);
+                    let at = |excess| prospect.at(prospect.load(), excess);
                     tried.push(Tried {
-                        outlook: at(1.0),
-                        is_safe: at(1.0 + known_error(mechanism)).keeps_slos(),
+                        outlook: at(Excess::default()),
+                        is_safe: at(known_error(mechanism)).keeps_slos(),
                         candidate,
                         prospect,
                     });
@@ -189,10 +192,10 @@ fn capacity_row(mut row: CapacityRow, best: &Tried<'_>, is_chosen: bool) -> Capa
     } = best;
     let error = known_error(candidate.mechanism);
     // Three digits are more than the simulator knows, and rounding up would overstate it.
-    let capacity = |error| {
-        let exact = prospect.capacity(error);
+    let capacity = |excess| {
+        let exact = prospect.capacity(excess);
         let scale = 10_f64.powf(2.0 - exact.max(f64::MIN_POSITIVE).log10().floor().max(-6.0));
-        Some((exact * scale).floor() / scale)
+        (exact * scale).floor() / scale
     };
     (row.plan, row.chosen) = (Some(candidate.to_string()), is_chosen);
     row.load_per_s = Some((prospect.load() * 1e6).round() / 1e6);
@@ -202,13 +205,11 @@ fn capacity_row(mut row: CapacityRow, best: &Tried<'_>, is_chosen: bool) -> Capa
         Some(outlook.deadline.as_micros()),
     );
     row.best_effort_throughput = outlook.throughput.map(|it| (it * 1e4).round() / 1e4);
-    row.capacity_per_s = capacity(1.0);
-    // Each bisection has its own steps, which must not put the ends on the wrong side.
-    let most = row.capacity_per_s.unwrap_or_default();
-    (row.capacity_low_per_s, row.capacity_high_per_s) = (
-        capacity(1.0 + error).map(|it| it.min(most)),
-        capacity(1.0 - error).map(|it| it.max(most)),
-    );
-    row.runtime_error_pct = Some((error * 100.0).round());
+    let simulated = capacity(Excess::default());
+    row.simulated_capacity_per_s = Some(simulated);
+    // Each bisection has its own steps, which must not put this above the other.
+    row.capacity_per_s = Some(capacity(error).min(simulated));
+    [row.error_alone_pct, row.error_beside_pct] =
+        [error.alone, error.beside].map(|it| Some((it * 100.0).round()));
     row
 }

@@ -3,7 +3,7 @@
 use fgpu_core::{Arrivals, Interval, Nanos, Placement, Plan, Predictor, Seed, Sharing};
 use itertools::Itertools;
 
-use super::queue::{Company, Queue, Runtime, Service, Yielding, replay};
+use super::queue::{Company, Excess, Queue, Runtime, Service, Yielding, replay};
 use crate::manifest::{Scenario, Tenant};
 use crate::measure::{Measured, PolicyHost};
 
@@ -97,20 +97,20 @@ impl<'a> Prospect<'a> {
         rates.map(|it| it.0).sum()
     }
 
-    /// With `load` jobs a second, each of which takes `error` times as long as predicted.
-    pub fn at(&self, load: f64, error: f64) -> Outlook {
+    /// With `load` jobs a second, each of which takes longer than predicted by `excess`.
+    pub fn at(&self, load: f64, excess: Excess) -> Outlook {
         let stretch = self.load() / load;
         let stretched = |it: &Nanos| Nanos((it.0 as f64 * stretch) as u64);
         let releases = self.queued.iter().map(|it| it.1.iter().map(stretched));
         let releases = Vec::from_iter(releases.map(Vec::from_iter));
         let queues = (self.queued.iter().zip(&releases))
-            .map(|((_, _, service), releases)| Queue::new(service.scaled(error), releases));
+            .map(|((_, _, service), releases)| Queue::new(service.with(excess), releases));
         let mut queues = Vec::from_iter(queues);
         let time = replay(&mut queues);
         // The part of the time in which no steady tenant is urgent.
         let mut calm = 1.0;
         for (_, service) in &self.steady {
-            let mut own = [Queue::new(service.scaled(error), ONE_JOB)];
+            let mut own = [Queue::new(service.with(excess), ONE_JOB)];
             calm *= replay(&mut own).sole[0];
             queues.extend(own);
         }
@@ -130,9 +130,9 @@ impl<'a> Prospect<'a> {
     }
 
     /// The most load at which it keeps the SLOs, and at which no queue grows without end.
-    pub fn capacity(&self, error: f64) -> f64 {
+    pub fn capacity(&self, excess: Excess) -> f64 {
         let utilization = |(tenant, _, service): &(&Tenant, _, Service)| {
-            let runtime = service.scaled(error).shortest_runtime();
+            let runtime = service.with(excess).shortest_runtime();
             Some(tenant.arrivals.rate()?.0 * runtime.0 as f64 / 1e9)
         };
         let busiest = self
@@ -143,7 +143,7 @@ impl<'a> Prospect<'a> {
         let (mut holds, mut fails) = (0.0, self.load() / busiest);
         for _ in 0..BISECTIONS {
             let middle = f64::midpoint(holds, fails);
-            match self.at(middle, error).keeps_slos() {
+            match self.at(middle, excess).keeps_slos() {
                 true => holds = middle,
                 false => fails = middle,
             }

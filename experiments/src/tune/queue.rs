@@ -14,6 +14,13 @@ pub struct Runtime {
     pub crowded: Nanos,
 }
 
+/// By which fractions jobs take longer than predicted, with the GPU to themselves and with neighbors.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Excess {
+    pub alone: f64,
+    pub beside: f64,
+}
+
 /// How fast a tenant's jobs are served in one plan.
 #[derive(Clone, Copy, Debug)]
 pub struct Service {
@@ -70,20 +77,23 @@ impl Runtime {
         self.sole.0 as f64 * (1.0 - crowd) + self.crowded.0 as f64 * crowd
     }
 
-    fn scaled(self, factor: f64) -> Self {
-        let [sole, crowded] = [self.sole, self.crowded].map(|it| part(it, factor));
-        Self { sole, crowded }
+    fn longer_by(self, sole: f64, crowded: f64) -> Self {
+        let longer = |time: Nanos, by: f64| Nanos((time.0 as f64 * (1.0 + by)).round() as u64);
+        Self {
+            sole: longer(self.sole, sole),
+            crowded: longer(self.crowded, crowded),
+        }
     }
 }
 
 impl Service {
-    /// The same, if jobs take `factor` times as long as predicted. The plan does not know that.
-    pub fn scaled(self, factor: f64) -> Self {
+    /// The same, if jobs take longer than predicted. The plan does not know that.
+    pub fn with(self, Excess { alone, beside }: Excess) -> Self {
         Self {
-            runtime: self.runtime.scaled(factor),
+            runtime: self.runtime.longer_by(beside, beside),
             yielding: self.yielding.map(|it| Yielding {
-                quiet: it.quiet.scaled(factor),
-                widened: it.widened.scaled(factor),
+                quiet: it.quiet.longer_by(alone, beside),
+                widened: it.widened.longer_by(alone, beside),
                 ..it
             }),
         }
@@ -234,10 +244,6 @@ impl Responses {
         let late = self.0.iter().filter(|&&it| it > deadline);
         late.count() as f64 / self.0.len().max(1) as f64
     }
-}
-
-fn part(time: Nanos, factor: f64) -> Nanos {
-    Nanos((time.0 as f64 * factor).round() as u64)
 }
 
 #[cfg(test)]

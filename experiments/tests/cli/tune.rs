@@ -45,11 +45,12 @@ fn a_full_simulation_bears_out_the_plan_and_its_capacity() {
         said.contains(&advice) && said.contains("mig (modeled)"),
         "{said}"
     );
-    assert!(best.capacity_low_per_s < Some(capacity) && best.capacity_high_per_s > Some(capacity));
+    let simulated = best.simulated_capacity_per_s.unwrap();
+    assert!(capacity < simulated);
     let loads = LoadRow::from_csv(&folder.read("out/loads.csv")).unwrap();
     let mut own = loads.iter().filter(|it| it.mechanism == best.mechanism);
-    assert!(own.all(|it| it.slo_met == (it.load_per_s <= capacity)
-        || (it.load_per_s / capacity - 1.0).abs() < 0.02));
+    assert!(own.all(|it| it.slo_met == (it.load_per_s <= simulated)
+        || (it.load_per_s / simulated - 1.0).abs() < 0.02));
     assert_eq!(folder.list("out/figures").len(), 6);
 
     let run = |load: f64| {
@@ -66,7 +67,7 @@ fn a_full_simulation_bears_out_the_plan_and_its_capacity() {
         "{left} {best:?}"
     );
     assert_eq!(
-        [0.85, 1.3].map(|it| run(it * capacity).slo_met),
+        [capacity, 1.3 * simulated].map(|it| run(it).slo_met),
         [Some(true), Some(false)]
     );
 }

@@ -17,7 +17,7 @@ fn times_beside_an_urgent_job(host: &Host) -> [f64; 3] {
     };
     let service = |waited: u32| {
         host.paused(&format!(
-            "pairs 999 deadline 1000 runtime 0.001 join-at 0 work begin-job {waited} pause vanish"
+            "pairs 999 deadline 30 runtime 0.001 join-at 0 work begin-job {waited} pause vanish"
         ))
     };
     let beside = |waited| {
@@ -28,8 +28,9 @@ fn times_beside_an_urgent_job(host: &Host) -> [f64; 3] {
         server.await_states(&[Free, Free]);
         time
     };
-    let times = [beside(0), beside(2000)];
-    let idle = host.paused("deadline 1000 runtime 0.001 join-at 0 pause leave");
+    // No wait can have begun before the machine started, so this one is short.
+    let times = [beside(0), beside(30)];
+    let idle = host.paused("deadline 30 runtime 0.001 join-at 0 pause leave");
     let times = [times[0], times[1], time()];
     succeeded(idle.wait_with_output().unwrap());
     server.stop();

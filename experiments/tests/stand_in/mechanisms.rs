@@ -136,18 +136,7 @@ fn tenants_follow_a_schedule_and_move_when_one_leaves() {
         ]
         "#;
     let machine = Machine::new().with_nvml();
-    fs::write(
-        machine.path("m.toml"),
-        format!("{QUICK_SAMPLING}{manifest}"),
-    )
-    .unwrap();
-    let output = machine
-        .command("")
-        .args(["run", "m.toml", "--out", "out"])
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{output:?}");
-    assert_eq!(machine.is_clean(&[]), Ok(()));
+    run_cleanly(&machine, manifest);
     let policy = &PolicyRow::from_csv(&machine.read("out/policies.csv")).unwrap()[0];
     assert!(policy.changes > Some(0));
     assert_eq!(policy.outputs, Some(fgpu_core::OutputCheck::Correct));
@@ -174,6 +163,16 @@ fn a_best_effort_tenant_stops_while_jobs_are_urgent() {
         ]
         "#;
     let machine = Machine::new();
+    run_cleanly(&machine, manifest);
+    let rows = TenantRow::from_csv(&machine.read("out/tenants.csv")).unwrap();
+    assert_eq!([rows[0].sm_count, rows[1].sm_count], [8, 8]);
+    // A job of 4 ms begins only when its wait of 10 ms has run out.
+    assert!(rows[1].p50_response_us >= Some(14_000.0), "{:?}", rows[1]);
+    assert!(machine.count("has priority") > 0);
+}
+
+/// Its results go to `out`.
+fn run_cleanly(machine: &Machine, manifest: &str) {
     fs::write(
         machine.path("m.toml"),
         format!("{QUICK_SAMPLING}{manifest}"),
@@ -186,9 +185,4 @@ fn a_best_effort_tenant_stops_while_jobs_are_urgent() {
         .unwrap();
     assert!(output.status.success(), "{output:?}");
     assert_eq!(machine.is_clean(&[]), Ok(()));
-    let rows = TenantRow::from_csv(&machine.read("out/tenants.csv")).unwrap();
-    assert_eq!([rows[0].sm_count, rows[1].sm_count], [8, 8]);
-    // A job of 4 ms begins only when its wait of 10 ms has run out.
-    assert!(rows[1].p50_response_us >= Some(14_000.0), "{:?}", rows[1]);
-    assert!(machine.count("has priority") > 0);
 }
