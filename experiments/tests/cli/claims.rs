@@ -5,7 +5,8 @@
 use std::fs;
 
 use fgpu_analysis::comparison::{ErrorRow, Measure};
-use fgpu_analysis::{CellRow, Row, TenantRow, distinct};
+use fgpu_analysis::{CellRow, PolicyRow, Row, distinct};
+use itertools::Itertools;
 
 use crate::{Folder, Output, repository};
 
@@ -214,43 +215,33 @@ fn a_users_kernels() {
 }
 
 #[test]
-fn deadlines() {
-    let mut rows: Vec<TenantRow> = table("h100-deadlines");
-    // The colored plan has a run of its own.
-    let is_colored = |it: &TenantRow| it.policy.as_str() == "deadline";
-    rows.retain(|it| !is_colored(it));
-    rows.extend(table("h100-deadlines-color").into_iter().filter(is_colored));
-    let of = |policy: &str, has_deadline: bool| {
-        let is_meant = |it: &&TenantRow| {
-            it.policy.as_str() == policy && it.deadline_us.is_some() == has_deadline
-        };
-        Vec::from_iter(rows.iter().filter(is_meant))
+fn a_service_beside_batch_work() {
+    let keeping = |run| {
+        let mut rows: Vec<PolicyRow> = table(run);
+        rows.retain(|it| it.slo_met == Some(true));
+        rows
     };
-    let missed = |policy| {
-        of(policy, true)
-            .iter()
-            .filter_map(|it| it.missed)
-            .sum::<usize>()
-    };
-    let throughput = |policy| {
-        let share = |it: &&TenantRow| it.jobs_per_s * it.baseline_us / 1e6;
-        of(policy, false).iter().map(share).sum::<f64>()
-    };
-    let jobs: usize = of("deadline", true).iter().map(|it| it.jobs).sum();
+    let (rows, unseen) = (keeping("h100-slack"), keeping("h100-slack-unseen"));
+    let is_slack = |it: &&PolicyRow| it.policy.as_str() == "slack";
+    let kept = rows.iter().chain(&unseen).filter(is_slack);
+    let neighbors = kept.filter(|it| it.scenario.as_str().starts_with("beside"));
+    assert_eq!(neighbors.count(), 5);
+
+    let left = |it: &PolicyRow| it.best_effort_throughput.unwrap();
+    // Early launch is fgpu's own pass, and no setting of MPS.
+    let is_mps = |it: &&PolicyRow| !is_slack(it) && !it.policy.as_str().ends_with("early");
+    let mps = rows.iter().filter(is_mps);
+    let by_neighbor = mps
+        .clone()
+        .into_group_map_by(|it| &it.scenario)
+        .into_values();
+    let by_setting = mps.into_group_map_by(|it| &it.policy).into_values();
+    let for_all = by_setting.filter(|it| it.len() == 3);
     claim(format!(
-        "missed {} of {},{:03} deadlines",
-        missed("deadline"),
-        jobs / 1000,
-        jobs % 1000
-    ));
-    let policies = distinct(rows.iter().map(|it| it.policy.as_str()));
-    let safe = policies
-        .into_iter()
-        .filter(|it| it.starts_with("qos") && missed(it) == 0);
-    claim(format!(
-        "{:.2} of the GPU against {:.2}",
-        most(safe.map(throughput)),
-        throughput("deadline")
+        "kept {:.2} of the GPU, against {:.2} under the best setting of MPS for each neighbor and {:.2} under",
+        mean(rows.iter().filter(is_slack).map(left)),
+        mean(by_neighbor.map(|it| most(it.into_iter().map(left)))),
+        most(for_all.map(|it| mean(it.into_iter().map(left))))
     ));
 }
 
