@@ -68,6 +68,7 @@ impl LoadRow {
     pub fn new(
         row: &CapacityRow,
         load: f64,
+        slo_met: bool,
         [tail, deadline]: [Nanos; 2],
         throughput: Option<f64>,
     ) -> Self {
@@ -77,7 +78,7 @@ impl LoadRow {
             scenario: row.scenario.clone(),
             mechanism: row.mechanism,
             load_per_s: round(load, 6),
-            slo_met: tail <= deadline,
+            slo_met,
             tail_us: tail.as_micros(),
             deadline_us: deadline.as_micros(),
             best_effort_throughput: throughput.map(|it| round(it, 4)),

@@ -39,6 +39,8 @@ class Policy(ABC):
         among: Sequence[Partition] | None = None,
     ) -> Prediction:
         """The time of a tenant's job in at most one of these placements, or on the whole GPU."""
+        if sum(it is not None for it in (alone, beside_worst, among)) > 1:
+            raise TypeError("give only one of `alone`, `beside_worst` and `among`")
         _send(ask={"tenant": tenant, "alone": alone, "beside_worst": beside_worst, "among": among})
         answer = json.loads(sys.stdin.readline())
         if "error" in answer:
@@ -64,4 +66,6 @@ def _plain(value: Any) -> object:
     """A range, a set, one of NumPy's values or a part of the view, as JSON has it."""
     if isinstance(value, SimpleNamespace):
         return vars(value)
+    if isinstance(value, Mapping):
+        return dict(value)
     return value.tolist() if hasattr(value, "tolist") else list(value)

@@ -4,9 +4,11 @@ import io
 import json
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 
 from . import _command
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 _DTYPES = {"text": "string", "flag": "boolean", "integer": "Int64", "real": "Float64"}
 _FOLDER_NOTE = "Results are in "
 
-Value = str | int | float | bool | Sequence["Value"]
+Value = str | int | float | bool | Path | Sequence["Value"] | Mapping[str, "Value"]
 
 
 class Results(dict[str, "DataFrame"]):
@@ -68,7 +70,7 @@ def run(
     out: str | os.PathLike[str] | None = None,
     exact: bool = False,
     set: Mapping[str, Value] | None = None,
-    axes: Mapping[str, Sequence[Value]] | None = None,
+    axes: Mapping[str, Iterable[Value]] | None = None,
 ) -> Results:
     """Does what `fgpu run` does with these options, and loads the results.
 
@@ -81,12 +83,29 @@ def run(
     options = [f"--{name}={value}" for name, value in named.items() if value is not None]
     options += ["--exact"] * exact
     options += [f"--set={key}={_toml(value)}" for key, value in (set or {}).items()]
-    options += [f"--axis={key}={','.join(map(_toml, it))}" for key, it in (axes or {}).items()]
+    options += [_axis(key, values) for key, values in (axes or {}).items()]
     notes = _command.notes("run", *options, "--", os.fspath(manifest))
     folder = next(note for note in reversed(notes) if note.startswith(_FOLDER_NOTE))
     return load(out or folder.removeprefix(_FOLDER_NOTE))
 
 
-def _toml(value: Value) -> str:
-    # JSON writes these types as TOML does, and NumPy has plain ones for its own.
-    return json.dumps(value, ensure_ascii=False, default=lambda it: it.tolist())
+def _axis(key: str, values: Iterable[Value]) -> str:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise TypeError(f"the axis `{key}` takes a list of values")
+    return f"--axis={key}={','.join(map(_toml, values))}"
+
+
+def _toml(value: object) -> str:
+    match value:
+        case str() | int() | float():
+            # JSON writes these as TOML does.
+            return json.dumps(value, ensure_ascii=False)
+        case os.PathLike():
+            return _toml(os.fspath(value))
+        case np.generic():
+            return _toml(value.item())
+        case Mapping():
+            return "{" + ", ".join(f"{_toml(key)} = {_toml(it)}" for key, it in value.items()) + "}"
+        case Iterable():
+            return f"[{', '.join(map(_toml, value))}]"
+    raise TypeError(f"a manifest has no value like {value!r}")

@@ -23,7 +23,7 @@ device = "gtx1080"
 duration = "5 ms"
 policies = ["mine"]
 tenant = [
-    {{ name = "NA", workload = "va", period = "1 ms", deadline = "1 ms" }},
+    {{ name = "NA", workload = "va", deadline = "1 ms" }},
     {{ workload = "va" }},
 ]
 """
@@ -58,10 +58,12 @@ class Installed(unittest.TestCase):
     def test_a_policy_plans_or_refuses_and_names_stay_text(self):
         Path("-s.toml").write_text(SCENARIO)
         Path("mine.py").write_text(POLICY)
+        Path("t.json").write_text("[0, 1, 2, 9]")
+        trace = {"file": Path("t.json"), "unit": "ms"}
         results = fgpu.run(
             "-s.toml",
             out=Path("a b"),
-            set={"scenario.duration": "3 ms"},
+            set={"scenario.duration": "3 ms", "scenario.tenant.NA.arrivals": trace},
             axes={"policy.mine.limit_ns": np.array([1, 10**6])},
         )
         self.assertEqual(list(results.policies["policy.mine.limit_ns"]), [1, 10**6])
@@ -87,6 +89,11 @@ class Installed(unittest.TestCase):
         }.items():
             with self.subTest(cause), self.assertRaisesRegex(fgpu.Error, cause):
                 call()
+
+    def test_values_that_no_manifest_has_are_refused(self):
+        for options in [{"set": {"name": None}}, {"axes": {"seed": "12"}}]:
+            with self.subTest(options), self.assertRaises(TypeError):
+                fgpu.run("quickstart", **options)
 
     def test_nvrtc_is_found_beside_it(self):
         words = [COMMAND, "ptx", "h100-halves", "--workload", "va"]

@@ -45,7 +45,7 @@ pub fn tune(args: &Args, registry: &Registry) -> Result<()> {
         .partition(|it| has_slo(it));
     if tuned.is_empty() {
         let cause = "there is no SLO to tune for; that takes a [[scenario.tenant]] with a `deadline`, \
-                     and with a `rate`, a `period`, a `mean_gap` or `arrivals`";
+                     and with a `rate`, a `period`, a `mean_gap`, or `arrivals` at two different times";
         return Err(manifest.source.error(None, cause));
     }
     scenarios::check_workloads(&manifest)?;

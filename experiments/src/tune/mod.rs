@@ -8,7 +8,7 @@ mod queue;
 use std::thread;
 
 use fgpu_analysis::{CapacityRow, LoadRow};
-use fgpu_core::{BackendError, Infeasible, Mechanism, Nanos};
+use fgpu_core::{BackendError, Infeasible, Mechanism};
 
 use crate::cell::{Cell, CoRun, Planner, Work};
 use crate::device::Device;
@@ -18,7 +18,7 @@ use crate::measure::{Executor, Measured, PolicyHost};
 use crate::scenarios;
 pub use candidates::Candidate;
 pub use prospect::missed;
-use prospect::{Outlook, Prospect};
+use prospect::{Load, Outlook, Prospect};
 use queue::Excess;
 
 /// The curves have so many points, up to this multiple of the greatest capacity.
@@ -53,7 +53,7 @@ fn best<'t, 'a>(tried: impl Iterator<Item = &'t Tried<'a>> + Clone) -> Option<&'
     let most = safe.map(throughput).reduce(f64::max);
     let contends =
         |it: &&Tried<'_>| most.is_none_or(|most| it.is_safe && throughput(it) >= most - TIE);
-    (tried.filter(contends)).min_by(|a, b| a.outlook.strain().total_cmp(&b.outlook.strain()))
+    (tried.filter(contends)).min_by(|a, b| a.outlook.cmp_strain(&b.outlook))
 }
 
 /// The simulator's mean errors, from those that `docs/accuracy.md` gives for the blind set. Beside a
@@ -83,12 +83,12 @@ pub struct Tuner<'a> {
 impl<'a> Tuner<'a> {
     pub fn tune(&self, scenario: &'a Scenario) -> Result<Tuning> {
         let cell = scenarios::cell(self.manifest, self.devices, scenario, &scenario.policies[0])?;
-        let releases = &prospect::releases(scenario, cell.seed);
+        let offered = &prospect::loads(scenario, cell.seed);
         // As in a run, these threads are no rayon pool, since workloads use one within a cell.
         let searches = thread::scope(|scope| {
             let search = |&mechanism| {
                 let cell = &cell;
-                scope.spawn(move || self.search(cell, scenario, releases, mechanism))
+                scope.spawn(move || self.search(cell, scenario, offered, mechanism))
             };
             let threads = Vec::from_iter(Mechanism::ALL.iter().map(search));
             let found = threads.into_iter().map(|it| it.join());
@@ -119,12 +119,15 @@ impl<'a> Tuner<'a> {
         let curve = |(row, best): (&CapacityRow, &Option<&Tried<'_>>)| {
             let loads = (1..=POINTS).map(|it| most * f64::from(it) / f64::from(POINTS));
             let point = |load| {
-                let Outlook {
-                    tail,
-                    deadline,
-                    throughput,
-                } = best.as_ref()?.prospect.at(load, Excess::default());
-                Some(LoadRow::new(row, load, [tail, deadline], throughput))
+                let it = best.as_ref()?.prospect.at(load, Excess::default());
+                let times = [it.tail, it.deadline];
+                Some(LoadRow::new(
+                    row,
+                    load,
+                    it.keeps_slos(),
+                    times,
+                    it.throughput,
+                ))
             };
             Vec::from_iter(loads.filter_map(point))
         };
@@ -141,7 +144,7 @@ impl<'a> Tuner<'a> {
         &self,
         cell: &Cell<'a>,
         scenario: &'r Scenario,
-        releases: &'r [Option<Vec<Nanos>>],
+        offered: &'r [Option<Load>],
         mechanism: Mechanism,
     ) -> Measured<(Vec<Tried<'r>>, String)> {
         let Work::CoRun(
@@ -164,7 +167,7 @@ impl<'a> Tuner<'a> {
             let mut host = PolicyHost::new(self.executor, cell, &co_run, &spec, *predictions)?;
             let refused = |Infeasible(reason)| BackendError::Unsupported(reason);
             let plan = host.first_plan(&jobs).and_then(|it| it.map_err(refused));
-            match plan.and_then(|plan| Prospect::of(scenario, &host, &plan, releases)) {
+            match plan.and_then(|plan| Prospect::of(scenario, &host, &plan, offered)) {
                 Ok(prospect) => {
                     let at = |excess| prospect.at(prospect.load(), excess);
                     tried.push(Tried {

@@ -1,5 +1,7 @@
 //! What a plan would give a scenario's tenants at any load, from a few predictions.
 
+use std::cmp::Ordering;
+
 use fgpu_core::{Arrivals, Interval, Nanos, Placement, Plan, Predictor, Seed, Sharing};
 use itertools::Itertools;
 
@@ -17,11 +19,17 @@ const BISECTIONS: usize = 11;
 const ONE_JOB: &[Nanos] = &[Nanos(0)];
 
 pub struct Prospect<'a> {
-    /// The latency-critical tenants that have a load, each with its releases at the scenario's.
-    queued: Vec<(&'a Tenant, &'a [Nanos], Service)>,
+    /// The latency-critical tenants that have a load, each with that of the scenario.
+    queued: Vec<(&'a Tenant, &'a Load, Service)>,
     /// Those that run back to back.
     steady: Vec<(&'a Tenant, Service)>,
     best_effort: Vec<BestEffort>,
+}
+
+/// A latency-critical tenant's jobs, which are replayed faster or slower for other loads.
+pub struct Load {
+    releases: Vec<Nanos>,
+    per_s: f64,
 }
 
 /// A tenant's throughput, where the whole GPU has 1.
@@ -39,33 +47,39 @@ pub struct Outlook {
     pub tail: Nanos,
     pub deadline: Nanos,
     pub throughput: Option<f64>,
+    /// That of the busiest queue. From 1 on it grows without end, which a replay may not show.
+    utilization: f64,
 }
 
 impl Outlook {
     pub fn keeps_slos(self) -> bool {
-        self.tail <= self.deadline
+        self.tail <= self.deadline && self.utilization < 1.0
     }
 
-    pub fn strain(self) -> f64 {
-        self.tail.0 as f64 / self.deadline.0 as f64
+    /// Which is nearer to missing its SLO, or farther beyond it. An overload counts first.
+    pub fn cmp_strain(&self, other: &Self) -> Ordering {
+        let overload = |it: &Self| it.utilization.max(1.0);
+        let lateness = |it: &Self| it.tail.0 as f64 / it.deadline.0 as f64;
+        (overload(self).total_cmp(&overload(other)))
+            .then(lateness(self).total_cmp(&lateness(other)))
     }
 }
 
 impl<'a> Prospect<'a> {
-    /// `releases` is what [`releases`] gives.
+    /// `loads` is what [`loads`] gives.
     pub fn of(
         scenario: &'a Scenario,
         host: &PolicyHost<'_>,
         plan: &Plan,
-        releases: &'a [Option<Vec<Nanos>>],
+        loads: &'a [Option<Load>],
     ) -> Measured<Self> {
-        let queues = Vec::from_iter(releases.iter().positions(Option::is_some));
-        let all_but = |own| Vec::from_iter(queues.iter().copied().filter(|&it| it != own));
+        let queues = Vec::from_iter(loads.iter().positions(Option::is_some));
+        let all_but = |own| without(&queues, own);
         let (mut queued, mut steady, mut best_effort) = (Vec::new(), Vec::new(), Vec::new());
         for (index, tenant) in scenario.tenants.iter().map(|it| &**it).enumerate() {
             let seat = Seat { host, plan, index };
-            if let Some(releases) = &releases[index] {
-                queued.push((tenant, &releases[..], seat.service(&all_but(index))?));
+            if let Some(load) = &loads[index] {
+                queued.push((tenant, load, seat.service(&all_but(index))?));
             } else if tenant.deadline.is_some() {
                 steady.push((tenant, seat.service(&[])?));
             } else {
@@ -93,15 +107,25 @@ impl<'a> Prospect<'a> {
 
     /// The latency-critical jobs a second that the scenario has.
     pub fn load(&self) -> f64 {
-        let rates = self.queued.iter().filter_map(|it| it.0.arrivals.rate());
-        rates.map(|it| it.0).sum()
+        self.queued.iter().map(|it| it.1.per_s).sum()
+    }
+
+    /// The load at which some queue's jobs take all of its time, even at their fastest.
+    fn saturation(&self, excess: Excess) -> f64 {
+        let utilizations = self.queued.iter().map(|(_, load, service)| {
+            load.per_s * service.with(excess).shortest_runtime().0 as f64 / 1e9
+        });
+        self.load() / utilizations.fold(0.0, f64::max)
     }
 
     /// With `load` jobs a second, each of which takes longer than predicted by `excess`.
     pub fn at(&self, load: f64, excess: Excess) -> Outlook {
         let stretch = self.load() / load;
         let stretched = |it: &Nanos| Nanos((it.0 as f64 * stretch) as u64);
-        let releases = self.queued.iter().map(|it| it.1.iter().map(stretched));
+        let releases = self
+            .queued
+            .iter()
+            .map(|it| it.1.releases.iter().map(stretched));
         let releases = Vec::from_iter(releases.map(Vec::from_iter));
         let queues = (self.queued.iter().zip(&releases))
             .map(|((_, _, service), releases)| Queue::new(service.with(excess), releases));
@@ -124,23 +148,20 @@ impl<'a> Prospect<'a> {
             tail: queue.responses.tail(tenant.percentile),
             deadline: tenant.deadline.expect("it is latency-critical"),
             throughput,
+            utilization: load / self.saturation(excess),
         });
-        let worst = outlooks.max_by(|a, b| a.strain().total_cmp(&b.strain()));
+        let worst = outlooks.max_by(Outlook::cmp_strain);
         worst.expect("a tuned scenario has an SLO")
     }
 
-    /// The most load at which it keeps the SLOs, and at which no queue grows without end.
+    /// The most load at which it keeps the SLOs.
     pub fn capacity(&self, excess: Excess) -> f64 {
-        let utilization = |(tenant, _, service): &(&Tenant, _, Service)| {
-            let runtime = service.with(excess).shortest_runtime();
-            Some(tenant.arrivals.rate()?.0 * runtime.0 as f64 / 1e9)
+        // Tails need not rise with the load, so this starts from the verdict at the scenario's own.
+        let (own, most) = (self.load(), self.saturation(excess));
+        let (mut holds, mut fails) = match self.at(own, excess).keeps_slos() {
+            true => (own, most),
+            false => (0.0, own.min(most)),
         };
-        let busiest = self
-            .queued
-            .iter()
-            .filter_map(utilization)
-            .fold(0.0, f64::max);
-        let (mut holds, mut fails) = (0.0, self.load() / busiest);
         for _ in 0..BISECTIONS {
             let middle = f64::midpoint(holds, fails);
             match self.at(middle, excess).keeps_slos() {
@@ -152,9 +173,9 @@ impl<'a> Prospect<'a> {
     }
 }
 
-/// By tenant, the releases that are replayed faster or slower for each load, if it has a deadline
-/// and does not run back to back. They all cover the time of the scenario if one is from a trace.
-pub fn releases(scenario: &Scenario, seed: Seed) -> Vec<Option<Vec<Nanos>>> {
+/// By tenant, its load if it has a deadline and does not run back to back. They all cover the time of
+/// the scenario if one is from a trace.
+pub fn loads(scenario: &Scenario, seed: Seed) -> Vec<Option<Load>> {
     let critical = scenario.tenants.iter().filter(|it| it.deadline.is_some());
     let rates = critical
         .clone()
@@ -174,7 +195,15 @@ pub fn releases(scenario: &Scenario, seed: Seed) -> Vec<Option<Vec<Nanos>>> {
         if releases.is_empty() {
             releases.push(start);
         }
-        Some(releases)
+        // What is played of a trace may have another rate than the whole.
+        let is_cut = (tenant.arrivals.trace()).is_some_and(|it| !it.ends_within(releases.len()));
+        let played = 1e9 * releases.len() as f64 / end.0 as f64;
+        let per_s = tenant
+            .arrivals
+            .rate()
+            .filter(|_| !is_cut)
+            .map_or(played, |it| it.0);
+        Some(Load { releases, per_s })
     });
     own.collect()
 }
@@ -188,16 +217,17 @@ pub fn missed(host: &PolicyHost<'_>, plan: &Plan, index: usize, runtime: Nanos) 
         _ => ONE_JOB,
     };
     let service = Service {
-        runtime: Runtime {
-            sole: runtime,
-            crowded: runtime,
-        },
+        runtime: Runtime::fixed(runtime),
         yielding: Seat { host, plan, index }.yielding(&[])?,
     };
     let mut queues = [Queue::new(service, releases)];
     replay(&mut queues);
     let [Queue { responses, .. }] = queues;
     Ok(demand.deadline.map_or(0.0, |it| responses.missed(it)))
+}
+
+fn without(tenants: &[usize], one: usize) -> Vec<usize> {
+    tenants.iter().copied().filter(|&it| it != one).collect()
 }
 
 /// A tenant in a plan.
@@ -242,8 +272,10 @@ impl Seat<'_> {
     }
 
     fn runtimes(&self, phase: Phase, others: &[usize]) -> Measured<Runtime> {
+        let paired = |&other: &usize| self.runtime(phase, &without(others, other));
         Ok(Runtime {
             sole: self.runtime(phase, others)?,
+            paired: others.iter().map(paired).try_collect()?,
             crowded: self.runtime(phase, &[])?,
         })
     }

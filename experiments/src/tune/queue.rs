@@ -7,10 +7,14 @@ use fgpu_core::{Nanos, Urgency};
 /// The most checkpoints of a job that a replay follows.
 const MOST_STRETCHES: u64 = 8;
 
-/// A job's time while the other queues are empty, and while each of them has a job running.
-#[derive(Clone, Copy, Debug)]
+/// A job's time, by which other queues have a job running.
+#[derive(Clone, Debug)]
 pub struct Runtime {
+    /// With none.
     pub sole: Nanos,
+    /// With each alone, in their order.
+    pub paired: Vec<Nanos>,
+    /// With all.
     pub crowded: Nanos,
 }
 
@@ -22,7 +26,7 @@ pub struct Excess {
 }
 
 /// How fast a tenant's jobs are served in one plan.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Service {
     /// While the best-effort tenants are busy.
     pub runtime: Runtime,
@@ -30,7 +34,7 @@ pub struct Service {
 }
 
 /// What changes for a job that becomes urgent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Yielding {
     pub urgency: Urgency,
     /// The time between its own checkpoints, and between those of best-effort tenants.
@@ -72,42 +76,63 @@ struct Job {
 }
 
 impl Runtime {
-    /// `crowd` is the part of the other queues that have a job running.
-    fn at(self, crowd: f64) -> f64 {
-        self.sole.0 as f64 * (1.0 - crowd) + self.crowded.0 as f64 * crowd
+    /// The same whatever else runs.
+    pub fn fixed(time: Nanos) -> Self {
+        Self {
+            sole: time,
+            paired: Vec::new(),
+            crowded: time,
+        }
     }
 
-    fn longer_by(self, sole: f64, crowded: f64) -> Self {
+    /// In nanoseconds, given which of the other queues run. Their delays add up, and with each one
+    /// past the first it comes nearer to the time with all.
+    fn beside(&self, running: impl Iterator<Item = bool>) -> f64 {
+        let sole = self.sole.0 as f64;
+        let delays = self.paired.iter().map(|it| it.0 as f64 - sole);
+        let (mut count, mut sum, mut worst) = (0_usize, 0.0, f64::MIN);
+        for (delay, _) in delays.clone().zip(running).filter(|it| it.1) {
+            (count, sum, worst) = (count + 1, sum + delay, worst.max(delay));
+        }
+        if count < 2 {
+            return sole + sum;
+        }
+        let correction = self.crowded.0 as f64 - sole - delays.sum::<f64>();
+        let nearness = (count - 1) as f64 / (self.paired.len() - 1) as f64;
+        sole + worst.max(sum + nearness * correction)
+    }
+
+    fn longer_by(&self, sole: f64, beside: f64) -> Self {
         let longer = |time: Nanos, by: f64| Nanos((time.0 as f64 * (1.0 + by)).round() as u64);
         Self {
             sole: longer(self.sole, sole),
-            crowded: longer(self.crowded, crowded),
+            paired: self.paired.iter().map(|&it| longer(it, beside)).collect(),
+            crowded: longer(self.crowded, beside),
         }
     }
 }
 
 impl Service {
     /// The same, if jobs take longer than predicted. The plan does not know that.
-    pub fn with(self, Excess { alone, beside }: Excess) -> Self {
+    pub fn with(&self, Excess { alone, beside }: Excess) -> Self {
         Self {
             runtime: self.runtime.longer_by(beside, beside),
-            yielding: self.yielding.map(|it| Yielding {
+            yielding: self.yielding.as_ref().map(|it| Yielding {
                 quiet: it.quiet.longer_by(alone, beside),
                 widened: it.widened.longer_by(alone, beside),
-                ..it
+                ..*it
             }),
         }
     }
 
-    pub fn shortest_runtime(self) -> Nanos {
+    pub fn shortest_runtime(&self) -> Nanos {
         let relaxed = self.runtime.sole;
-        self.yielding
-            .map_or(relaxed, |it| it.widened.sole.min(relaxed))
+        (self.yielding.as_ref()).map_or(relaxed, |it| it.widened.sole.min(relaxed))
     }
 
-    fn stretches(self) -> f64 {
-        let count = |it: Yielding| it.quiet.sole.0.div_ceil(it.interval.0.max(1));
-        self.yielding.map_or(1, count).clamp(1, MOST_STRETCHES) as f64
+    fn stretches(&self) -> f64 {
+        let count = |it: &Yielding| it.quiet.sole.0.div_ceil(it.interval.0.max(1));
+        (self.yielding.as_ref().map_or(1, count)).clamp(1, MOST_STRETCHES) as f64
     }
 }
 
@@ -123,8 +148,8 @@ impl<'a> Queue<'a> {
 
     fn urgent_at(&self, stretches_left: f64) -> Nanos {
         let left = stretches_left / self.service.stretches();
-        let begins = |it: Yielding| it.urgency.begins(self.releases, left, it.reaction);
-        self.service.yielding.map_or(Nanos(u64::MAX), begins)
+        let begins = |it: &Yielding| it.urgency.begins(self.releases, left, it.reaction);
+        (self.service.yielding.as_ref()).map_or(Nanos(u64::MAX), begins)
     }
 
     fn start_if_due(&mut self, now: Nanos) {
@@ -141,7 +166,7 @@ impl<'a> Queue<'a> {
 
     /// When best-effort tenants stop for its job. On average they are halfway to a checkpoint.
     fn stops_others_at(&self) -> Option<Nanos> {
-        let (job, yielding) = self.running.as_ref().zip(self.service.yielding)?;
+        let (job, yielding) = self.running.as_ref().zip(self.service.yielding.as_ref())?;
         let reaction = if job.is_widened {
             0
         } else {
@@ -151,13 +176,13 @@ impl<'a> Queue<'a> {
     }
 
     /// The nanoseconds that a stretch of its job takes.
-    fn pace(&self, is_quiet: bool, crowd: f64) -> f64 {
-        let runtime = match self.service.yielding.zip(self.running.as_ref()) {
-            Some((yielding, job)) if job.is_widened => yielding.widened,
-            Some((yielding, _)) if is_quiet => yielding.quiet,
-            _ => self.service.runtime,
+    fn pace(&self, is_quiet: bool, others: impl Iterator<Item = bool>) -> f64 {
+        let runtime = match self.service.yielding.as_ref().zip(self.running.as_ref()) {
+            Some((yielding, job)) if job.is_widened => &yielding.widened,
+            Some((yielding, _)) if is_quiet => &yielding.quiet,
+            _ => &self.service.runtime,
         };
-        runtime.at(crowd) / self.service.stretches()
+        runtime.beside(others) / self.service.stretches()
     }
 
     /// When its job next reaches a checkpoint or its end at this `pace`, or else when one is released.
@@ -196,13 +221,18 @@ pub fn replay(queues: &mut [Queue<'_>]) -> Company {
     let start = first.copied().unwrap_or_default();
     let (mut now, others) = (start, queues.len().saturating_sub(1).max(1));
     let (mut none, mut sole, mut crowded) = (0.0, vec![0.0; queues.len()], 0.0);
+    let mut paces = vec![0.0; queues.len()];
     loop {
         queues.iter_mut().for_each(|it| it.start_if_due(now));
         let running = queues.iter().filter(|it| it.running.is_some()).count();
         let crowd = running.saturating_sub(1) as f64 / others as f64;
         let stop = queues.iter().filter_map(Queue::stops_others_at).min();
         let is_quiet = stop.is_some_and(|it| it <= now);
-        let events = (queues.iter()).filter_map(|it| it.next_event(now, it.pace(is_quiet, crowd)));
+        for (own, pace) in paces.iter_mut().enumerate() {
+            let others = queues[..own].iter().chain(&queues[own + 1..]);
+            *pace = queues[own].pace(is_quiet, others.map(|it| it.running.is_some()));
+        }
+        let events = (queues.iter().zip(&paces)).filter_map(|(it, &pace)| it.next_event(now, pace));
         let Some(until) = events.chain(stop.filter(|_| !is_quiet)).min() else {
             break;
         };
@@ -213,11 +243,11 @@ pub fn replay(queues: &mut [Queue<'_>]) -> Company {
         };
         none += if running == 0 { time } else { 0.0 };
         crowded += time * crowd;
-        for (queue, sole) in queues.iter_mut().zip(&mut sole) {
+        for ((queue, sole), &pace) in queues.iter_mut().zip(&mut sole).zip(&paces) {
             if queue.running.is_some() {
                 *sole += time * (1.0 - crowd) / running as f64;
             }
-            queue.advance(now, until, queue.pace(is_quiet, crowd));
+            queue.advance(now, until, pace);
         }
         now = until;
     }
@@ -255,7 +285,12 @@ mod tests {
 
     fn micros(sole: u64, crowded: u64) -> Runtime {
         let [sole, crowded] = [sole, crowded].map(Nanos::micros);
-        Runtime { sole, crowded }
+        let paired = vec![crowded];
+        Runtime {
+            sole,
+            paired,
+            crowded,
+        }
     }
 
     fn plain(runtime: Runtime) -> Service {
@@ -295,15 +330,28 @@ mod tests {
             quiet,
             widened,
         });
+        let service = Service { runtime, yielding };
         let responses = |jobs| {
             let releases = vec![Nanos(0); jobs];
-            let mut queues = [Queue::new(Service { runtime, yielding }, &releases)];
+            let mut queues = [Queue::new(service.clone(), &releases)];
             replay(&mut queues);
             queues[0].responses.0.clone()
         };
         // It is urgent at 1 ms, has done 3/8 of its work at 1.5 ms, and needs 625 µs more.
         assert_eq!(responses(1), [Nanos::micros(2125)]);
         assert_eq!(responses(4), [500, 1000, 1500, 2000].map(Nanos::micros));
+    }
+
+    #[test]
+    fn idle_queues_do_not_dilute_a_busy_one() {
+        let runtime = Runtime {
+            sole: Nanos(100),
+            paired: [400, 110, 120].map(Nanos).into(),
+            crowded: Nanos(450),
+        };
+        let beside = |running: [u8; 3]| runtime.beside(running.into_iter().map(|it| it == 1));
+        let sets = [[0, 0, 0], [1, 0, 0], [0, 1, 1], [1, 1, 1]];
+        assert_eq!(sets.map(beside), [100.0, 400.0, 140.0, 450.0]);
     }
 
     #[test]

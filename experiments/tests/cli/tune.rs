@@ -165,3 +165,24 @@ fn services_that_mostly_idle_leave_what_a_full_simulation_does_even_in_turns() {
         assert!(error.abs() < 0.03, "{row:?} {full:?}");
     }
 }
+
+#[test]
+fn the_load_is_that_of_the_part_of_a_trace_that_is_played() {
+    let traced = "arrivals = { file = 't.json', unit = 'ms' }";
+    let manifest = MANIFEST.replace("rate = \"5000/s\"", traced);
+    let folder = Folder::with(manifest.replace("h100", "gtx1080"));
+    folder.write("t.json", "[0, 20, 40, 60, 80, 60000]");
+    folder.succeeds("tune m.toml --out out");
+    assert_eq!(chosen(&folder).load_per_s, Some(50.0));
+}
+
+#[test]
+fn a_queue_that_grows_without_end_keeps_no_slo_however_lax() {
+    let manifest = MANIFEST
+        .replace("5000/s", "500000/s")
+        .replace("200 us", "100 s");
+    let folder = Folder::with(manifest.replace("h100", "gtx1080"));
+    let said = folder.succeeds("tune m.toml --out out").stdout;
+    assert!(said.contains("No plan keeps the SLO"), "{said}");
+    assert!(chosen(&folder).capacity_per_s < Some(500_000.0));
+}
