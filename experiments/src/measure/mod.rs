@@ -58,6 +58,11 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// Fails once it has been told to stop.
+    pub fn check_running(&self) -> Measured<()> {
+        check_running(self.stop)
+    }
+
     /// An outcome that cannot be saved stops the command, and this says why.
     pub fn check_saves(&self) -> Result<(), Error> {
         self.save_error.get().cloned().map_or(Ok(()), Err)

@@ -182,6 +182,8 @@ impl<'a> Tuner<'a> {
                 Err(failure) => refusals.push(format!("{candidate} has no prediction: {failure}")),
             }
         }
+        // A candidate that was interrupted has not failed, and may be the best.
+        self.executor.check_running()?;
         Ok((tried, refusals.into_iter().next().unwrap_or_default()))
     }
 }

@@ -98,3 +98,27 @@ fn one_signal_does_not_wait_for_a_step_of_minutes() {
         assert_eq!(child.wait().unwrap().code(), Some(1));
     }
 }
+
+#[test]
+fn a_tuning_that_is_interrupted_writes_nothing() {
+    // With a tenant that joins late, it says so just before its search.
+    let folder = Folder::with(
+        r#"name = "m"
+        workload.va.elements = 4096
+        axes.seed = [1, 2, 3, 4]
+        [[scenario]]
+        name = "s"
+        device = "gtx1080"
+        duration = "10 ms"
+        tenant = [{ workload = "va", rate = "1000/s", deadline = "1 ms", join = "1 ms" }]
+        "#,
+    );
+    let mut tune = folder.command("tune m.toml --out out");
+    let mut child = (tune.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()).unwrap();
+    let mut notes = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(notes.any(|it| it.unwrap().contains("is tuned as if")));
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    assert_eq!(notes.last().unwrap().unwrap(), "error: interrupted");
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert!(!folder.path("out").exists());
+}
