@@ -20,6 +20,9 @@ pub struct Demand {
     pub arrivals: Arrivals,
 }
 
+// No percentile is NaN.
+impl Eq for Demand {}
+
 impl Demand {
     /// A best-effort tenant of weight 1 whose jobs run back to back.
     pub fn new(name: impl Into<String>) -> Self {
