@@ -67,7 +67,7 @@ fn a_full_simulation_bears_out_the_plan_and_its_capacity() {
         "{left} {best:?}"
     );
     assert_eq!(
-        [capacity, 1.3 * simulated].map(|it| run(it).slo_met),
+        [1.0, 1.3].map(|it| run(it * capacity).slo_met),
         [Some(true), Some(false)]
     );
 }
