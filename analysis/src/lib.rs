@@ -38,7 +38,7 @@ pub use scenarios::{AcceptanceRow, JobRow, PolicyRow, Scenarios, TenantRow};
 pub use scenarios::{Alone, Played, Repeat, ScenarioId, TenantTrace, Trace};
 pub use statistics::Estimate;
 pub use summary::Summary;
-pub use tables::Tables;
+pub use tables::{Tables, round};
 #[doc(hidden)]
 pub use text::{Column, aligned, printable};
 

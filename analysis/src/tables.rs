@@ -193,7 +193,8 @@ pub(crate) fn variation_row(rows: &[CellRow]) -> Option<VariationRow> {
 }
 
 /// Rows hold what their CSV holds, so that a redrawn figure equals the first one.
-pub(crate) fn round(value: f64, decimals: i32) -> f64 {
+#[doc(hidden)]
+pub fn round(value: f64, decimals: i32) -> f64 {
     let scale = 10f64.powi(decimals);
     // Adding zero turns -0 into 0.
     (value * scale).round() / scale + 0.0

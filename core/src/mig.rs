@@ -90,11 +90,6 @@ impl<'a> Mig<'a> {
         (self.sms[shape] as f64 - wanted).powi(2)
     }
 
-    /// The name of the instance that has the size of `partition`, such as `3g`.
-    pub fn name_of(&self, partition: &Partition) -> Option<&'static str> {
-        Some(SHAPES[self.shape_of(partition)?].name)
-    }
-
     fn shape_of(&self, partition: &Partition) -> Option<usize> {
         let size = (partition.sms.len(), partition.colors.len());
         (0..SHAPES.len()).find(|&it| (self.sms[it], SHAPES[it].memory_slices) == size)

@@ -79,6 +79,12 @@ impl Partition {
         self.early_launch.unwrap_or(by_default)
     }
 
+    /// Whether its tenant stops for urgent jobs.
+    #[doc(hidden)]
+    pub fn yields(&self) -> bool {
+        self.checkpoints.is_some() && !self.has_priority
+    }
+
     /// Refuses what `mechanism` would not enforce.
     #[doc(hidden)]
     pub fn check_under(&self, mechanism: Mechanism) -> Result<(), String> {

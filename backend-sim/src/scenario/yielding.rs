@@ -38,7 +38,7 @@ impl Scenario<'_> {
 
     fn yields(&self, tenant: usize) -> bool {
         let own = self.states[tenant].partition.as_ref();
-        own.is_some_and(|it| it.checkpoints.is_some() && !it.has_priority)
+        own.is_some_and(Partition::yields)
     }
 
     /// When a tenant's jobs become urgent unless it gets further, if one runs or `starts` now.

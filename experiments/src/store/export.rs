@@ -9,7 +9,7 @@ use fgpu_analysis::{
 };
 use serde::Serialize;
 
-use super::{Failure, MAX_FILE, RECORD, ResultDir};
+use super::{Failure, MAX_FILE, RECORD, ResultDir, parse_table};
 use crate::error::Result;
 use crate::source::Source;
 
@@ -63,7 +63,7 @@ impl ResultDir {
             return Ok(None);
         }
         let source = Source::read(&path, MAX_FILE)?;
-        R::from_csv(&source.text).map_err(|cause| source.error(None, cause))?;
+        parse_table::<R>(&source)?;
         Ok(Some(Table {
             file: R::FILE,
             types: R::column_types().collect(),

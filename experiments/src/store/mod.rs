@@ -238,7 +238,10 @@ impl ResultDir {
 }
 
 fn read_table<R: Row>(folder: &Path) -> Result<Vec<R>> {
-    let source = Source::read(&folder.join(R::FILE), MAX_FILE)?;
+    parse_table(&Source::read(&folder.join(R::FILE), MAX_FILE)?)
+}
+
+fn parse_table<R: Row>(source: &Source) -> Result<Vec<R>> {
     R::from_csv(&source.text).map_err(|cause| source.error(None, cause))
 }
 

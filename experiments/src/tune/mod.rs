@@ -7,7 +7,7 @@ mod queue;
 
 use std::thread;
 
-use fgpu_analysis::{CapacityRow, LoadRow};
+use fgpu_analysis::{CapacityRow, LoadRow, round};
 use fgpu_core::{BackendError, Infeasible, Mechanism};
 
 use crate::cell::{Cell, CoRun, Planner, Work};
@@ -203,13 +203,13 @@ fn capacity_row(mut row: CapacityRow, best: &Tried<'_>, is_chosen: bool) -> Capa
         (exact * scale).floor() / scale
     };
     (row.plan, row.chosen) = (Some(candidate.to_string()), is_chosen);
-    row.load_per_s = Some((prospect.load() * 1e6).round() / 1e6);
+    row.load_per_s = Some(round(prospect.load(), 6));
     (row.slo_met, row.slo_met_despite_error) = (Some(outlook.keeps_slos()), Some(*is_safe));
     (row.tail_us, row.deadline_us) = (
         Some(outlook.tail.as_micros()),
         Some(outlook.deadline.as_micros()),
     );
-    row.best_effort_throughput = outlook.throughput.map(|it| (it * 1e4).round() / 1e4);
+    row.best_effort_throughput = outlook.throughput.map(|it| round(it, 4));
     let simulated = capacity(Excess::default());
     row.simulated_capacity_per_s = Some(simulated);
     // Each bisection has its own steps, which must not put this above the other.

@@ -144,11 +144,12 @@ impl<'a> Prospect<'a> {
         };
         let throughput = self.best_effort.iter().map(throughput).reduce(|a, b| a + b);
         let tenants = (self.queued.iter().map(|it| it.0)).chain(self.steady.iter().map(|it| it.0));
+        let utilization = load / self.saturation(excess);
         let outlooks = tenants.zip(&mut queues).map(|(tenant, queue)| Outlook {
             tail: queue.responses.tail(tenant.percentile),
             deadline: tenant.deadline.expect("it is latency-critical"),
             throughput,
-            utilization: load / self.saturation(excess),
+            utilization,
         });
         let worst = outlooks.max_by(Outlook::cmp_strain);
         worst.expect("a tuned scenario has an SLO")
@@ -260,7 +261,7 @@ impl Seat<'_> {
         let Some(urgency) = own.urgency else {
             return Ok(None);
         };
-        let best_effort = self.plan.partitions().iter().filter(|it| !it.has_priority);
+        let best_effort = self.plan.partitions().iter().filter(|it| it.yields());
         let reaction = best_effort.filter_map(|it| it.checkpoints).max();
         Ok(Some(Yielding {
             urgency,
@@ -285,8 +286,7 @@ impl Seat<'_> {
         let layout = self.host.predictor.layout();
         let mut partitions = self.plan.partitions().to_vec();
         for (tenant, it) in partitions.iter_mut().enumerate() {
-            let yields = it.checkpoints.is_some() && !it.has_priority;
-            it.paused = idle.contains(&tenant) || (yields && phase != Phase::Relaxed);
+            it.paused = idle.contains(&tenant) || (it.yields() && phase != Phase::Relaxed);
             if phase == Phase::Widened && it.urgency.is_some() {
                 it.sms = layout.all_sms();
             }

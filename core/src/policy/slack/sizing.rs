@@ -90,9 +90,10 @@ impl Sizing<'_> {
         };
         let mut found = Default::default();
         for &share in shares {
-            let runtimes = self.quiet_runtimes(self.with_share(share))?;
+            let partitions = self.with_share(share);
+            let runtimes = self.quiet_runtimes(partitions.clone())?;
             let suffices = self.critical().all(|it| self.keeps_slo(it, runtimes[it]));
-            found = (self.with_share(share), runtimes);
+            found = (partitions, runtimes);
             if suffices {
                 break;
             }
