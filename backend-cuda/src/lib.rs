@@ -90,6 +90,8 @@ pub struct ServerOptions<'a> {
     pub weights: &'a [u8],
     /// Each partition's room for colored buffers, if not the default.
     pub colored: Option<fgpu_core::Bytes>,
+    /// Whether partitions share pages, which they cannot under a policy.
+    pub pages: fgpu_core::Pages,
     /// Without one, the plan never changes.
     pub policy: Option<ServedPolicy<'a>>,
 }

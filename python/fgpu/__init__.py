@@ -1,10 +1,10 @@
 """Runs fgpu's experiments, and joins a partition of `fgpu serve` from PyTorch or Triton."""
 
-from ._client import Buffer, Client, Demand, Graph, Kernel, Lease, Stream, join
+from ._client import Buffer, Client, Demand, Graph, GraphLaunch, Kernel, Lease, Stream, join
 from ._library import Error
 from ._policy import Infeasible, Policy, Prediction
 from ._results import Results, load, run
-from ._torch import confine_torch
+from ._torch import compile, confine_torch, export
 from ._triton import TritonKernel
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Demand",
     "Error",
     "Graph",
+    "GraphLaunch",
     "Infeasible",
     "Kernel",
     "Lease",
@@ -21,7 +22,9 @@ __all__ = [
     "Results",
     "Stream",
     "TritonKernel",
+    "compile",
     "confine_torch",
+    "export",
     "join",
     "load",
     "run",

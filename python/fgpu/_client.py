@@ -77,8 +77,28 @@ class Kernel:
 class Graph(_Owner):
     """Recorded work, which keeps the buffers that it uses."""
 
+    def throttle(self, written: Sequence[Buffer] = ()) -> int:
+        """Paces the launches that would fill the memory system's queues, and counts them.
+
+        It runs the graph a few dozen times. `written` get their present contents back before each
+        run and at the end, so name all buffers that it both reads and writes.
+        """
+        handles, count = (Handle * len(written))(*(it._handle for it in written)), size(0)
+        call("throttle_graph", self._handle, handles, size(len(written)), ctypes.byref(count))
+        return count.value
+
 
 Value = Buffer | int | float | bytes | np.generic
+
+
+class GraphLaunch(NamedTuple):
+    """A launch of `Client.closed_graph`."""
+
+    kernel: str
+    grid: Extent
+    block: Extent
+    args: Sequence[Value]
+    shared_memory: int = 0
 
 
 class Stream(_Owner):
@@ -102,6 +122,14 @@ class Stream(_Owner):
     def copy(self, to: Buffer, source: Buffer) -> None:
         """Queues a copy of all bytes of `source` to the start of `to`."""
         call("copy", self._handle, to._handle, source._handle)
+
+    def copy_in(self, to: Buffer, address: int) -> None:
+        """Queues filling `to` from other CUDA code's memory. Nothing checks that address."""
+        call("copy_in", self._handle, to._handle, ctypes.c_uint64(address))
+
+    def copy_out(self, address: int, source: Buffer) -> None:
+        """Like `copy_in`, the other way."""
+        call("copy_out", self._handle, ctypes.c_uint64(address), source._handle)
 
     def fill(self, to: Buffer, byte: int) -> None:
         """Queues setting every byte."""
@@ -189,6 +217,8 @@ class Client:
         self.ordinary_bytes = _describe(4)
         #: 90 for sm_90.
         self.architecture = _describe(5)
+        #: The newest CUDA that the driver supports, such as (12, 5).
+        self.driver_version = divmod(_describe(7) // 10, 100)
         #: The stream that is used where no other is named.
         self.stream = self.new_stream()
 
@@ -217,10 +247,29 @@ class Client:
         """A kernel of `ptx`, rewritten if the partition has colors."""
         return Kernel(make("find_kernel", make("load", ptx.encode()), name.encode()))
 
-    def make_current(self) -> None:
-        """Makes the partition's context current, for other CUDA code.
+    def closed_graph(self, ptx: str, launches: Sequence[GraphLaunch]) -> Graph:
+        """A graph of these launches in a row, whose kernels are those of `ptx`.
 
-        From then on only this thread may use the client, and no policy changes its partition.
+        They must reach no memory but the buffers among the arguments, and so need no range check.
+        """
+        # These keep their bytes alive until the call has returned.
+        args = [[_arg(value) for value in it.args] for it in launches]
+        given = [
+            _library.GraphLaunch(
+                it.kernel.encode(),
+                _library.Shape(_axes(it.grid), _axes(it.block), size(it.shared_memory)),
+                (Arg * len(own))(*own),
+                len(own),
+            )
+            for it, own in zip(launches, args, strict=True)
+        ]
+        array = (_library.GraphLaunch * len(given))(*given)
+        return Graph(make("closed_graph", ptx.encode(), array, size(len(given))), "destroy_graph")
+
+    def make_current(self) -> None:
+        """Makes the partition's context current on this thread, for other CUDA code.
+
+        From then on no policy changes the partition.
         """
         call("make_current")
 

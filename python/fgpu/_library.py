@@ -45,11 +45,23 @@ class Arg(Structure):
     )
 
 
+class GraphLaunch(Structure):
+    _fields_ = (
+        ("kernel", ctypes.c_char_p),
+        ("shape", Shape),
+        ("args", ctypes.POINTER(Arg)),
+        ("arg_count", c_size_t),
+    )
+
+
+def path() -> str:
+    return os.environ.get("FGPU_LIBRARY") or str(Path(__file__).with_name("libfgpu_client.so"))
+
+
 @functools.cache
 def _load() -> ctypes.CDLL:
-    own = str(Path(__file__).with_name("libfgpu_client.so"))
     try:
-        library = ctypes.CDLL(os.environ.get("FGPU_LIBRARY") or own)
+        library = ctypes.CDLL(path())
     except OSError as cause:
         raise Error(f"{cause}; on Linux, `pip install .` in fgpu's root builds it") from None
     library.fgpu_error.restype = ctypes.c_char_p

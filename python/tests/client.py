@@ -1,8 +1,10 @@
 """Needs a server. The stand-in for the driver knows one kernel, add_vectors, by its name."""
 
+import os
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import fgpu
 import numpy as np
@@ -18,6 +20,15 @@ def add_vectors(total, left, right, pairs: tl.int32, unused=None, BLOCK: tl.cons
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = at < 2 * pairs
     tl.store(total + at, tl.load(left + at, inside) + tl.load(right + at, inside), inside)
+
+
+@triton.jit
+def square(matrix, row_stride, column_stride, depth):
+    tile = tl.arange(0, 64)[:, None] * row_stride + tl.arange(0, 64) * column_stride
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(0, depth, 64):
+        total = tl.dot(tl.load(matrix + step + tile), tl.load(matrix + tile + 2 * step), total)
+    tl.store(matrix + tile, total.to(tl.float16))
 
 
 class Client(unittest.TestCase):
@@ -73,6 +84,46 @@ class Client(unittest.TestCase):
             is_added = np.arange(1001)[:, None] < pairs
             assert_array_equal(self.stream.read(total), 2 * self.values * is_added)
 
+    def test_an_argument_of_1_is_a_constant_and_the_ptx_suits_the_driver(self):
+        buffer = self.client.array(np.zeros((64, 64), np.float16))
+        self.client.driver_version = (12, 3)
+        with mock.patch.object(self.client, "load", wraps=self.client.load) as load:
+            for stride in [1, 3]:
+                with mock.patch.object(self.stream, "launch"):
+                    fgpu.TritonKernel(self.client, square)[1](buffer, 64, stride, 256)
+        unit, other = (it.args[0] for it in load.call_args_list)
+        self.assertEqual(("cp.async" in unit, "cp.async" in other), (True, False))
+        self.assertIn(".version 8.3\n", unit)
+
+    def test_an_autotuned_kernel_is_timed_and_what_it_updates_is_restored(self):
+        configs = [triton.Config({"BLOCK": 256}), triton.Config({"BLOCK": 1024}, num_warps=8)]
+        tuned = triton.autotune(configs, key=["pairs"], restore_value=["total"])(
+            triton.heuristics({"unused": lambda _: None})(add_vectors)
+        )
+        kernel, tried = fgpu.TritonKernel(self.client, tuned), []
+
+        def grid(meta):
+            tried.append(meta["BLOCK"])
+            return triton.cdiv(meta["total"].nbytes // 8, meta["BLOCK"])
+
+        total, values = self.client.array(self.values), self.client.array(self.values)
+        kernel[grid](total, total, values, 1001)
+        self.assertEqual(set(tried), {256, 1024})
+        tried.clear()
+        kernel[grid](total, total, values, 1001)
+        self.assertEqual(len(tried), 1)
+        assert_array_equal(self.stream.read(total), 3 * self.values)
+
+    def test_a_closed_graph_keeps_its_contents_while_its_throttle_is_set(self):
+        total, values = self.client.array(self.values), self.client.array(self.values)
+        launch = fgpu.GraphLaunch("add_vectors", 8, 128, [total, total, values, 1001])
+        graph = self.client.closed_graph(PTX.read_text(), [launch, launch])
+        throttled = graph.throttle([total])
+        if "Queues" in os.environ.get("STAND_IN_FAULT", ""):
+            self.assertEqual(throttled, 2)
+        self.stream.launch_graph(graph)
+        assert_array_equal(self.stream.read(total), 3 * self.values)
+
     def test_misuse_is_refused(self):
         add = self.client.load(PTX.read_text(), "add_vectors")
         kernel, buffer = fgpu.TritonKernel(self.client, add_vectors), self.client.array(self.values)
@@ -87,7 +138,10 @@ class Client(unittest.TestCase):
             "4294967296 is not": lambda: self.stream.launch(add, 2**32, 1),
             "takes 4 arguments, not 1": lambda: self.stream.launch(add, 1, 1, buffer),
             "1099511627776": lambda: kernel[1](buffer, buffer, buffer, 2**40),
-            "not ndarray": lambda: kernel[1](buffer, self.values, buffer, 1),
+            "no kernel.*`sum`": lambda: self.client.closed_graph(
+                PTX.read_text(), [fgpu.GraphLaunch("sum", 1, 1, [])]
+            ),
+            "buffers and numbers.*ndarray": lambda: kernel[1](buffer, self.values, buffer, 1),
         }.items():
             with self.subTest(cause), self.assertRaisesRegex(fgpu.Error, cause):
                 call()

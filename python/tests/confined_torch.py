@@ -1,13 +1,17 @@
 """Needs a server on a card: every way in which PyTorch launches stays on the partition's SMs."""
 
 import itertools
+import sys
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 import fgpu
 import torch
 import triton
 import triton.language as tl
 
+earlier_thread = ThreadPoolExecutor(1)
+earlier_thread.submit(int).result()
 client = fgpu.confine_torch()
 BLOCKS = 65536
 
@@ -44,6 +48,30 @@ class Confined(unittest.TestCase):
                 self.launch()
             self.assert_confined()
 
+    def test_a_new_thread(self):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(self.test_side_streams_and_the_default_one).result()
+            pool.submit(self.test_the_backward_pass).result()
+
+    @unittest.skipIf(sys.version_info < (3, 12), "it is only warned of")
+    def test_a_thread_that_was_running_already(self):
+        earlier_thread.submit(self.launch).result()
+        self.assert_confined()
+
+    def test_threads_at_the_same_time(self):
+        def work(number):
+            with torch.cuda.stream(torch.cuda.Stream() if number % 2 else None):
+                total, ones = (torch.full((256, 256), it, device="cuda") for it in (0.0, 1.0))
+                for _ in range(2000):
+                    total += number * ones @ ones
+                self.launch()
+                return total.unique().item()
+
+        self.launch()
+        with ThreadPoolExecutor(8) as pool:
+            self.assertEqual(list(pool.map(work, range(8))), [512_000 * it for it in range(8)])
+        self.assert_confined()
+
     def test_a_graph(self):
         self.launch()
         graph = torch.cuda.CUDAGraph()
@@ -76,9 +104,11 @@ class Confined(unittest.TestCase):
             found.sum().backward()
             torch.testing.assert_close(found.detach().float().cpu(), expected, atol=0.01, rtol=0.01)
 
-    def test_the_memory_limit_is_in_force(self):
+    def test_the_memory_limit_is_in_force_whatever_is_colored(self):
         free, _ = torch.cuda.mem_get_info()
         self.assertLess(free, client.ordinary_bytes)
+        client.empty(client.colored_bytes, "u1")
+        self.assertAlmostEqual(torch.cuda.mem_get_info()[0], free, delta=128 << 20)
 
 
 if __name__ == "__main__":

@@ -62,7 +62,8 @@ enum {
     FGPU_COLORED_BYTES = 3,  /* The room for colored buffers. */
     FGPU_ORDINARY_BYTES = 4, /* The limit of all other memory, the driver's own included. */
     FGPU_ARCHITECTURE = 5,   /* 90 for sm_90. */
-    FGPU_BUDGET = 6          /* The bytes a second that its kernels may request, or 0 for any. */
+    FGPU_BUDGET = 6,         /* The bytes a second that its kernels may request, or 0 for any. */
+    FGPU_DRIVER_VERSION = 7  /* The newest CUDA that the driver supports: 12050 for 12.5. */
 };
 /* As it is now. */
 int fgpu_describe(int property, uint64_t *value);
@@ -153,13 +154,37 @@ int fgpu_end_graph(fgpu_stream stream, fgpu_graph *graph);
 int fgpu_launch_graph(fgpu_stream stream, fgpu_graph graph);
 int fgpu_destroy_graph(fgpu_graph graph);
 
+typedef struct {
+    const char *kernel; /* Its name in the PTX, or in its C++ source. */
+    fgpu_shape shape;
+    const fgpu_arg *args;
+    size_t arg_count;
+} fgpu_graph_launch;
+
+/* A graph of these launches in a row. Their kernels must reach no memory but the buffers among the
+ * arguments. In return they need no range check, and launch early even beside other CUDA code. */
+int fgpu_closed_graph(const char *ptx, const fgpu_graph_launch *launches, size_t count,
+                      fgpu_graph *graph);
+/* Holds those launches that would fill the memory system's queues just under their speed, and says
+ * how many they are. It runs the graph a few dozen times. The buffers in `written` get their present
+ * contents back before each run and at the end, so name all that it both reads and writes. */
+int fgpu_throttle_graph(fgpu_graph graph, const fgpu_buffer *written, size_t count,
+                        size_t *throttled);
+
 /* Other CUDA code: it runs on the partition's SMs, but its memory has all colors */
 
-/* Makes the partition's context current. cudaSetDevice undoes that. From then on only this thread
- * may use the partition, and no policy changes it. */
+/* Makes the partition's context current on this thread. cudaSetDevice undoes that. From then on no
+ * policy changes the partition. */
 int fgpu_make_current(void);
 /* The same, and gives the CUstream or cudaStream_t. */
 int fgpu_driver_stream(fgpu_stream stream, void **driver_stream);
+/* These queue a copy of a whole buffer from or to such code's memory. Nothing checks that address. */
+int fgpu_copy_in(fgpu_stream stream, fgpu_buffer to, uint64_t from);
+int fgpu_copy_out(fgpu_stream stream, uint64_t to, fgpu_buffer from);
+/* Zeroed memory of the host that any kernel can reach, or NULL. The pair fits PyTorch's
+ * CUDAPluggableAllocator. */
+void *fgpu_allocate_pinned(size_t bytes);
+int fgpu_free_pinned(void *start);
 
 #ifdef __cplusplus
 }

@@ -11,7 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use fgpu_cuda::client::{Arg, Buffer, Graph, JoinOptions, Kernel, Module, Shape, Stream};
+use fgpu_cuda::client::{
+    Arg, Buffer, Graph, GraphLaunch, JoinOptions, Kernel, Module, PinnedMemory, Shape, Stream,
+};
 
 use self::pointers::{Out, give};
 use self::state::{Handle, Joined, status_of, with_client};
@@ -24,6 +26,21 @@ struct CShape {
     grid: [u32; 3],
     block: [u32; 3],
     shared_memory: usize,
+}
+
+impl CShape {
+    fn read(&self) -> Shape {
+        let axes = <(_, _, _)>::from;
+        Shape::new(axes(self.grid), axes(self.block)).shared_memory(self.shared_memory)
+    }
+}
+
+#[repr(C)]
+struct CLaunch {
+    kernel: *const c_char,
+    shape: CShape,
+    args: *const CArg,
+    arg_count: usize,
 }
 
 /// A field of 0 states nothing.
@@ -93,6 +110,29 @@ impl CArg {
     }
 }
 
+/// A launch's arguments, with their buffers kept alive.
+struct Args<'a>(Vec<(&'a CArg, Option<Arc<Buffer>>)>);
+
+impl Args<'_> {
+    /// # Safety
+    ///
+    /// `args` points to `count` arguments, which outlive this.
+    unsafe fn new(joined: &Joined, args: *const CArg, count: usize) -> Result<Self> {
+        // SAFETY: the caller has promised that.
+        let args = unsafe { pointers::values(args, count) }?.iter();
+        let with_buffers = args.map(|arg| Ok((arg, arg.buffer(joined)?)));
+        with_buffers.collect::<Result<_>>().map(Self)
+    }
+
+    fn read(&self) -> Result<Vec<Arg<'_>>> {
+        (self
+            .0
+            .iter()
+            .map(|(arg, buffer)| arg.read(buffer.as_deref())))
+        .collect()
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn fgpu_error() -> *const c_char {
     state::last_error()
@@ -137,6 +177,17 @@ extern "C" fn fgpu_leave() -> c_int {
     status_of(state::leave)
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn fgpu_allocate_pinned(bytes: usize) -> *mut c_void {
+    let mut start = 0;
+    with_client(|it| {
+        let memory = it.client.allocate_pinned(bytes)?;
+        start = it.add_as(memory.address(), memory).0;
+        Ok(())
+    });
+    start as *mut c_void
+}
+
 /// Exports functions that need a client, which the first name stands for.
 macro_rules! export {
     ($(fn $name:ident($joined:ident $(, $arg:ident: $type:ty)* $(,)?) $body:block)*) => {$(
@@ -158,6 +209,7 @@ export! {
             4 => lease.ordinary_bytes,
             5 => lease.architecture.into(),
             6 => lease.budget_bytes_per_s.unwrap_or(0),
+            7 => it.client.driver_version().map(|(major, minor)| 1000 * major + 10 * minor)?.into(),
             _ => bail!("there is no property {property}"),
         }))
     }
@@ -176,6 +228,8 @@ export! {
     }
 
     fn fgpu_free(it, buffer: Handle) { it.remove::<Buffer>(buffer) }
+
+    fn fgpu_free_pinned(it, start: *mut c_void) { it.remove::<PinnedMemory>(Handle(start as u64)) }
 
     fn fgpu_address(it, buffer: Handle, address: Out<'_, u64>) {
         give(address, || Ok(it.get::<Buffer>(buffer)?.address()))
@@ -207,19 +261,22 @@ export! {
         args: *const CArg,
         count: usize,
     ) {
-        let CShape { grid, block, shared_memory } = *shape.context("the shape is NULL")?;
-        let shape = Shape::new(<(_, _, _)>::from(grid), <(_, _, _)>::from(block));
+        let shape = shape.context("the shape is NULL")?.read();
         // SAFETY: the header asks for `count` arguments.
-        let args = unsafe { pointers::values(args, count) }?;
-        let buffers: Vec<_> = args.iter().map(|arg| arg.buffer(it)).collect::<Result<_>>()?;
-        let args = args.iter().zip(&buffers).map(|(arg, buffer)| arg.read(buffer.as_deref()));
-        let args: Vec<_> = args.collect::<Result<_>>()?;
-        let (stream, kernel) = (it.get::<Stream>(stream)?, it.get::<Kernel>(kernel)?);
-        stream.launch(&kernel, shape.shared_memory(shared_memory), &args)
+        let args = unsafe { Args::new(it, args, count) }?;
+        it.get::<Stream>(stream)?.launch(&*it.get::<Kernel>(kernel)?, shape, &args.read()?)
     }
 
     fn fgpu_copy(it, stream: Handle, to: Handle, from: Handle) {
         it.get::<Stream>(stream)?.copy(&*it.get(to)?, &*it.get(from)?)
+    }
+
+    fn fgpu_copy_in(it, stream: Handle, to: Handle, from: u64) {
+        it.get::<Stream>(stream)?.copy_in(&*it.get(to)?, from)
+    }
+
+    fn fgpu_copy_out(it, stream: Handle, to: u64, from: Handle) {
+        it.get::<Stream>(stream)?.copy_out(to, &*it.get(from)?)
     }
 
     fn fgpu_fill(it, stream: Handle, to: Handle, byte: u8) {
@@ -252,6 +309,41 @@ export! {
 
     fn fgpu_end_graph(it, stream: Handle, graph: Out<'_, Handle>) {
         give(graph, || Ok(it.add(it.get::<Stream>(stream)?.end_graph()?)))
+    }
+
+    fn fgpu_closed_graph(
+        it,
+        ptx: *const c_char,
+        launches: *const CLaunch,
+        count: usize,
+        graph: Out<'_, Handle>,
+    ) {
+        // SAFETY: the header asks for text, and for `count` launches.
+        let (ptx, given) = unsafe { (pointers::text(ptx)?, pointers::values(launches, count)?) };
+        // SAFETY: it asks the like of each launch.
+        let parts = given.iter().map(|one| unsafe {
+            Ok((pointers::text(one.kernel)?.to_str()?, Args::new(it, one.args, one.arg_count)?))
+        });
+        let parts: Vec<_> = parts.collect::<Result<_>>()?;
+        let args: Vec<_> = parts.iter().map(|(_, args)| args.read()).collect::<Result<_>>()?;
+        let launches = (given.iter().zip(&parts).zip(&args))
+            .map(|((one, &(kernel, _)), args)| GraphLaunch { kernel, shape: one.shape.read(), args });
+        let launches = Vec::from_iter(launches);
+        give(graph, || Ok(it.add(it.client.closed_graph(&ptx.to_string_lossy(), &launches)?)))
+    }
+
+    fn fgpu_throttle_graph(
+        it,
+        graph: Handle,
+        written: *const Handle,
+        count: usize,
+        throttled: Out<'_, usize>,
+    ) {
+        // SAFETY: the header asks for `count` buffers.
+        let written = unsafe { pointers::values(written, count) }?.iter();
+        let written: Vec<Arc<Buffer>> = written.map(|&one| it.get(one)).collect::<Result<_>>()?;
+        let written = Vec::from_iter(written.iter().map(Arc::as_ref));
+        give(throttled, || Ok(it.get::<Graph>(graph)?.throttle(&written)?))
     }
 
     fn fgpu_launch_graph(it, stream: Handle, graph: Handle) {

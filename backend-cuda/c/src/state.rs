@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 /// Any of the header's handles.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Handle(u64);
+pub struct Handle(pub u64);
 
 pub struct Joined {
     pub client: Client,
@@ -57,7 +57,11 @@ impl Joined {
     pub fn add(&self, object: impl Any + Send + Sync) -> Handle {
         // No number is used twice, so a stale handle finds nothing.
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        let id = NEXT.fetch_add(1, Relaxed);
+        self.add_as(NEXT.fetch_add(1, Relaxed), object)
+    }
+
+    /// An address serves as an `id`, since no count gets that far.
+    pub fn add_as(&self, id: u64, object: impl Any + Send + Sync) -> Handle {
         self.objects.lock().insert(id, Arc::new(object));
         Handle(id)
     }

@@ -25,6 +25,7 @@ mod runtime;
 mod server;
 mod sm_position;
 mod socket;
+mod throttle;
 mod urgency_page;
 mod waiting;
 mod worker;

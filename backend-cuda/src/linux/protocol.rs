@@ -15,7 +15,7 @@ use super::sm_position::SmPosition;
 use crate::Lease;
 
 /// This rises with every change to the messages. Only [`Request::Status`] is the same in all.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 /// The most bytes of JSON that a request may have.
 pub const LONGEST_REQUEST: u64 = 4096;
 
@@ -32,6 +32,12 @@ pub enum Request {
     Join(JoinRequest),
     /// The descriptors of these logical pages of an arena come with the reply.
     Pages {
+        arena: usize,
+        first: usize,
+        count: usize,
+    },
+    /// Likewise, but the client will not map them, so they need no wiping.
+    Ballast {
         arena: usize,
         first: usize,
         count: usize,
@@ -93,7 +99,7 @@ pub struct LeaseTerms {
     pub thread_percentage: Option<usize>,
     /// Whether MPS is to place its blocks after those of other clients.
     pub is_below_normal: bool,
-    /// The limit of ordinary memory, which takes effect only under MPS.
+    /// It takes effect only under MPS; see [`Assignment::memory_limit`].
     pub memory_limit: Option<Bytes>,
     pub passes: Passes,
     /// The backend's own kernels, so that a client needs no NVRTC.
@@ -113,6 +119,8 @@ pub struct Assignment {
     pub sm_limit: Option<SmLimit>,
     /// The masks that choose an arena, if memory is colored.
     pub arena_masks: Option<Vec<u32>>,
+    /// The partition's fraction of the card's DRAM bandwidth.
+    pub dram_fraction: f64,
     /// Whether its streams have priority. This and the rest are as in its `Partition` under `yield`.
     pub has_priority: bool,
     pub urgency: Option<Urgency>,
@@ -192,6 +200,12 @@ impl StatedDemand {
 impl Assignment {
     pub fn budget(&self) -> Option<Bandwidth> {
         self.lease.budget_bytes_per_s.map(Bandwidth)
+    }
+
+    /// MPS counts every page that a client imports, whole, beside its ordinary memory.
+    pub fn memory_limit(&self) -> Bytes {
+        let arenas = self.arena_masks.as_ref().map_or(0, |it| 1 << it.len());
+        Bytes(self.lease.ordinary_bytes + arenas * self.lease.colored_bytes)
     }
 
     /// Whether the tenant stops for urgent jobs.

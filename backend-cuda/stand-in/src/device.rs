@@ -120,7 +120,9 @@ export! {
         let mut in_use = CURRENT_ANYWHERE.lock().unwrap();
         in_use.remove(&CURRENT.replace(context));
         let is_green = ![0, ALL_GROUPS].contains(&context);
-        assert!(!is_green || in_use.insert(context), "a green context is current on two threads");
+        let may_be_shared = Fault::SharesGreenContexts.is_on();
+        let is_alone = !is_green || in_use.insert(context);
+        assert!(is_alone || may_be_shared, "a green context is current on two threads");
     }
 
     fn cuDeviceGetDevResource(_: i32, all: &mut CUdevResource, _: u32) {

@@ -218,7 +218,8 @@ export! {
             "fgpu_watch" => (&[8, 4, 8], |_, _, args| throttle::watch(args[0], args[1])),
             "fgpu_yield" => (&[8, 8], yield_to_urgent),
             "fgpu_report" => (&[8, 8], |kernel, _, args| kernel.write(args[0], &args[1..2])),
-            "add_vectors" => (&[8, 8, 8, 4], add_vectors),
+            // Inductor numbers the variants of a kernel.
+            _ if name.starts_with("add_vectors") => (&[8, 8, 8, 4], add_vectors),
             _ => (&[], |_, _, _| panic!("the stand-in cannot run this kernel")),
         };
         let Some(kernel) = Kernel::find(ptx, name) else {

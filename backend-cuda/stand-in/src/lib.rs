@@ -50,6 +50,8 @@ pub enum Fault {
     HasNoColors,
     /// The card has no green contexts, although the driver does.
     HasNoGreenContexts,
+    /// A green context may be current on several threads, as other CUDA code needs.
+    SharesGreenContexts,
     /// No green context can be made.
     FailsGreenContexts,
     /// The probe's kernel times nothing.

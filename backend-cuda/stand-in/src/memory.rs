@@ -23,6 +23,7 @@ const MADE_UNDER_MPS: u64 = 4;
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 static PAGES_MADE: AtomicU64 = AtomicU64::new(0);
+static HANDLES: AtomicU64 = AtomicU64::new(0);
 static LABELS_BY_ADDRESS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 
 /// The color of an address in a mapped page.
@@ -38,6 +39,22 @@ fn parities(address: u64, masks: [u64; 2]) -> u64 {
 
 fn granularity() -> u64 {
     PAGE << u32::from(Fault::HasLargePages.is_on())
+}
+
+/// As on a card, MPS counts every page that is mapped or has a handle.
+fn is_at_limit() -> bool {
+    let limit = std::env::var("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT").unwrap_or_default();
+    let mebibytes = limit
+        .trim_start_matches("0=")
+        .trim_end_matches('M')
+        .parse::<u64>();
+    let pages = HANDLES.load(Ordering::Relaxed) + LABELS_BY_ADDRESS.lock().unwrap().len() as u64;
+    mebibytes.is_ok_and(|it| (pages + 1) * PAGE > it << 20)
+}
+
+fn new_handle(page: File) -> *mut File {
+    HANDLES.fetch_add(1, Ordering::Relaxed);
+    Box::into_raw(Box::new(page))
 }
 
 fn own_mark() -> u64 {
@@ -79,7 +96,7 @@ export! {
     fn cuMemAddressFree() {}
     fn cuMemSetAccess() {}
     fn cuMemUnmap(address: u64) { LABELS_BY_ADDRESS.lock().unwrap().remove(&address).unwrap() }
-    fn cuMemRelease(_: Box<File>) {}
+    fn cuMemRelease(_: Box<File>) { HANDLES.fetch_sub(1, Ordering::Relaxed) }
 
     fn cuMemCreate(handle: &mut *mut File, size: u64) {
         if !size.is_multiple_of(granularity()) {
@@ -91,7 +108,7 @@ export! {
         }
         let page = File::from(memfd_create("page", MemfdFlags::CLOEXEC).unwrap());
         page.set_len(PAGE + own_mark() + parities(number + 1, [0b0101, 0b1111])).unwrap();
-        *handle = Box::into_raw(Box::new(page))
+        *handle = new_handle(page)
     }
 
     fn cuMemExportToShareableHandle(descriptor: &mut RawFd, page: &File) {
@@ -105,7 +122,10 @@ export! {
         if Fault::IsPascal.is_on() && page.metadata().unwrap().len() & MADE_UNDER_MPS != own_mark() {
             return CUresult::CUDA_ERROR_NOT_SUPPORTED;
         }
-        *handle = Box::into_raw(Box::new(page))
+        if is_at_limit() {
+            return CUresult::CUDA_ERROR_OUT_OF_MEMORY;
+        }
+        *handle = new_handle(page)
     }
 
     fn cuMemMap(address: *mut c_void, size: usize, _: usize, page: &File) {

@@ -1,5 +1,11 @@
 // Runs one kernel in a partition of `fgpu serve`, in both ways that there are: as PTX on colored
-// buffers, and with <<<...>>> on ordinary memory. docs/client.md has the commands that build it.
+// buffers, and with <<<...>>> on ordinary memory. From the checkout, with a server running:
+//
+//     cargo build --release -p fgpu-client
+//     cu="-arch=native -Ibackend-cuda/c/include experiments/examples/clients/client.cu"
+//     nvcc $cu -Ltarget/release -lfgpu_client -o target/client
+//     nvcc $cu -ptx -o target/client.ptx
+//     LD_LIBRARY_PATH=target/release target/client target/client.ptx
 
 #include <cstdio>
 #include <cstdlib>

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use fgpu_core::{BackendError, Bytes, Mechanism, PolicyKind};
+use fgpu_core::{BackendError, Bytes, Mechanism, Pages, PolicyKind};
 use fgpu_cuda::{CudaBackend, CudaOptions, ServedPolicy, Server, ServerEvent, ServerOptions};
 
 use super::{print, status};
@@ -28,9 +28,12 @@ pub struct Args {
     /// sm-color, sm for disjoint SMs alone, or yield [default: sm-color, or the policy's own]
     #[arg(long)]
     mechanism: Option<Mechanism>,
-    /// Each partition's room for colored buffers, such as 4GiB [default: what a quarter of its memory holds]
+    /// Each partition's room for colored buffers, such as 4GiB [default: what three quarters of its memory hold, or one quarter under a policy]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Bytes>,
+    /// Let partitions share pages: buffers then take only their own size, but clients can read and overwrite each other's
+    #[arg(long, conflicts_with = "policy")]
+    shared_pages: bool,
     /// The card to serve
     #[arg(long, value_name = "UUID|INDEX")]
     gpu: Option<String>,
@@ -50,9 +53,16 @@ pub fn serve(args: &Args, registry: &Registry) -> Result<()> {
              {mechanism}"
         )));
     }
-    if args.memory.is_some() && !mechanism.colors_memory() {
+    let for_colors = [
+        ("--memory", args.memory.is_some()),
+        ("--shared-pages", args.shared_pages),
+    ];
+    if let Some((option, _)) = for_colors
+        .iter()
+        .find(|it| it.1 && !mechanism.colors_memory())
+    {
         return Err(Error::input(format!(
-            "--memory is for colored buffers, and {mechanism} has none"
+            "{option} is for colored buffers, and {mechanism} has none"
         )));
     }
     if args.memory == Some(Bytes(0)) {
@@ -71,6 +81,11 @@ pub fn serve(args: &Args, registry: &Registry) -> Result<()> {
         mechanism,
         weights: &weights,
         colored: args.memory,
+        pages: if args.shared_pages {
+            Pages::Shared
+        } else {
+            Pages::Private
+        },
         policy: kind.map(|kind| ServedPolicy { kind, params }),
     };
     let signaled = interrupt::flag()?;

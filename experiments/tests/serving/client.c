@@ -148,6 +148,14 @@ static void jobs(int seconds) {
     }
 }
 
+/* Joins, and prints jobs without a buffer. */
+static void jobs_without_buffers(void) {
+    CHECK(fgpu_join(NULL, FGPU_ANY_PARTITION, 0));
+    for (long long start = now(); sleep(1) == 0; start = now()) {
+        if (printf("fgpu-job %lld %lld\n", start, now()) < 0 || fflush(stdout) != 0) return;
+    }
+}
+
 /* Prints the seconds that eight jobs of one graph take. */
 static void time_jobs(void) {
     fgpu_graph graph;
@@ -256,11 +264,6 @@ static void *work_beside(void *unused) {
     return unused;
 }
 
-static void *be_refused(void *unused) {
-    REFUSED(fgpu_synchronize(stream), "another thread has made the partition's context current");
-    return unused;
-}
-
 static void *let_go(void *unused) {
     fgpu_graph graph;
     uint64_t sms;
@@ -327,7 +330,6 @@ int main(int count, char **words) {
         else if (IS("follow")) follow(0);
         else if (IS("follow-sms")) follow(1);
         else if (IS("threads")) on_threads(work_beside);
-        else if (IS("refused-threads")) on_threads(be_refused);
         else if (IS("let-go")) on_a_thread(let_go);
         else if (IS("fail-to-join")) on_a_thread(fail_to_join);
         else if (IS("current-elsewhere")) on_a_thread(make_current);
@@ -341,6 +343,7 @@ int main(int count, char **words) {
         else if (IS("graph")) graph();
         else if (IS("misuse")) misuse();
         else if (IS("jobs")) jobs(atoi(words[++index]));
+        else if (IS("jobs-without-buffers")) jobs_without_buffers();
         else if (IS("time-jobs")) time_jobs();
         else if (IS("begin-job")) CHECK(fgpu_begin_job(stream, atol(words[++index]) * 1000000000LL));
         else if (IS("queue")) CHECK(launch(stream, sum, fgpu_integer_arg(pairs)));

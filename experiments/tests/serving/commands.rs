@@ -26,13 +26,13 @@ fn sweep(host: &Host, keys: &str, workload: &str) -> Command {
 }
 
 #[test]
-fn a_command_is_measured_under_four_mechanisms_and_leaves_nothing() {
+fn a_command_is_measured_under_five_mechanisms_and_leaves_nothing() {
     let host = Host::new(Some(""));
-    let keys = "mechanisms = ['time-slice', 'mps', 'mps-qos', 'sm']\ninterferers = ['va', 'own']";
+    let keys = "mechanisms = ['time-slice', 'mps', 'mps-qos', 'sm', 'sm-color']\ninterferers = ['va', 'own']";
     succeeded(sweep(&host, keys, JOINS).output().unwrap());
     let cells = CellRow::from_csv(&host.machine.read("out/cells.csv")).unwrap();
     let own = Vec::from_iter(cells.iter().filter(|it| it.workload.as_str() == "own"));
-    assert_eq!(own.len(), 4 * 3);
+    assert_eq!(own.len(), 5 * 3);
     for cell in own {
         assert_eq!(cell.outputs, OutputCheck::Unchecked);
         // A job keeps the stand-in busy for 4 ms.
@@ -47,7 +47,11 @@ fn a_mechanism_that_cannot_hold_is_refused_before_anything_runs() {
     let silent = "command = ['./client']";
     let sets_variable = "command = ['./client']\nenvironment.CUDA_MPS_PIPE_DIRECTORY = '/'";
     for (keys, workload, cause) in [
-        ("['sm-color']", JOINS, "sm-color rewrites kernels"),
+        (
+            "['sm-color']",
+            silent,
+            "sm-color holds only for a command that joins",
+        ),
         (
             "['sm']\nconfinement = 'persistent'",
             JOINS,
@@ -85,7 +89,9 @@ fn a_command_that_breaks_its_word_fails_its_cell() {
     let secondhand = script(&format!(
         "./client pairs 9 join jobs 600 leave | head -1 >line; cat line; {GO_ON}"
     ));
+    let uncolored = script("exec ./client jobs-without-buffers");
     let cases = [
+        ("sm-color", &uncolored, "with no colored buffer"),
         ("sm", &missing, "`./missing`: it cannot be started"),
         (
             "sm",

@@ -40,10 +40,33 @@ fn clients_compute_under_both_mechanisms_and_status_shows_what_they_hold() {
 }
 
 #[test]
-fn threads_share_a_client_until_one_keeps_its_context() {
+fn the_default_room_fits_the_limit_of_mps_beside_other_code_and_shared_pages_double_it() {
+    let [private, shared] = ["", "--shared-pages"].map(|options| {
+        let host = Host::new(Some("SharesGreenContexts"));
+        let server = host.serve(options);
+        let neighbor = host.paused("join work pause graph leave");
+        host.run("join work current grow leave");
+        succeeded(neighbor.wait_with_output().unwrap());
+        let room = server.status().partitions[0].lease.colored_bytes;
+        server.stop();
+        room
+    });
+    assert_eq!([private, shared], [172 << 20, 344 << 20]);
+}
+
+#[test]
+fn threads_share_a_client_beside_other_code() {
+    let host = Host::new(Some("SharesGreenContexts"));
+    let server = host.serve(SMALL);
+    host.run("pairs 5000 join work current threads current-elsewhere let-go leave");
+    server.stop();
+}
+
+#[test]
+fn threads_share_a_client_and_take_turns_with_its_context() {
     let host = Host::new(Some(""));
     let server = host.serve(SMALL);
-    host.run("pairs 5000 join work graph threads current refused-threads let-go leave");
+    host.run("pairs 5000 join work graph threads let-go leave");
     host.run("pairs 5000 join work fail-to-join fork capture grow let-go end-graph leave");
     server.stop();
 }
@@ -89,7 +112,7 @@ fn a_killed_clients_partition_is_wiped_once_mps_has_let_go_and_nothing_is_probed
 
 #[test]
 fn an_exit_without_leaving_waits_for_queued_work() {
-    let host = Host::new(Some(""));
+    let host = Host::new(Some("SharesGreenContexts"));
     let server = host.serve(SMALL);
     for words in [
         "wait queue queue queue",

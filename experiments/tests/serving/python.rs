@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::Pid;
 
-use crate::host::{Host, in_repository, library};
+use crate::host::{FGPU, Host, in_repository, library};
 use crate::machine::succeeded;
 
 fn python(host: &Host) -> Command {
@@ -19,6 +19,8 @@ fn python(host: &Host) -> Command {
     command.env("PYTHONPATH", std::env::join_paths(paths).unwrap());
     command.env("FGPU_LIBRARY", library());
     command.env("TRITON_CACHE_DIR", host.path("triton"));
+    command.env("TORCHINDUCTOR_CACHE_DIR", host.path("inductor"));
+    command.env("FGPU", FGPU);
     command
 }
 
@@ -31,7 +33,7 @@ fn run(host: &Host, script: &str) {
 #[test]
 #[ignore = "needs NumPy and Triton"]
 fn buffers_kernels_and_triton_work_on_the_stand_in() {
-    let host = Host::new(Some(""));
+    let host = Host::new(Some("Queues"));
     let server = host.serve("--memory 64MiB");
     run(&host, "python/tests/client.py");
 
@@ -41,6 +43,32 @@ fn buffers_kernels_and_triton_work_on_the_stand_in() {
     let events = host.machine.events_of(Pid::from_child(&child));
     assert!(events.contains(&"waited for all".into()), "{events:?}");
     server.stop();
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn compiled_calls_keep_their_tensors_in_step_on_the_stand_in() {
+    let host = Host::new(Some(""));
+    let server = host.serve("--shared-pages");
+    run(&host, "python/tests/compiled_calls.py");
+    server.stop();
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn models_are_exported_on_the_stand_in() {
+    run(&Host::new(Some("")), "python/tests/exported_models.py");
+}
+
+#[test]
+#[ignore = "needs a GPU and PyTorch"]
+fn compiled_models_compute_what_pytorch_does_on_a_card() {
+    for options in ["", "--shared-pages"] {
+        let host = Host::new(None);
+        let server = host.serve(&format!("--memory 1GiB {options}"));
+        run(&host, "python/tests/compiled_on_card.py");
+        server.stop();
+    }
 }
 
 #[test]

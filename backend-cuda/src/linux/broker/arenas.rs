@@ -110,12 +110,12 @@ pub fn check_fit(
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use fgpu_core::{CHUNK, ColorSet, Role};
 
     use super::*;
 
-    fn layout() -> Layout {
+    pub fn layout() -> Layout {
         Layout {
             name: "toy".into(),
             sm_sides: vec![0, 1],
@@ -127,7 +127,7 @@ mod tests {
         }
     }
 
-    fn partition(colors: ColorSet) -> Partition {
+    pub fn partition(colors: ColorSet) -> Partition {
         Partition::new("0".parse().unwrap(), colors, Bytes::mib(11))
     }
 

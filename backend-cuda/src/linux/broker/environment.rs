@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use fgpu_core::{Mechanism, PAGE, Partition, Program, Submission};
 
 use super::arenas::{Arenas, pages_of};
+use super::room::{Room, RoomRule};
 use crate::linux::card::Card;
 use crate::linux::child::Launcher;
 use crate::linux::compiler::{Compiler, OWN_KERNELS, Passes};
@@ -75,7 +76,8 @@ impl Environment {
         index: usize,
         partition: &Partition,
     ) -> Result<Assignment> {
-        let arenas = Arenas::of(&self.card.layout, mechanism, partition);
+        let layout = &self.card.layout;
+        let arenas = Arenas::of(layout, mechanism, partition);
         let mut lease = self.card.lease(mechanism, index, partition);
         if arenas.is_some() {
             // Persistent blocks keep their counters in a page beyond the limit.
@@ -85,16 +87,35 @@ impl Environment {
             lease,
             sm_limit: self.card.sm_limit(mechanism, partition)?,
             arena_masks: arenas.map(|it| it.masks),
+            dram_fraction: match mechanism.colors_memory() {
+                true => partition.colors.len() as f64 / layout.color_count() as f64,
+                false => partition.sms.len() as f64 / layout.sm_count() as f64,
+            },
             has_priority: mechanism == Mechanism::Yield && partition.has_priority,
             urgency: partition.urgency,
             checkpoints: partition.checkpoints,
         })
     }
 
+    /// A command has the room of a server's client.
+    pub fn room_of_command(&self, mechanism: Mechanism, partition: &Partition) -> Result<Room> {
+        Room::of(
+            &self.card.layout,
+            mechanism,
+            partition,
+            RoomRule::FIXED_PLAN,
+        )
+    }
+
     /// The logical pages that a tenant's workload takes.
-    pub fn pages_of(&mut self, mechanism: Mechanism, program: &Program) -> Result<u64> {
+    pub fn pages_of(
+        &mut self,
+        mechanism: Mechanism,
+        program: &Program,
+        partition: &Partition,
+    ) -> Result<u64> {
         match program.command {
-            Some(_) => Ok(0),
+            Some(_) => Ok(self.room_of_command(mechanism, partition)?.buffers.0 / PAGE.0),
             None => pages_of(mechanism, program, &self.compiler.compile(program)?),
         }
     }

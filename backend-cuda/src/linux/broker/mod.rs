@@ -8,6 +8,7 @@ mod gpu_process;
 mod page_server;
 mod pages;
 mod pool;
+mod room;
 mod served;
 mod worker;
 mod worker_group;
@@ -114,7 +115,7 @@ impl Broker {
             return command::check(external, mechanism, partition, sm_limit.as_ref());
         }
         self.env.compiler.check(program, passes)?;
-        let pages = self.env.pages_of(mechanism, program)?;
+        let pages = self.env.pages_of(mechanism, program, partition)?;
         check_fit(
             &self.env.card.layout,
             mechanism,
@@ -146,7 +147,10 @@ impl Broker {
         for (tenant, partition) in tenants.iter().zip(partitions) {
             check_arrivals(tenant)?;
             self.check(mechanism, tenant.workload.program(), partition)?;
-            pages.push(self.env.pages_of(mechanism, tenant.workload.program())?);
+            pages.push(
+                self.env
+                    .pages_of(mechanism, tenant.workload.program(), partition)?,
+            );
         }
         let reusable = self
             .group

@@ -11,17 +11,13 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use fgpu_core::{Bytes, Confinement, Layout, Mechanism, PAGE, Partition, Plan};
 
-use super::arenas::Arenas;
+use super::arenas::{Arenas, held_by};
+use super::room::{Room, RoomRule};
 use super::{Broker, NO_TENANTS};
 use crate::ServerOptions;
 use crate::linux::compiler::Passes;
 use crate::linux::lease::PartitionBackend;
 use crate::linux::protocol::{Assignment, LeaseTerms};
-
-/// A client's context, code and stacks need ordinary memory too.
-const LEAST_ORDINARY: Bytes = Bytes::gib(1);
-/// By default, colored pages take a partition's memory divided by this.
-const DEFAULT_PARTS: u64 = 4;
 
 pub struct ServedPartitions {
     broker: Broker,
@@ -30,19 +26,30 @@ pub struct ServedPartitions {
     built: Plan,
     /// The partitions as they are now, after any moves.
     partitions: Vec<Partition>,
-    colored: Option<Bytes>,
+    rule: RoomRule,
     has_policy: bool,
 }
 
 impl ServedPartitions {
     /// Nothing is made before [`Self::build`].
     pub fn new(broker: Broker, plan: Plan, options: &ServerOptions<'_>) -> Self {
+        let layout = &broker.card().layout;
+        let arenas =
+            (plan.partitions().iter()).filter_map(|it| Arenas::of(layout, options.mechanism, it));
+        let rule = match options.colored {
+            Some(size) => RoomRule::Size {
+                size,
+                most_arenas: arenas.map(|it| it.count()).fold(1, usize::max),
+            },
+            None if options.policy.is_some() => RoomRule::CHANGING_PLAN,
+            None => RoomRule::FIXED_PLAN,
+        };
         Self {
             broker,
             mechanism: options.mechanism,
             partitions: plan.partitions().to_vec(),
             built: plan,
-            colored: options.colored,
+            rule,
             has_policy: options.policy.is_some(),
         }
     }
@@ -77,7 +84,7 @@ impl ServedPartitions {
             let terms = group.provision(index, self.room(partition)?)?;
             let assignment = self.assignment(index)?;
             all.push(LeaseTerms {
-                memory_limit: Some(Bytes(assignment.lease.ordinary_bytes)),
+                memory_limit: Some(assignment.memory_limit()),
                 assignment,
                 is_supervised: self.has_policy,
                 may_recolor: self.has_policy,
@@ -104,16 +111,16 @@ impl ServedPartitions {
             .broker
             .env
             .assignment(self.mechanism, index, partition)?;
-        let (lease, room) = (&mut assignment.lease, self.room(partition)?);
-        lease.colored_bytes = room.0;
-        lease.ordinary_bytes -= self.pages_behind(partition, room).0;
+        assignment.lease = self
+            .room_with_pages(partition)?
+            .applied_to(assignment.lease);
         Ok(assignment)
     }
 
     /// The memory that `size` of a partition's colored buffers takes.
     pub fn pages_behind(&self, partition: &Partition, size: Bytes) -> Bytes {
         let arenas = Arenas::of(self.layout(), self.mechanism, partition);
-        Bytes(size.0 * arenas.map_or(0, |it| it.count() as u64))
+        arenas.map_or(Bytes(0), |it| held_by(size.0 / PAGE.0, Some(&it)))
     }
 
     pub fn free_memory(&self) -> Result<Bytes> {
@@ -122,6 +129,10 @@ impl ServedPartitions {
 
     /// A partition's room for colored buffers, or why it cannot be served.
     pub fn room(&self, partition: &Partition) -> Result<Bytes> {
+        Ok(self.room_with_pages(partition)?.buffers)
+    }
+
+    fn room_with_pages(&self, partition: &Partition) -> Result<Room> {
         let card = self.broker.card();
         card.check_colors(self.mechanism)?;
         let assignment = self.broker.env.assignment(self.mechanism, 0, partition)?;
@@ -129,23 +140,7 @@ impl ServedPartitions {
             assignment.confinement() == Some(Confinement::Green),
             "serving needs green contexts, which need a driver for CUDA 12.5 and a card that has them"
         );
-        let Some(arenas) = Arenas::of(&card.layout, self.mechanism, partition) else {
-            return Ok(Bytes(0));
-        };
-        let (limit, per_page) = (partition.memory_limit, arenas.count() as u64 * PAGE.0);
-        let most = (limit.0 - LEAST_ORDINARY.0.min(limit.0 / DEFAULT_PARTS)) / per_page;
-        let pages = match self.colored {
-            Some(size) => size.0.div_ceil(PAGE.0),
-            None => limit.0 / DEFAULT_PARTS / per_page,
-        };
-        ensure!(
-            pages <= most,
-            "a partition of {limit} has room for at most {} of colored buffers, since they take \
-             {} times their size",
-            Bytes(most * PAGE.0),
-            arenas.count()
-        );
-        Ok(Bytes(pages * PAGE.0))
+        Room::of(&card.layout, self.mechanism, partition, self.rule)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixStream;
 
 use anyhow::Result;
-use fgpu_core::{Bytes, Mechanism, Nanos, Partition, WorkloadSpec};
+use fgpu_core::{Bytes, Mechanism, Nanos, WorkloadSpec};
 
 use super::Environment;
 use super::gpu_process::GpuProcess;
@@ -28,19 +28,13 @@ impl Worker {
         env: &Environment,
         server: &mut LeaseManager,
         mechanism: Mechanism,
-        (index, partition): (usize, &Partition),
+        index: usize,
     ) -> Result<Self> {
-        let layout = &env.card.layout;
         let reference = (env.card.labeler()).map_or(Ok(None), |it| it.side_reference())?;
         let (side_reference, reference_page) = reference.unzip();
         let config = WorkerConfig {
             partition: index,
             mechanism,
-            dram_fraction: if mechanism.colors_memory() {
-                partition.colors.len() as f64 / layout.color_count() as f64
-            } else {
-                partition.sms.len() as f64 / layout.sm_count() as f64
-            },
             submission: env.submission,
             side_reference,
             probe_ptx: env.card.probe_ptx.clone(),

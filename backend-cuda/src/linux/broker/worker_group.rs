@@ -67,7 +67,7 @@ impl WorkerGroup {
         let mut first_numbering = None;
         // Workers start one at a time, because each takes its census by timing.
         for (index, partition) in &partitions {
-            let worker = Worker::spawn(env, &mut group.server, mechanism, (*index, partition))?;
+            let worker = Worker::spawn(env, &mut group.server, mechanism, *index)?;
             group.workers.push(worker);
             let found: Census = group.reply(*index)?;
             let grant = census::check(&env.card.layout, mechanism, partition, &found.locations);
@@ -133,10 +133,17 @@ impl WorkerGroup {
         for (index, (tenant, &pages)) in tenants.iter().zip(pages).enumerate() {
             self.make_room(index, tenant, pages)?;
         }
-        for (worker, tenant) in self.workers.iter().zip(tenants) {
+        for (index, tenant) in tenants.iter().enumerate() {
             let program = tenant.workload.program();
-            worker.send(&match &program.command {
-                Some(external) => Task::Spawn(external.clone()),
+            self.workers[index].send(&match &program.command {
+                Some(external) => {
+                    let (mechanism, partition) = (self.mechanism, &self.plan.partitions()[index]);
+                    let lease = env.card.lease(mechanism, index, partition);
+                    Task::Spawn {
+                        external: external.clone(),
+                        lease: env.room_of_command(mechanism, partition)?.applied_to(lease),
+                    }
+                }
                 None => Task::Load {
                     spec: tenant.spec.clone(),
                     compiled: env.compiler.compile(program)?,

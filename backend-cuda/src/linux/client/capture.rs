@@ -7,7 +7,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use fgpu_core::Submission;
 
+use super::closed_graph::set_throttle;
 use super::state::ClientState;
+use super::{Buffer, Error, attempt};
 use crate::linux::runtime::{
     Job, JobId, Launch, PreparedJob, Region, Runtime, Step, StreamId, thread_id,
 };
@@ -72,19 +74,40 @@ impl Capture {
         }
         let recorded = PreparedJob::of_graph(runtime.stream(self.lanes[0])?.end_capture()?);
         let job = Job::new(self.launches, self.steps, Submission::Graph);
-        Ok(Graph {
-            job: runtime.add_prepared_job(job, recorded),
-            _allocations: self.allocations,
-            state: Arc::clone(state),
-        })
+        let job = runtime.add_prepared_job(job, recorded);
+        Ok(Graph::new(job, self.allocations, state))
     }
 }
 
 /// Recorded work, which keeps the buffers that it uses.
 pub struct Graph {
     pub(super) job: JobId,
-    _allocations: Vec<Arc<Region>>,
+    allocations: Vec<Arc<Region>>,
     pub(super) state: Arc<ClientState>,
+}
+
+impl Graph {
+    pub(super) fn new(job: JobId, allocations: Vec<Arc<Region>>, state: &Arc<ClientState>) -> Self {
+        Self {
+            job,
+            allocations,
+            state: Arc::clone(state),
+        }
+    }
+
+    /// Holds those of its launches that would fill the memory system's queues just under their
+    /// speed, and returns how many they are. It does nothing unless the partition has colors and a
+    /// neighbor.
+    ///
+    /// That takes running the graph a few dozen times. The buffers in `written` get their present
+    /// contents back before each run and at the end, so name all that it both reads and writes.
+    pub fn throttle(&self, written: &[&Buffer]) -> Result<usize, Error> {
+        attempt(|| set_throttle(self, written))
+    }
+
+    pub(super) fn largest_allocation(&self) -> Option<Region> {
+        (self.allocations.iter().map(|it| **it)).max_by_key(|it| it.size)
+    }
 }
 
 impl Drop for Graph {

@@ -9,7 +9,7 @@ use fgpu_core::{Bytes, CHUNK, Dim3};
 use fgpu_ptx::{ParameterType, Pointers};
 
 use super::state::ClientState;
-use super::{Buffer, Error, attempt};
+use super::{Buffer, Error, GraphLaunch, attempt};
 use crate::linux::compiler::arguments::{Value, bind};
 use crate::linux::compiler::{locate, symbols};
 use crate::linux::protocol::PinCause;
@@ -109,20 +109,36 @@ impl Kernel {
         args: &[Arg<'_>],
     ) -> Result<Launch> {
         (user.check_own(&self.state)).context("the kernel cannot be used")?;
-        let values = args.iter().map(|arg| match arg.0 {
-            Given::Buffer(buffer) => Ok(Value::Address(buffer.region_for(user)?.address)),
-            Given::Value(value) => Ok(value),
-        });
-        let values: Vec<_> = values.collect::<Result<_>>()?;
-        Ok(Launch {
-            kernel: self.id.clone(),
-            shared_memory: shape.shared_memory,
-            grid: shape.grid,
-            block: shape.block,
-            params: bind(&self.name, &self.signature, &values)?,
-            concurrency: 1,
-        })
+        let kernel = &self.name;
+        let launch = GraphLaunch {
+            kernel,
+            shape,
+            args,
+        };
+        bind_launch(user, self.id.clone(), &self.signature, &launch)
     }
+}
+
+/// Gives the arguments of `launch` the types of the kernel's `signature`.
+pub(super) fn bind_launch(
+    user: &Arc<ClientState>,
+    kernel: KernelId,
+    signature: &[ParameterType],
+    launch: &GraphLaunch<'_>,
+) -> Result<Launch> {
+    let values = launch.args.iter().map(|arg| match arg.0 {
+        Given::Buffer(buffer) => Ok(Value::Address(buffer.region_for(user)?.address)),
+        Given::Value(value) => Ok(value),
+    });
+    let values: Vec<_> = values.collect::<Result<_>>()?;
+    Ok(Launch {
+        kernel,
+        shared_memory: launch.shape.shared_memory,
+        grid: launch.shape.grid,
+        block: launch.shape.block,
+        params: bind(launch.kernel, signature, &values)?,
+        concurrency: 1,
+    })
 }
 
 impl fmt::Debug for Kernel {

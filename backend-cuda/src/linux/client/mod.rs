@@ -24,13 +24,17 @@
 
 mod buffer;
 mod capture;
+mod closed_graph;
 mod kernel;
+mod pinned;
 mod state;
 mod stream;
 
 pub use buffer::Buffer;
 pub use capture::Graph;
+pub use closed_graph::GraphLaunch;
 pub use kernel::{Arg, Kernel, Module, Shape};
+pub use pinned::PinnedMemory;
 pub use stream::Stream;
 
 use std::fmt;
@@ -41,6 +45,7 @@ use std::time::Duration;
 use fgpu_core::Nanos;
 
 use self::state::ClientState;
+use super::driver::{Version, driver_version};
 use super::protocol::JoinRequest;
 pub use crate::status::Lease;
 
@@ -171,6 +176,24 @@ impl Client {
         attempt(|| Module::load(&self.0, ptx))
     }
 
+    /// A graph of these launches in a row, whose kernels are those of `ptx`.
+    ///
+    /// They must reach no memory but the buffers among the launches' arguments. In return their
+    /// accesses need no range check, and they launch early even beside other CUDA code.
+    pub fn closed_graph(&self, ptx: &str, launches: &[GraphLaunch<'_>]) -> Result<Graph, Error> {
+        attempt(|| closed_graph::build(&self.0, ptx, launches))
+    }
+
+    /// Zeroed memory of the host that any kernel can reach, and that takes none of the card's.
+    pub fn allocate_pinned(&self, bytes: usize) -> Result<PinnedMemory, Error> {
+        attempt(|| PinnedMemory::new(&self.0, bytes))
+    }
+
+    /// The newest CUDA that the driver supports, as its major and minor numbers.
+    pub fn driver_version(&self) -> Result<(u32, u32), Error> {
+        attempt(|| driver_version().map(|Version(major, minor)| (major as u32, minor as u32)))
+    }
+
     /// A new queue of work on the partition's SMs.
     pub fn stream(&self) -> Result<Stream, Error> {
         attempt(|| Stream::new(&self.0))
@@ -184,8 +207,7 @@ impl Client {
     /// Makes the partition's context current on this thread, for other CUDA code.
     ///
     /// That code runs on the partition's SMs, but its memory has all colors, and it must never be
-    /// given the address of a colored buffer. From then on only this thread may use the client, and
-    /// no policy changes its partition.
+    /// given the address of a colored buffer. From then on no policy changes the partition.
     pub fn make_current(&self) -> Result<(), Error> {
         attempt(|| self.0.admit_other_code())
     }

@@ -13,7 +13,7 @@ use super::capture::{Capture, ONLY_LAUNCHES};
 use super::state::ClientState;
 use super::{Arg, Buffer, Error, Graph, Kernel, Shape, attempt};
 use crate::linux::protocol::now;
-use crate::linux::runtime::{CopyKernels, Launch, StreamId, UNTIMED_STRETCH, thread_id};
+use crate::linux::runtime::{CopyKernels, Launch, Region, StreamId, UNTIMED_STRETCH, thread_id};
 
 /// Runs its work in order, and beside that of other streams. Dropping it waits for its work.
 ///
@@ -65,6 +65,30 @@ impl Stream {
             let is_apart = target.address.abs_diff(source.address) >= source.size.0;
             ensure!(is_apart, "the two sides of the copy overlap");
             self.push(launch, [to, from])
+        })
+    }
+
+    /// Queues filling all of `to` from ordinary memory of the card, which other CUDA code has made.
+    ///
+    /// Nothing checks that address, and under MPS a fault reaches every client.
+    pub fn copy_in(&self, to: &Buffer, address: u64) -> Result<(), Error> {
+        attempt(|| {
+            let own = to.region_for(&self.state)?;
+            self.push(
+                CopyKernels::OF_RUNTIME.copy(own, Region { address, ..own })?,
+                [to],
+            )
+        })
+    }
+
+    /// Like [`Self::copy_in`], the other way.
+    pub fn copy_out(&self, address: u64, from: &Buffer) -> Result<(), Error> {
+        attempt(|| {
+            let own = from.region_for(&self.state)?;
+            self.push(
+                CopyKernels::OF_RUNTIME.copy(Region { address, ..own }, own)?,
+                [from],
+            )
         })
     }
 

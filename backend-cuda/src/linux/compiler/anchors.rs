@@ -3,9 +3,10 @@
 //! The word is no constant of the PTX, because the driver's cache of compiled kernels would then
 //! miss in each new process.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use fgpu_core::{Arg, Launch, Program, Step};
+use fgpu_core::{Arg, Program, Step};
 use fgpu_ptx::Module;
 
 /// The anchors of a program whose buffers all have one high word; see [`Module::anchor`].
@@ -23,11 +24,43 @@ impl Anchors {
         symbols: &[String],
         buffers: impl IntoIterator<Item = Range<u64>>,
     ) -> Option<Self> {
+        let launches = program.steps.iter().filter_map(|step| match step {
+            Step::Launch(launch) => Some(launch),
+            _ => None,
+        });
+        let is_in_buffer = |arg: &Arg| match arg {
+            Arg::Buffer(_) => true,
+            Arg::Within(buffer, offset) => *offset <= program.buffers[buffer.index()].size.0,
+            _ => false,
+        };
+        let pointers = launches.map(|launch| {
+            let is_pointer = launch.args.iter().map(is_in_buffer);
+            (&*symbols[launch.kernel.index()], is_pointer.collect())
+        });
+        Self::of_launches(pointers, buffers)
+    }
+
+    /// Each launch is its kernel's symbol, and whether each of its arguments points into a buffer.
+    pub fn of_launches<'a>(
+        launches: impl Iterator<Item = (&'a str, Vec<bool>)>,
+        buffers: impl IntoIterator<Item = Range<u64>>,
+    ) -> Option<Self> {
+        let mut always: BTreeMap<&str, Vec<bool>> = BTreeMap::new();
+        for (symbol, now) in launches {
+            let so_far = always.entry(symbol).or_insert_with(|| now.clone());
+            *so_far = so_far
+                .iter()
+                .zip(now)
+                .map(|(&so_far, now)| so_far && now)
+                .collect();
+        }
+        let anchor = |(symbol, always): (&str, Vec<bool>)| {
+            Some((symbol.to_owned(), always.iter().position(|&it| it)?))
+        };
         let mut buffers = buffers.into_iter().peekable();
-        let anchor = |symbol: &String| Some((symbol.clone(), parameter(program, symbols, symbol)?));
         let anchors = Self {
             word: high_word(buffers.peek()?.start),
-            parameters: symbols.iter().filter_map(anchor).collect(),
+            parameters: always.into_iter().filter_map(anchor).collect(),
         };
         buffers.all(|it| anchors.cover(it)).then_some(anchors)
     }
@@ -47,20 +80,6 @@ impl Anchors {
 
 fn high_word(address: u64) -> u64 {
     address >> u32::BITS
-}
-
-/// Several of a program's kernels may have the same symbol, so all their launches count.
-fn parameter(program: &Program, symbols: &[String], symbol: &str) -> Option<usize> {
-    let launches = Vec::from_iter(program.steps.iter().filter_map(|step| match step {
-        Step::Launch(launch) if symbols[launch.kernel.index()] == symbol => Some(launch),
-        _ => None,
-    }));
-    let is_in_buffer = |launch: &Launch, at: usize| match launch.args.get(at) {
-        Some(Arg::Buffer(_)) => true,
-        Some(Arg::Within(buffer, offset)) => *offset <= program.buffers[buffer.index()].size.0,
-        _ => false,
-    };
-    (0..launches.first()?.args.len()).find(|&at| launches.iter().all(|it| is_in_buffer(it, at)))
 }
 
 #[cfg(test)]
@@ -89,9 +108,7 @@ mod tests {
         program.kernel("unused", 32, Bytes(0));
         let symbols = Vec::from_iter(program.kernels.iter().map(|it| it.name.clone()));
         let anchors = Anchors::find(&program, &symbols, Some(WORD..WORD + 64));
-        let mut parameters = anchors.unwrap().parameters;
-        parameters.dedup();
-        assert_eq!(parameters, [("twice".to_owned(), 2)]);
+        assert_eq!(anchors.unwrap().parameters, [("twice".to_owned(), 2)]);
     }
 
     #[test]

@@ -248,6 +248,11 @@ impl LeaseManager {
                 arena,
                 first,
                 count,
+            }
+            | Request::Ballast {
+                arena,
+                first,
+                count,
             } => {
                 ensure!(
                     (1..=MAX_DESCRIPTORS).contains(&count),
@@ -255,7 +260,9 @@ impl LeaseManager {
                 );
                 let end = first.saturating_add(count);
                 pages = backend.export(partition, arena, first..end)?;
-                holding.pages = holding.pages.max(end);
+                if matches!(request, Request::Pages { .. }) {
+                    holding.pages = holding.pages.max(end);
+                }
             }
             Request::Pin(cause) => {
                 holding.is_uncolored |= cause == PinCause::OtherCode;
@@ -377,7 +384,7 @@ impl LeaseManager {
             Err(refusal) => return peer.refuse(refusal),
         };
         // A plan may have changed the partition's memory since the terms were made.
-        let limit = fgpu_core::Bytes(terms.assignment.lease.ordinary_bytes);
+        let limit = terms.assignment.memory_limit();
         terms.memory_limit = terms.memory_limit.and(Some(limit));
         peer.state = PeerState::Holding(partition);
         if peer.send_reply(Ok(json!(terms)), &descriptors) {

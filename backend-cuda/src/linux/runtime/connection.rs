@@ -47,8 +47,17 @@ impl Connection {
         reply(&channel)
     }
 
-    pub(super) fn pages(&self, arena: usize, first: usize, count: usize) -> Result<Vec<OwnedFd>> {
+    pub fn pages(&self, arena: usize, first: usize, count: usize) -> Result<Vec<OwnedFd>> {
         let request = Request::Pages {
+            arena,
+            first,
+            count,
+        };
+        ask(&self.channel.lock(), &request).map(|((), descriptors)| descriptors)
+    }
+
+    pub(super) fn ballast(&self, arena: usize, first: usize, count: usize) -> Result<Vec<OwnedFd>> {
+        let request = Request::Ballast {
             arena,
             first,
             count,

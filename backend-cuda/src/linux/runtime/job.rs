@@ -104,6 +104,10 @@ impl Runtime {
         self.jobs.remove(&id);
     }
 
+    pub fn launches_of(&mut self, id: JobId) -> Result<Vec<Launch>> {
+        Ok(self.job(id)?.launches.clone())
+    }
+
     pub fn set_throttle(&mut self, id: JobId, throttle: Throttle) -> Result<()> {
         let job = self.job(id)?;
         job.throttle = throttle;
@@ -147,7 +151,7 @@ impl Runtime {
 
     /// A job's own [commands](Self::commands), and the rate to which each is held now.
     pub fn commands_of(&mut self, id: JobId) -> Result<(Vec<Command>, Vec<Option<Bandwidth>>)> {
-        let ((pacing, rates), launches) = (self.pacing_of(id)?, self.job(id)?.launches.clone());
+        let ((pacing, rates), launches) = (self.pacing_of(id)?, self.launches_of(id)?);
         Ok((self.commands(&launches, &pacing)?, rates))
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -97,7 +97,24 @@ impl Memory {
         if missing.is_empty() {
             return Ok(());
         }
-        heap.map(&import(&self.context, server, heap.arenas, missing)?)
+        for ballast in &mut heap.ballast {
+            ballast.truncate(ballast.len().saturating_sub(missing.len()));
+        }
+        let pages = |arena, first, count| server.pages(arena, first, count);
+        heap.map(&import(&self.context, pages, heap.arenas, missing)?)
+    }
+
+    /// Imports the pages that are not mapped yet, so that they take their part of MPS's limit.
+    /// Ordinary memory could otherwise have that part too, which the card does not have twice.
+    pub fn take_ballast(&mut self, server: &Connection) -> Result<()> {
+        if let Some(heap) = self.colored.as_mut().filter(|it| it.ballast.is_empty()) {
+            let unmapped = heap.mapped..(heap.room.0 / PAGE.0) as usize;
+            let pages = |arena, first, count| server.ballast(arena, first, count);
+            heap.ballast = import(&self.context, pages, heap.arenas, unmapped)?;
+            // The lowest are mapped first.
+            heap.ballast.iter_mut().for_each(|it| it.reverse());
+        }
+        Ok(())
     }
 
     /// The partition's new pages, by arena, for as many logical pages as are mapped.
@@ -108,7 +125,8 @@ impl Memory {
     ) -> Result<Vec<Vec<Page>>> {
         let both = self.colored.as_ref().zip(assignment.arena_masks.as_deref());
         let (heap, masks) = both.context(NO_COLORS)?;
-        import(&self.context, server, 1 << masks.len(), 0..heap.mapped)
+        let pages = |arena, first, count| server.pages(arena, first, count);
+        import(&self.context, pages, 1 << masks.len(), 0..heap.mapped)
     }
 
     /// Maps those in place of the old ones, whose contents are lost.
@@ -127,7 +145,7 @@ impl Memory {
 /// For each arena, the server's pages behind the `logical` ones.
 fn import(
     context: &Arc<Context>,
-    server: &Connection,
+    descriptors: impl Fn(usize, usize, usize) -> Result<Vec<OwnedFd>>,
     arenas: usize,
     logical: Range<usize>,
 ) -> Result<Vec<Vec<Page>>> {
@@ -135,7 +153,7 @@ fn import(
         let mut pages = Vec::new();
         for first in logical.clone().step_by(MAX_DESCRIPTORS) {
             let count = MAX_DESCRIPTORS.min(logical.end - first);
-            for descriptor in server.pages(arena, first, count)? {
+            for descriptor in descriptors(arena, first, count)? {
                 pages.push(Page::import(context, descriptor.as_fd())?);
             }
         }
@@ -151,6 +169,8 @@ struct ColoredHeap {
     arenas: usize,
     /// How many logical pages, counted from the first, have a page in every arena.
     mapped: usize,
+    /// For each arena, the pages that are imported but not mapped, from the last one down.
+    ballast: Vec<Vec<Page>>,
     room: Bytes,
     /// It has no end, since other colors may bring other room.
     offsets: RangeAllocator<u64>,
@@ -172,6 +192,7 @@ impl ColoredHeap {
             range,
             arenas: 1 << masks.len(),
             mapped: 0,
+            ballast: Vec::new(),
             room,
             offsets: RangeAllocator::new(0..u64::MAX),
             taken: BTreeMap::new(),

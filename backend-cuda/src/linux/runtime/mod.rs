@@ -139,6 +139,11 @@ impl Runtime {
         self.memory.translate(address)
     }
 
+    /// The logical page in which colored `region` starts.
+    pub fn first_page(&self, region: Region) -> usize {
+        ((region.address - self.memory.used().address) / PAGE.0) as usize
+    }
+
     /// The driver's stream for `id` on the SMs that the tenant has now.
     pub fn stream(&mut self, id: StreamId) -> Result<Arc<Stream>> {
         self.contexts.stream(id)
@@ -185,6 +190,14 @@ impl Runtime {
             None => self.stream(StreamId::OWN)?.wipe(region.address, size)?,
         }
         Ok(region)
+    }
+
+    /// Holds ordinary memory to its own part of the limit, for code that allocates it by itself.
+    fn limit_ordinary_memory(&mut self) -> Result<()> {
+        // A client that has outlived its server has no neighbors' leases to respect.
+        let server = self.server.as_ref().filter(|it| !it.has_gone());
+        let server = server.filter(|_| self.terms.memory_limit.is_some());
+        server.map_or(Ok(()), |it| self.memory.take_ballast(it))
     }
 
     /// Lets kernels run as persistent blocks. `smids` has the `%smid` of every SM of the card, which

@@ -3,14 +3,15 @@
 
 use std::ops::{Deref, DerefMut};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Connection, Gate, Runtime, thread_id};
+use super::{Connection, Gate, Runtime};
 use crate::linux::channel::Channel;
 use crate::linux::driver::{Context, Device, SavedContext, configure_driver};
 use crate::linux::mps::driver_variables;
@@ -26,16 +27,13 @@ const CANNOT_YIELD: &str =
     "the partition must stop for urgent jobs, which other CUDA code would not";
 const DROPPED: &str = "the session has ended";
 
-type ContextOf = fn(&Runtime) -> &Arc<Context>;
-
 pub struct Session {
     shared: Arc<Shared>,
     /// The socket of the server's orders, and the thread that follows them.
     follower: Option<(Channel, JoinHandle<()>)>,
     /// The thread that tells the neighbors when a job is urgent.
     watcher: Option<JoinHandle<()>>,
-    /// The thread on which the context stays current for other CUDA code.
-    other_code_thread: OnceLock<u64>,
+    has_other_code: AtomicBool,
     /// This field is last, so that the server hears of the leaving once the pages are unmapped.
     server: Arc<Connection>,
 }
@@ -48,7 +46,7 @@ struct Shared {
 
 /// The runtime for one thread's use, with its context current until this drops.
 pub struct Entered<'a> {
-    /// This field is first, so that the context is never current on two threads.
+    /// This field is first, so that the next thread finds the context free.
     earlier: SavedContext,
     runtime: MutexGuard<'a, Option<Runtime>>,
 }
@@ -78,7 +76,7 @@ impl Session {
             shared: Arc::new(Shared { runtime, gate }),
             follower: None,
             watcher: None,
-            other_code_thread: OnceLock::new(),
+            has_other_code: AtomicBool::new(false),
             server,
         };
         if let Some(orders) = orders {
@@ -95,49 +93,35 @@ impl Session {
         Ok(session)
     }
 
+    pub fn server(&self) -> &Arc<Connection> {
+        &self.server
+    }
+
     pub fn gate(&self) -> &Gate {
         &self.shared.gate
     }
 
     /// The runtime, even during a pause, for what gives the card no work.
     pub fn enter(&self) -> Result<Entered<'_>> {
-        ensure!(
-            !self.is_foreign_thread(),
-            "another thread has made the partition's context current for other CUDA code, and a \
-             green context can be current on one thread only"
-        );
-        Entered::new(self.lock()?, Runtime::context)
+        Entered::new(self.lock()?)
     }
 
-    /// The assignment in force, on any thread.
+    /// The assignment in force.
     pub fn assignment(&self) -> Result<Assignment> {
         let runtime = self.lock()?;
         Ok(runtime.as_ref().context(DROPPED)?.assignment().clone())
     }
 
-    /// Waits for all work in the partition, on any thread.
+    /// Waits for all work in the partition.
     pub fn synchronize(&self) -> Result<()> {
-        let runtime = Entered::new(self.lock()?, self.usable_context())?;
+        let runtime = self.enter()?;
         runtime.drain()?;
         // Waiting for the whole context, which other code needs, would spoil a graph.
         if !runtime.is_capturing() {
-            self.usable_context()(&runtime).synchronize()?;
+            runtime.context().synchronize()?;
         }
         self.gate().end_jobs(|_| true);
         Ok(())
-    }
-
-    /// The primary context serves a thread that cannot have the green one, since waiting for it also
-    /// waits for that.
-    fn usable_context(&self) -> ContextOf {
-        match self.is_foreign_thread() {
-            true => Runtime::primary_context,
-            false => Runtime::context,
-        }
-    }
-
-    fn is_foreign_thread(&self) -> bool {
-        (self.other_code_thread.get()).is_some_and(|&it| it != thread_id())
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, Option<Runtime>>> {
@@ -180,7 +164,7 @@ impl Session {
     }
 
     pub fn has_other_code(&self) -> bool {
-        self.other_code_thread.get().is_some()
+        self.has_other_code.load(Relaxed)
     }
 
     /// Leaves the partition's context current on this thread. Other code keeps that context and its
@@ -191,13 +175,14 @@ impl Session {
         if !self.has_other_code() {
             self.pin(PinCause::OtherCode, may_wait)?;
         }
-        let runtime = self.enter_for_work()?;
+        let mut runtime = self.enter_for_work()?;
         ensure!(
             runtime.assignment().budget().is_none(),
             "the partition has a budget, which other CUDA code would not keep"
         );
         ensure!(!runtime.assignment().yields(), CANNOT_YIELD);
-        self.other_code_thread.get_or_init(thread_id);
+        runtime.limit_ordinary_memory()?;
+        self.has_other_code.store(true, Relaxed);
         let context = Arc::clone(runtime.context());
         drop(runtime);
         context.make_current()
@@ -216,10 +201,7 @@ impl Drop for Session {
             self.gate().end_watch();
             _ = thread.join();
         }
-        if let Ok(mut entered) = self
-            .lock()
-            .and_then(|it| Entered::new(it, self.usable_context()))
-        {
+        if let Ok(mut entered) = self.enter() {
             let context = Arc::clone(entered.context());
             entered.earlier.forget(&context);
             *entered.runtime = None;
@@ -261,7 +243,7 @@ impl Shared {
         };
         self.gate.set_urgency(to.urgency);
         // The gate learns of a pause before any thread can enter.
-        match Entered::new(runtime, Runtime::context) {
+        match Entered::new(runtime) {
             Ok(mut runtime) => (self.gate).end_move(change(&mut runtime, to).map(|()| is_paused)),
             Err(error) => self.gate.end_move(Err(error)),
         }
@@ -269,12 +251,12 @@ impl Shared {
 }
 
 impl<'a> Entered<'a> {
-    fn new(runtime: MutexGuard<'a, Option<Runtime>>, context: ContextOf) -> Result<Self> {
+    fn new(runtime: MutexGuard<'a, Option<Runtime>>) -> Result<Self> {
         let entered = Self {
             earlier: SavedContext::new()?,
             runtime,
         };
-        context(&entered).make_current().map(|()| entered)
+        entered.context().make_current().map(|()| entered)
     }
 }
 

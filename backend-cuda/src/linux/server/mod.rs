@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
-use fgpu_core::{Backend, BackendError, Weighted, plan_for};
+use fgpu_core::{Backend, BackendError, Layout, Plan, Sharing, Weighted, plan_for};
 
 use self::policy::PolicyHost;
 use super::backend::CudaBackend;
@@ -54,13 +54,7 @@ impl Server {
         let host = host.transpose().map_err(unsupported)?;
         let plan = match &host {
             Some(host) => host.plan().clone(),
-            None => plan_for(
-                &mut Weighted::new(weights.to_vec()),
-                layout,
-                mechanism,
-                weights.len(),
-            )
-            .map_err(|cause| unsupported(cause.into()))?,
+            None => fixed_plan(layout, options).map_err(unsupported)?,
         };
         let (device, path) = (layout.name.clone(), self.0.path().to_owned());
         let mut served = ServedPartitions::new(card.into_broker(), plan.clone(), options);
@@ -93,6 +87,19 @@ impl Server {
         }
         outcome.map_err(failed)
     }
+}
+
+fn fixed_plan(layout: &Layout, options: &ServerOptions<'_>) -> Result<Plan> {
+    let (mechanism, weights) = (options.mechanism, options.weights);
+    let mut policy = Weighted::new(weights.to_vec());
+    let plan = plan_for(&mut policy, layout, mechanism, weights.len())?;
+    let mut partitions = plan.partitions().to_vec();
+    (partitions.iter_mut()).for_each(|it| it.pages = options.pages);
+    Ok(Plan::new(
+        layout,
+        partitions,
+        Sharing::most_under(mechanism),
+    )?)
 }
 
 fn serve_clients(

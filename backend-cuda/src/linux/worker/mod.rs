@@ -10,7 +10,6 @@ mod resident;
 mod run;
 mod state;
 mod task;
-mod throttle;
 mod yielding;
 
 use std::io::ErrorKind;
@@ -22,7 +21,7 @@ use fgpu_core::WorkloadRegistry;
 use rustix::process::{Signal, getpid, kill_process};
 use serde_json::json;
 
-use self::command::Supervised;
+use self::command::{Sublease, Supervised};
 pub use self::host_memory::HostMemory;
 pub use self::native::run_natively;
 pub use self::resident::Resident;
@@ -60,10 +59,10 @@ pub fn serve(broker: &Channel, workloads: &WorkloadRegistry, signaled: &AtomicBo
         let reply = match task {
             Task::Load { spec, compiled } => json!(worker.load(workloads, spec, compiled)?),
             Task::Prepare { is_scheduled } => json!(worker.prepare(is_scheduled)?),
-            Task::Spawn(external) => {
-                let terms = session.enter()?.terms().clone();
+            Task::Spawn { external, lease } => {
+                let sublease = Sublease::new(&session, lease)?;
                 command = Some(Supervised::start(
-                    &external, &config, terms, broker, signaled,
+                    &external, &config, sublease, broker, signaled,
                 )?);
                 json!(())
             }

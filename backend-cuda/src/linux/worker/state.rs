@@ -10,8 +10,7 @@ use fgpu_ptx::Pointers;
 
 use super::run::Run;
 use super::{
-    Census, HostMemory, PassReport, Resident, WorkerConfig, census, jobs, run_natively, throttle,
-    yielding,
+    Census, HostMemory, PassReport, Resident, WorkerConfig, census, jobs, run_natively, yielding,
 };
 use crate::linux::channel::Channel;
 use crate::linux::compiler::Compiled;
@@ -20,6 +19,7 @@ use crate::linux::runtime::{
     Command, Job, JobId, KernelId, Launch, Region, Runtime, Session, Source, StreamId,
 };
 use crate::linux::sm_position::SmPosition;
+use crate::linux::throttle;
 
 const UNPREPARED: &str = "nothing is prepared";
 
@@ -116,8 +116,7 @@ impl<'a> Worker<'a> {
             && !loaded.is_calibrated
             && let Some(buffer) = loaded.resident.largest_buffer()
         {
-            let fraction = self.config.dram_fraction;
-            let found = throttle::calibrate(runtime, &loaded.launches, buffer, fraction);
+            let found = throttle::calibrate(runtime, &[], &loaded.launches, buffer);
             runtime.set_throttle(loaded.job, found.context("cannot set the throttle")?)?;
             loaded.is_calibrated = true;
         }

@@ -5,6 +5,7 @@
 use fgpu_core::{Arrivals, Bytes, External, Mechanism, Nanos, Submission, WorkloadSpec};
 use serde::{Deserialize, Serialize};
 
+use crate::Lease;
 use crate::linux::compiler::Compiled;
 use crate::linux::labeler::SideReference;
 use crate::linux::sm_position::SmPosition;
@@ -15,8 +16,6 @@ use crate::linux::sm_position::SmPosition;
 pub struct WorkerConfig {
     pub partition: usize,
     pub mechanism: Mechanism,
-    /// The partition's fraction of the card's DRAM bandwidth.
-    pub dram_fraction: f64,
     pub submission: Submission,
     /// This is `None` on a card without sides.
     pub side_reference: Option<SideReference>,
@@ -40,8 +39,8 @@ pub enum Task {
     /// job to warm up.
     Prepare { is_scheduled: bool },
     /// Replaces `Load` and `Prepare` for an external command: starts it, and waits for its first
-    /// job.
-    Spawn(External),
+    /// job. The lease is what it gets if it joins.
+    Spawn { external: External, lease: Lease },
     /// Runs jobs until [`Task::Stop`]. Their schedule counts from `origin` on the shared clock.
     Start { arrivals: Arrivals, origin: Nanos },
     /// Drains the GPU and checks the outputs.

@@ -215,9 +215,9 @@ fn a_malformed_request_or_another_version_is_refused_by_name_and_the_lease_goes_
     for (body, cause) in [
         (
             r#"{"version":1,"request":"leave"}"#,
-            "speaks version 1 of the protocol, and this server 3; build the client library from",
+            "speaks version 1 of the protocol, and this server 4; build the client library from",
         ),
-        (r#"{"version":4,"call":7}"#, "speaks version 4"),
+        (r#"{"version":5,"call":7}"#, "speaks version 5"),
         (
             r#"{"version":4294967298,"request":"leave"}"#,
             "speaks version 4294967298",
@@ -228,10 +228,10 @@ fn a_malformed_request_or_another_version_is_refused_by_name_and_the_lease_goes_
         ),
         (r#"{"request":"leave"}"#, "it has no `version`"),
         (r#"[1,"leave"]"#, "it has no `version`"),
-        (r#"{"version":3}"#, "it has no `request`"),
-        (r#"{"version":3,"request":"new"}"#, "unknown variant `new`"),
+        (r#"{"version":4}"#, "it has no `request`"),
+        (r#"{"version":4,"request":"new"}"#, "unknown variant `new`"),
         (
-            r#"{"version":3,"request":{"join":{"partition":-1,"wait":true}}}"#,
+            r#"{"version":4,"request":{"join":{"partition":-1,"wait":true}}}"#,
             "-1",
         ),
         ("{]", "the request is malformed"),
@@ -349,7 +349,7 @@ fn the_protocol_is_that_of_its_version_and_status_answers_every_version() {
     });
     let terms = json!({
         "assignment": {"lease": lease, "sm_limit": null, "arena_masks": null,
-            "has_priority": false, "urgency": null, "checkpoints": null},
+            "dram_fraction": 0.0, "has_priority": false, "urgency": null, "checkpoints": null},
         "gpu_uuid": "", "mps_directory": null, "thread_percentage": null, "memory_limit": null,
         "passes": {
             "early_launch": false, "color": false, "budget": false, "throttle": false,
@@ -360,15 +360,19 @@ fn the_protocol_is_that_of_its_version_and_status_answers_every_version() {
     });
     let done = json!({"Ok": null});
     assert_eq!(
-        ask(3, r#"{"join":{"partition":0,"wait":false}}"#),
+        ask(4, r#"{"join":{"partition":0,"wait":false}}"#),
         (json!({"Ok": terms}), 0)
     );
     assert_eq!(
-        ask(3, r#"{"pages":{"arena":0,"first":0,"count":3}}"#),
+        ask(4, r#"{"pages":{"arena":0,"first":0,"count":3}}"#),
         (done.clone(), 3)
     );
     assert_eq!(
-        ask(3, r#"{"pin":"other-code"}"#),
+        ask(4, r#"{"ballast":{"arena":0,"first":3,"count":1}}"#),
+        (done.clone(), 1)
+    );
+    assert_eq!(
+        ask(4, r#"{"pin":"other-code"}"#),
         (json!({"Ok": "granted"}), 0)
     );
     let partition = &ask(1, r#""status""#).0["Ok"]["partitions"][0];
@@ -381,9 +385,9 @@ fn the_protocol_is_that_of_its_version_and_status_answers_every_version() {
         (&holder["mapped_bytes"], &holder["uncolored"]),
         (&json!(6 << 20), &json!(true))
     );
-    assert_eq!(ask(3, r#""leave""#), (done, 0));
+    assert_eq!(ask(4, r#""leave""#), (done, 0));
     assert_eq!(
-        ask(3, r#""leave""#).0,
+        ask(4, r#""leave""#).0,
         json!({"Err": "the client holds no lease"})
     );
 }

@@ -1,23 +1,25 @@
 //! Another program as a tenant's workload. It runs its own jobs, and the tenant reports them.
 
 mod program;
+mod sublease;
 mod timings;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use fgpu_core::{Bytes, External, Interval, Mechanism, Nanos, Partition};
+use fgpu_core::{External, Interval, Mechanism, Nanos, Partition};
 use tempfile::TempDir;
 
 use self::program::Program;
+pub use self::sublease::Sublease;
 use self::timings::{KEYWORD, Timed, Timings};
 use super::WorkerConfig;
 use super::run::Run;
 use crate::linux::channel::Channel;
-use crate::linux::lease::{LeaseManager, PartitionBackend};
+use crate::linux::lease::LeaseManager;
 use crate::linux::mps::{Control, VISIBLE_DEVICES, configure_child};
-use crate::linux::protocol::{LeaseTerms, SmLimit, now};
+use crate::linux::protocol::{SmLimit, now};
 use crate::linux::socket::{SOCKET_VARIABLE, Socket};
 use crate::{PartitionState, Status};
 
@@ -34,14 +36,9 @@ pub fn check(
     sm_limit: Option<&SmLimit>,
 ) -> Result<()> {
     const UNREWRITTEN: &str = "rewrites kernels, and a command launches its own";
-    ensure!(
-        !mechanism.colors_memory(),
-        "sm-color {UNREWRITTEN}; give its kernels to fgpu as a `kernel` workload, or run it as a \
-         client of `fgpu serve`"
-    );
     ensure!(partition.budget.is_none(), "a budget {UNREWRITTEN}");
     ensure!(
-        !partition.launches_early(mechanism),
+        mechanism.colors_memory() || !partition.launches_early(mechanism),
         "early launch {UNREWRITTEN}"
     );
     ensure!(
@@ -50,8 +47,8 @@ pub fn check(
     );
     ensure!(
         external.joins || !mechanism.confines_sms(),
-        "sm holds only for a command that joins its partition through the client library; if \
-         this one does, say `joins = true`"
+        "{mechanism} holds only for a command that joins its partition through the client \
+         library; if this one does, say `joins = true`"
     );
     for (name, _) in &external.environment {
         ensure!(
@@ -69,35 +66,31 @@ pub struct Supervised {
     manager: LeaseManager,
     program: Program,
     timings: Timings,
-    must_hold_lease: bool,
+    mechanism: Mechanism,
+    sublease: Sublease,
     timeout: Nanos,
     _socket_folder: TempDir,
 }
 
 impl Supervised {
-    /// Starts the command, which gets the worker's own `terms`, and waits for its first job.
+    /// Starts the command, and waits for its first job.
     pub fn start(
         external: &External,
         config: &WorkerConfig,
-        terms: LeaseTerms,
+        sublease: Sublease,
         broker: &Channel,
         signaled: &AtomicBool,
     ) -> Result<Self> {
         let name = external.words.first().cloned().unwrap_or_default();
-        let started = Self::spawn(external, config, terms)
+        let started = Self::spawn(external, config, sublease)
             .and_then(|mut command| command.await_first_job(broker, signaled).map(|()| command));
         started.with_context(|| format!("`{name}`"))
     }
 
-    fn spawn(external: &External, config: &WorkerConfig, terms: LeaseTerms) -> Result<Self> {
+    fn spawn(external: &External, config: &WorkerConfig, sublease: Sublease) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let socket = Socket::bind(Some(&folder.path().join("socket")))?;
-        let terms = LeaseTerms {
-            memory_limit: Some(Bytes(terms.assignment.lease.ordinary_bytes)),
-            // It prints its jobs, and a sweep moves nobody.
-            is_supervised: false,
-            ..terms
-        };
+        let terms = sublease.terms.clone();
         let (mps, started_at) = (terms.mps_directory.clone().map(Control::new), now());
         let program = Program::start(external, mps, grace(Nanos(0), config.timeout), |command| {
             configure_child(command.env(SOCKET_VARIABLE, socket.path()), &terms);
@@ -112,7 +105,8 @@ impl Supervised {
             program,
             timings: Timings::new(started_at),
             manager: LeaseManager::new(Some(socket), base_status, vec![terms], Duration::ZERO)?,
-            must_hold_lease: config.mechanism.confines_sms(),
+            mechanism: config.mechanism,
+            sublease,
             timeout: config.timeout,
             _socket_folder: folder,
         })
@@ -166,16 +160,29 @@ impl Supervised {
     }
 
     fn next_jobs(&mut self) -> Result<Vec<Timed>> {
-        self.manager.step(&mut UncoloredPartition, TICK)?;
+        self.manager.step(&mut self.sublease, TICK)?;
         let output = self.program.read()?;
         let jobs = self.timings.read(&output, now())?;
         self.program.grace = grace(self.timings.longest, self.timeout);
-        let is_held = || self.manager.status().partitions[0].state == PartitionState::Held;
-        ensure!(
-            jobs.is_empty() || !self.must_hold_lease || is_held(),
-            "it ran a job without holding its partition, so sm did not hold for it"
-        );
+        if !jobs.is_empty() && self.mechanism.confines_sms() {
+            self.check_lease()?;
+        }
         Ok(jobs)
+    }
+
+    fn check_lease(&self) -> Result<()> {
+        let (partition, mechanism) = (&self.manager.status().partitions[0], self.mechanism);
+        ensure!(
+            partition.state == PartitionState::Held,
+            "it ran a job without holding its partition, so {mechanism} did not hold for it"
+        );
+        let has_buffers = (partition.holder.iter()).any(|it| it.mapped_bytes > 0);
+        ensure!(
+            has_buffers || !mechanism.colors_memory(),
+            "it ran a job with no colored buffer, so {mechanism} did not hold for it; PyTorch gets \
+             colors through fgpu.compile"
+        );
+        Ok(())
     }
 }
 
@@ -184,8 +191,3 @@ fn grace(longest_job: Nanos, timeout: Nanos) -> Duration {
         .min(Nanos(timeout.0 / 4))
         .into()
 }
-
-/// The backend of a command's partition, which has no colored pages to export or wipe.
-struct UncoloredPartition;
-
-impl PartitionBackend for UncoloredPartition {}

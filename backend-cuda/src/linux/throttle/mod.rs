@@ -23,25 +23,26 @@ const RUNS: Runs = Runs {
     time: Duration::from_millis(30),
 };
 
-/// Finds the throttle of a job of these `launches`, whose tenant has `dram_fraction` of the card's
-/// bandwidth. It watches lines all over `buffer`. The GPU must be quiet.
+/// Finds the throttle of a job of these `launches`, before each run of which come the `resets`. It
+/// watches lines all over `buffer`. No other work may reach the tenant's SMs or memory meanwhile.
 pub fn calibrate(
     runtime: &mut Runtime,
+    resets: &[Launch],
     launches: &[Launch],
     buffer: Region,
-    dram_fraction: f64,
 ) -> Result<Throttle> {
+    let launches = &[resets, launches].concat();
     let plain = &runtime.commands(launches, &Pacing::default())?;
     let timer = LaunchTimer::new(runtime, buffer, plain, RUNS)?;
     let free = timer.durations(plain, &[])?;
     let latencies = timer.latencies(plain, free.iter().sum())?;
-    let mut groups = alike(plain);
+    let mut groups = alike(plain, resets.len());
     // Launches that could not be watched may queue too.
     groups.retain(|group| latencies.ratio(group).is_none_or(|it| it > QUEUEING));
 
     let share = DramShare {
         peak: runtime.device().peak_bandwidth()?,
-        fraction: dram_fraction,
+        fraction: runtime.assignment().dram_fraction,
         is_colored: runtime.is_colored(),
     };
     let mut searches = vec![Search::new(share); groups.len()];
@@ -63,7 +64,9 @@ pub fn calibrate(
             }
         }
     }
-    Ok(at(&searches, Search::result))
+    let mut throttle = at(&searches, Search::result);
+    throttle.rates.drain(..resets.len());
+    Ok(throttle)
 }
 
 /// The throttle that holds each group of launches to its rate.
@@ -80,11 +83,11 @@ fn throttle_of<'a>(
     Throttle { kernels, rates }
 }
 
-/// The indices of the launches of each kernel and shape. Those share a rate, since one short launch
-/// is timed too roughly.
-fn alike(commands: &[Command]) -> Vec<Vec<usize>> {
+/// The indices, from `first` on, of the launches of each kernel and shape. Those share a rate, since
+/// one short launch is timed too roughly.
+fn alike(commands: &[Command], first: usize) -> Vec<Vec<usize>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (index, command) in commands.iter().enumerate() {
+    for (index, command) in commands.iter().enumerate().skip(first) {
         let shape = (command.function.name(), command.grid.0, command.block.0);
         groups.entry(shape).or_default().push(index);
     }

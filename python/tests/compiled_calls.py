@@ -1,0 +1,222 @@
+"""Needs a server on the stand-in driver: what a compiled call does with its tensors."""
+
+import copy
+import gc
+import threading
+import unittest
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import fgpu
+import no_gpu
+import torch
+from no_gpu import add
+from torch.testing import assert_close
+
+no_gpu.install()
+WIDTH = 2048
+
+
+def values(width=WIDTH):
+    return torch.randint(100, (width,)).double()
+
+
+class Shift(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(values())
+
+    def forward(self, x):
+        return add(add(add(x, self.weight), x), x)
+
+    def twice(self, x):
+        return self(self(x))
+
+
+class Accumulator(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(WIDTH).double())
+
+    def forward(self, x):
+        add(self.total, x, self.total)
+        return add(self.total, x)
+
+
+def copies(direction):
+    original = getattr(fgpu.Stream, direction)
+    return mock.patch.object(fgpu.Stream, direction, autospec=True, side_effect=original)
+
+
+class Calls(unittest.TestCase):
+    def setUp(self):
+        torch.manual_seed(0)
+        self.x = values()
+
+    def test_a_call_is_one_graph_between_its_copies(self):
+        model = Shift().eval()
+        fast = fgpu.compile(model, self.x)
+        first, x = fast(self.x), values()
+        with copies("copy_in") as ins, copies("copy_out") as outs, copies("launch_graph") as graphs:
+            second = fast(x)
+        self.assertEqual((ins.call_count, graphs.call_count, outs.call_count), (1, 1, 1))
+        assert_close([first, second], [3 * self.x + model.weight, 3 * x + model.weight])
+        self.assertFalse(second.requires_grad)
+        with copies("launch_graph") as graphs:
+            assert_close(fast.twice(x), 9 * x + 4 * model.weight)
+        self.assertEqual(graphs.call_count, 2)
+
+    def test_every_change_of_a_weight_is_seen(self):
+        model = Shift().eval()
+        fast = fgpu.compile(model, (self.x,))
+        for change in [
+            lambda: model.load_state_dict({"weight": values()}),
+            lambda: model.weight.data.add_(1),
+            lambda: setattr(model.weight, "data", values(2 * WIDTH)[WIDTH:]),
+            lambda: setattr(model, "weight", torch.nn.Parameter(values())),
+        ]:
+            change()
+            assert_close(fast(self.x), 3 * self.x + model.weight)
+
+    def test_a_new_shape_compiles_anew(self):
+        fast = fgpu.compile(lambda x: add(x, x))
+        for x in [self.x, values(512), values(4096)[1024:3072], self.x]:
+            assert_close(fast(x), 2 * x)
+
+    def test_state_stays_in_the_partition_and_is_never_seen_stale(self):
+        model, x = Accumulator().eval(), self.x
+        fast = fgpu.compile(model, {"x": x})
+        self.assertFalse(model.total.any())
+        fast(x)
+        with copies("copy_in") as ins, copies("copy_out") as outs:
+            assert_close(fast(x), 3 * x)
+            self.assertEqual(model.total.shape, x.shape)
+        self.assertEqual((ins.call_count, outs.call_count), (1, 1))
+        assert_close(copy.deepcopy(model).total, 2 * x)
+        fast(x)
+        model.total[:7] = 0
+        assert_close(fast(x), torch.cat([2 * x[:7], 5 * x[7:]]))
+        alias = model.total.zero_().view(2, -1)
+        fast(x)
+        assert_close(alias.flatten(), x)
+
+    def test_caches_that_take_turns_keep_their_contents_and_outlive_the_model(self):
+        def step(cache, x):
+            add(cache, x, cache)
+
+        fast, caches = fgpu.compile(step), [torch.zeros_like(self.x) for _ in range(2)]
+        for turn in [0, 1, 1, 0, 1]:
+            fast(caches[turn], self.x)
+        assert_close(fgpu.compile(lambda x: add(x, x))(caches[1]), 6 * self.x)
+        fast(caches[0], self.x)
+        del fast
+        gc.collect()
+        assert_close(caches, [3 * self.x, 3 * self.x])
+
+    def test_a_cache_is_right_on_its_thread_while_another_thread_calls(self):
+        fast, cache = fgpu.compile(lambda cache, x: add(cache, x, cache)), torch.zeros_like(self.x)
+        fast(cache, self.x)
+        is_calling, has_read = threading.Event(), threading.Event()
+        other = fgpu.compile(lambda x: add(x, x), self.x)
+        fast(cache, self.x)
+
+        def linger(*_):
+            is_calling.set()
+            has_read.wait(10)
+
+        with mock.patch.object(fgpu.Stream, "launch_graph", linger), ThreadPoolExecutor() as pool:
+            pool.submit(other, self.x)
+            is_calling.wait(10)
+            seen = cache.clone()
+            has_read.set()
+        assert_close(seen, 2 * self.x)
+
+    def test_written_arguments_may_come_to_share_a_storage(self):
+        def step(keys, rest, x):
+            add(keys, x, keys)
+            add(rest, x, rest)
+
+        fast, x = fgpu.compile(step, (values(), values(), values())), self.x
+        both = torch.zeros(2 * WIDTH).double()
+        fast(both[:WIDTH], both[WIDTH:], x)
+        assert_close(both, x.repeat(2))
+        keys, rest = x.clone(), torch.zeros_like(x)
+        fast(keys, rest, keys[:])
+        assert_close(rest, 2 * x)
+
+    def test_the_compiled_module_shares_its_attributes_and_takes_its_memory_along(self):
+        model = Shift().eval()
+        fast = fgpu.compile(model, self.x)
+        fast.weight = torch.nn.Parameter(values())
+        fast.note = 7
+        self.assertEqual(model.note, 7)
+        self.assertIs(fgpu.compile(fast), fast)
+        assert_close(fast(self.x), 3 * self.x + model.weight)
+        weight = weakref.ref(model.weight)
+        gc.collect()
+        before = sum(type(it) is fgpu.Graph for it in gc.get_objects())
+        del fast, model
+        for _ in range(2):
+            gc.collect()
+        self.assertIsNone(weight())
+        self.assertEqual(sum(type(it) is fgpu.Graph for it in gc.get_objects()), before - 1)
+
+    def test_a_result_that_an_operation_keeps_is_no_constant(self):
+        kept = []
+
+        @torch.library.custom_op("test::keep", mutates_args=())
+        def keep(x: torch.Tensor) -> torch.Tensor:
+            kept.append(2 * x)
+            return kept[-1]
+
+        keep.register_fake(torch.empty_like)
+        with self.assertWarnsRegex(UserWarning, "test.keep"):
+            fast = fgpu.compile(lambda x: keep(add(x, x)), values())
+        assert_close(fast(self.x), 4 * self.x)
+
+    def test_inference_mode_makes_no_difference(self):
+        with torch.inference_mode():
+            model = Accumulator().eval()
+            fast = fgpu.compile(model)
+            fast(self.x)
+            model.total.mul_(10)
+            assert_close(fast(self.x), 12 * self.x)
+
+    def test_an_operation_outside_triton_runs_between_copies_and_is_named(self):
+        def model(x):
+            return add(torch.kthvalue(add(x, x).view(-1, 2), 1).values, x[:1024])
+
+        with self.assertWarnsRegex(UserWarning, "between copies: aten.kthvalue"):
+            fast = fgpu.compile(model, self.x)
+        x = values()
+        assert_close(fast(x), 2 * x.view(-1, 2).amin(1) + x[:1024])
+
+    def test_results_that_differ_from_those_on_ordinary_memory_are_refused(self):
+        x = torch.randn_like(self.x)
+        self.enterContext(mock.patch.object(fgpu.Stream, "launch_graph"))
+        self.enterContext(mock.patch.object(fgpu.Graph, "throttle"))
+        with self.assertRaisesRegex(fgpu.Error, "differ from those of the same kernels"):
+            fgpu.compile(lambda x: add(x, x), x)
+
+    def test_what_cannot_be_one_graph_for_inference_is_refused(self):
+        x, fast = self.x, fgpu.compile(Shift().eval())
+        for cause, call in {
+            "call its eval": lambda: fgpu.compile(Shift()),
+            "requires a gradient": lambda: fast(x.clone().requires_grad_()),
+            "cannot be copied": lambda: copy.deepcopy(fast),
+            "training mode": lambda: fast.train()(x),
+            "must be one graph": lambda: fgpu.compile(lambda x: x if x.sum() > 0 else -x, x),
+            "aten.nonzero": lambda: fgpu.compile(torch.nonzero, x),
+        }.items():
+            with self.subTest(cause), self.assertRaisesRegex(fgpu.Error, cause):
+                call()
+
+    def test_other_versions_are_refused(self):
+        self.enterContext(mock.patch("importlib.metadata.version", return_value="2.110.0"))
+        with self.assertRaisesRegex(fgpu.Error, "needs torch 2.11, and 2.110.0 is installed"):
+            fgpu.compile(Shift().eval())
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,78 @@
+"""Needs a server on a card: compiled models compute what they do in PyTorch."""
+
+import copy
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+
+import fgpu
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+torch.manual_seed(0)
+torch.set_grad_enabled(False)
+CLOSE = {"atol": 0.02, "rtol": 0.02, "check_device": False}
+
+
+class Everything(nn.Module):
+    """An embedding, a convolution, attention, and a cache that each call adds to."""
+
+    def __init__(self):
+        super().__init__()
+        self.words, self.mix = nn.Embedding(1000, 64), nn.Conv1d(64, 64, 3, padding=1)
+        self.attend = nn.MultiheadAttention(64, 2, batch_first=True)
+        self.register_buffer("cache", torch.zeros(1, 64, 64))
+        self.register_buffer("length", torch.tensor(0))
+
+    def forward(self, tokens):
+        x = self.mix(self.words(tokens).mT).mT
+        self.cache.index_copy_(1, self.length + torch.arange(16, device=x.device), x)
+        self.length += 16
+        return self.attend(x, self.cache, self.cache, need_weights=False)[0]
+
+
+class Compiled(unittest.TestCase):
+    def test_a_model_from_the_cpu_keeps_its_cache_on_any_stream_and_thread(self):
+        model, tokens = Everything().eval(), torch.randint(1000, (4, 1, 16))
+        eager = copy.deepcopy(model)
+        fast = fgpu.compile(model, tokens[0])
+        assert_close(fast(tokens[0]), eager(tokens[0]), **CLOSE)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            late = torch.zeros_like(tokens[1], device="cuda")
+            given = tokens[1].cuda()
+            torch.cuda._sleep(100_000_000)
+            assert_close(fast(late.add_(given)), eager(tokens[1]), **CLOSE)
+        with ThreadPoolExecutor(1) as pool:
+            assert_close(pool.submit(fast, tokens[2].cuda()).result(), eager(tokens[2]), **CLOSE)
+        assert_close(model.state_dict(), eager.state_dict(), **CLOSE)
+        for each in (model, eager):
+            each.length.zero_()
+            each.words.weight.data.neg_()
+        assert_close(fast(tokens[3]), eager(tokens[3]), **CLOSE)
+
+    def test_a_model_from_the_cpu_takes_no_ordinary_memory(self):
+        fgpu.compile(nn.Identity().eval())
+        model, free = nn.Embedding(1 << 16, 1024).eval(), torch.cuda.mem_get_info()[0]
+        tokens, expected = torch.arange(9), model.weight[:9].clone()
+        assert_close(fgpu.compile(model, tokens)(tokens).cpu(), expected)
+        torch.cuda.empty_cache()
+        self.assertLess(free - torch.cuda.mem_get_info()[0], model.weight.nbytes / 2)
+
+    def test_operations_outside_triton_and_tensors_on_the_cpu(self):
+        fgpu.compile(nn.Identity().eval())
+        dilated, scale = nn.Conv2d(4, 4, 3, dilation=2).cuda(), torch.tensor(2.0)
+
+        def model(x):
+            return dilated(x.relu_() * scale).flatten().sort().values.sin()
+
+        x = torch.randn(2, 4, 32, 32)
+        with self.assertWarnsRegex(UserWarning, "copies: aten.convolution.default, aten.sort"):
+            fast = fgpu.compile(model, x)
+        self.assertLess(x.min(), 0)
+        scale += 1
+        assert_close(fast(x), model(x.cuda()), **CLOSE)
+        self.assertEqual(x.min(), 0)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,135 @@
+"""Needs the stand-in driver, and the command in FGPU: Inductor's kernels become a workload that fgpu takes."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import tomllib
+import unittest
+from pathlib import Path
+from unittest import mock
+
+import fgpu
+import no_gpu
+import numpy as np
+import torch
+from fgpu._torch.layout import Lifetime, pack
+from torch import nn
+
+no_gpu.install()
+SWEEP = """
+name = "sweep"
+include = ["mine/mine.toml"]
+[[sweep]]
+device = "h100"
+partitions = [2]
+mechanisms = ["sm-color"]
+workloads = ["mine"]
+interferers = []
+"""
+SCENARIO = """
+name = "scenario"
+include = ["mine/mine.toml"]
+workload.va.elements = 65536
+[[scenario]]
+name = "mine"
+device = "h100"
+duration = "200 ms"
+predictions = "sim"
+tenant = [{ workload = "mine", rate = "500/s", deadline = "5 ms" }, { workload = "va" }]
+"""
+
+
+class Everything(nn.Module):
+    """An embedding, a convolution, attention and a cache."""
+
+    def __init__(self):
+        super().__init__()
+        self.words, self.mix = nn.Embedding(1000, 32), nn.Conv1d(32, 32, 3, padding=1, bias=False)
+        self.attend = nn.MultiheadAttention(32, 2, batch_first=True)
+        self.register_buffer("cache", torch.zeros(1, 64, 32))
+
+    def forward(self, tokens, positions):
+        x = self.mix(self.words(tokens).mT).mT
+        self.cache.index_copy_(1, positions, x)
+        return self.attend(x, self.cache, self.cache, need_weights=False)[0]
+
+
+def command(*words):
+    return subprocess.run([os.environ["FGPU"], *words], capture_output=True, text=True, check=False)
+
+
+class Export(unittest.TestCase):
+    def setUp(self):
+        self.enterContext(contextlib.chdir(self.enterContext(tempfile.TemporaryDirectory())))
+
+    def test_a_model_becomes_a_table_whose_kernels_can_be_colored(self):
+        model, tokens = Everything().eval(), torch.arange(16)[None] * 7
+        # The stand-in cannot run these kernels.
+        with mock.patch("fgpu._command.notes"):
+            table = fgpu.export(model, (tokens, torch.arange(16)), "mine")
+        self.assertEqual(table, Path("mine/mine.toml"))
+        workload = tomllib.loads(table.read_text())["workload"]["mine"]
+        buffers = workload["buffer"].items()
+        roles = {name.rstrip("0123456789"): it.get("role") for name, it in buffers}
+        expected = {"input": None, "weight": None, "state": "scratch", "output": "output"}
+        self.assertEqual(roles, expected | {"scratch": "scratch"})
+        by_count = {(it["type"], it["count"]): it.get("fill") for _, it in reversed(buffers)}
+        self.assertAlmostEqual(by_count["f32", 32_000]["random"]["max"], 3**0.5, delta=0.03)
+        stored = [np.fromfile(it, np.int64).tolist() for it in Path("mine").glob("*input*.bin")]
+        self.assertCountEqual(stored, [tokens[0].tolist(), list(range(16))])
+
+        Path("sweep.toml").write_text(SWEEP)
+        checked = command("run", "sweep.toml", "--backend", "cuda", "--dry-run")
+        self.assertEqual(checked.returncode, 0, checked.stderr)
+        kernels = {it["kernel"] for it in workload["launch"]}
+        self.assertIn(f"{len(kernels)} kernels checked", checked.stdout + checked.stderr)
+        colored = command("ptx", "sweep.toml", "--workload", "mine").stdout
+        # Indices are checked, and yet the strings of those checks cost no access a range check.
+        self.assertIn("__assertfail", colored)
+        self.assertIn("%fgpu_anchor", colored)
+        self.assertNotIn("%fgpu_inside", colored)
+        folder = ", ".join(map(str, b"/inductor/"))
+        self.assertNotRegex(Path("mine/mine.ptx").read_text(), f"/inductor/|{folder}")
+
+    def test_an_export_is_recorded_and_can_be_tuned_as_it_is(self):
+        weight = torch.rand(1 << 14).double()
+        for _ in range(2):
+            fgpu.export(lambda x: no_gpu.add(x, weight), torch.rand_like(weight), "mine")
+        Path("scenario.toml").write_text(SCENARIO)
+        tuned = command("tune", "scenario.toml", "--out", "out")
+        self.assertEqual(tuned.returncode, 0, tuned.stderr)
+        self.assertIn("keeps the SLO", tuned.stdout)
+
+    def test_what_would_be_wrong_or_lost_is_refused_before_a_file_is_written(self):
+        x, dilated = torch.ones(1, 4, 16, 16), nn.Conv2d(4, 4, 3, dilation=2, bias=False).eval()
+        Path("own.ptx").write_text("// mine")
+        for cause, call in {
+            "outside Triton: aten.convolution": lambda: fgpu.export(dilated, x, "a"),
+            "training mode": lambda: fgpu.export(nn.ReLU(), x, "a"),
+            "'a b' is no name": lambda: fgpu.export(dilated, x, "a b"),
+            "own.ptx is no earlier export": lambda: fgpu.export(dilated, x, ".", name="own"),
+        }.items():
+            with self.subTest(cause), self.assertRaisesRegex(fgpu.Error, cause):
+                call()
+        self.assertEqual(os.listdir(), ["own.ptx"])
+
+
+class Layout(unittest.TestCase):
+    def test_tensors_share_memory_only_if_no_step_uses_both(self):
+        random = np.random.default_rng(1)
+        for _ in range(50):
+            draws = random.integers([20, 5, 5000], size=(30, 3)).tolist()
+            lifetimes = [Lifetime(first, first + steps, size) for first, steps, size in draws]
+            offsets, length = pack(lifetimes)
+            users = np.zeros((25, length), int)
+            for (first, last, size), offset in zip(lifetimes, offsets, strict=True):
+                self.assertEqual(offset % 512, 0)
+                users[first : last + 1, offset : offset + size] += 1
+            self.assertEqual(users.max(), 1)
+        chain = [Lifetime(step, step + 1, 512) for step in range(9)]
+        self.assertEqual(pack(chain)[1], 1024)
+
+
+if __name__ == "__main__":
+    unittest.main()
