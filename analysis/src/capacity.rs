@@ -1,4 +1,4 @@
-//! The tables of `fgpu tune`, and what it says of them. `docs/tuning.md` defines the columns.
+//! The tables of `fgpu tune`, and what it says of them. `docs/reference/tables.md` defines the columns.
 
 use fgpu_core::{BackendKind, Mechanism, Nanos};
 use serde::{Deserialize, Serialize};

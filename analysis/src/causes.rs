@@ -1,4 +1,4 @@
-//! Why a simulated tenant was slow; `docs/results.md` defines the columns.
+//! Why a simulated tenant was slow; `docs/reference/tables.md` defines the columns.
 
 use std::collections::HashMap;
 

@@ -16,6 +16,7 @@ mod microbenchmarks;
 mod overview;
 mod rows;
 mod scenarios;
+mod selection;
 mod statistics;
 mod summary;
 mod tables;
@@ -33,9 +34,11 @@ pub use measurement::{Measurement, NeighborWork};
 pub use microbenchmarks::{ColorPairRow, Microbenchmarks, RowConflictRow, SharedResourceRow};
 pub use overview::Overview;
 pub use rows::{CellRow, PartitionRow, VariationRow};
-pub use scenarios::{AcceptanceRow, JobRow, PolicyRow, Scenarios, TenantRow};
+pub use scenarios::{AcceptanceRow, HoldingRow, JobRow, PolicyRow, Scenarios, TenantRow};
 #[doc(hidden)]
-pub use scenarios::{Alone, Played, Repeat, ScenarioId, TenantTrace, Trace};
+pub use scenarios::{Alone, Holding, Played, Repeat, ScenarioId, TenantTrace, Trace};
+#[doc(hidden)]
+pub use selection::Selection;
 pub use statistics::Estimate;
 pub use summary::Summary;
 pub use tables::{Tables, round};

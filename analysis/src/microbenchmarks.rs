@@ -1,4 +1,4 @@
-//! The tables of the microbenchmarks; `docs/results.md` defines the columns.
+//! The tables of the microbenchmarks; `docs/reference/tables.md` defines the columns.
 
 use std::collections::BTreeSet;
 

@@ -9,7 +9,7 @@ use crate::{CauseRow, Estimate, Label, Row, RuntimeRow, Setting};
 /// The columns that tell the cells of a run apart.
 pub(crate) const CELL_KEY: &str = "device,partitions,mechanism,workload,interferer";
 
-/// A row of `cells.csv`; `docs/results.md` defines the columns.
+/// A row of `cells.csv`; `docs/reference/tables.md` defines the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -120,7 +120,7 @@ pub struct PartitionRow {
     pub colors: Option<ColorSet>,
 }
 
-/// A row of `variation.csv`; `docs/results.md` defines the columns.
+/// A row of `variation.csv`; `docs/reference/tables.md` defines the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]

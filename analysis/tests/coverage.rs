@@ -136,3 +136,11 @@ fn too_few_samples_have_no_interval_and_equal_ones_no_width() {
     assert_eq!(Estimate::of_series(&[5.0; 19]), Estimate::point(5.0));
     assert_eq!(Estimate::of_series(&[5.0; 20]).interval, Some([5.0; 2]));
 }
+
+#[test]
+fn a_proportion_has_wilsons_interval() {
+    for (successes, trials, expected) in [(81, 263, [0.2553, 0.3662]), (0, 20, [0.0, 0.1611])] {
+        let ends = Estimate::of_proportion(successes, trials).interval.unwrap();
+        assert_eq!(ends.map(|end| fgpu_analysis::round(end, 4)), expected);
+    }
+}

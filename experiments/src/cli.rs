@@ -38,7 +38,7 @@ enum Command {
     Plan(plan::Args),
     /// Find the plan that keeps a scenario's SLOs, and the most load at which it does; needs no GPU
     Tune(tune::Args),
-    /// Print a finished run's tables, and redraw its figures and its report
+    /// Print a finished run's tables, and redraw its figures and its report, or a tuning's figures
     Figures(figures::Args),
     /// Say whether one run is better than another, and give its error against that or the paper
     Compare(compare::Args),
@@ -87,7 +87,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Submit(args) => submit::submit(&args, registry),
         Command::Plan(args) => plan::plan(&args, registry),
         Command::Tune(args) => tune::tune(&args, registry),
-        Command::Figures(args) => figures::figures(&args),
+        Command::Figures(args) => figures::figures(&args, registry),
         Command::Fit(args) => fit::fit(&args, registry),
         Command::Compare(args) => compare::compare(&args, workloads),
         Command::Probe(args) => probe::probe(&args, workloads),

@@ -9,7 +9,7 @@ use plotters::style::text_anchor::HPos;
 use plotters::style::{Color, RGBColor};
 
 use crate::draw::{Canvas, GRID, Head, INK, Key, LINE, Page, Pen, Series, Slot};
-use crate::sweeps::split_in_words;
+use crate::names::Role;
 use crate::{Chart, Facts};
 
 const TILE: i32 = 40;
@@ -29,15 +29,21 @@ struct Grant<'a> {
 /// A map for each number of partitions and each scenario, on devices whose layout is known.
 pub fn maps<'a>(tables: &'a Tables, facts: &'a Facts) -> Vec<Chart<'a>> {
     let chart =
-        |(backend, device): (BackendKind, &Label), name, subject: String, grants: Vec<_>| {
+        |(backend, device): (BackendKind, &Label), name, subject: String, role, grants: Vec<_>| {
             let (layout, name) = (
                 facts.layouts.get(device)?,
                 format!("partitions-{device}-{name}"),
             );
-            let paint = move |page: &mut Page| draw(page, layout, &grants);
+            let owned = device.clone();
+            let paint = move |page: &mut Page| {
+                draw(page, layout, &grants, |plan| facts.names.of(role, plan));
+                if grants.iter().any(|grant| grant.colors.is_some()) {
+                    page.note_colors(&owned, facts);
+                }
+            };
             Some(Chart::new(
                 name,
-                &format!("{subject}, SMs and colors"),
+                &format!("SMs and colors {subject}"),
                 backend,
                 paint,
             ))
@@ -58,11 +64,12 @@ pub fn maps<'a>(tables: &'a Tables, facts: &'a Facts) -> Vec<Chart<'a>> {
             sms: Some(&row.sms),
             colors: row.colors.as_ref(),
         });
-        let subject = split_in_words(device, partitions);
+        let subject = format!("of {}", facts.names.split(device, partitions));
         chart(
             (backend, device),
             partitions.to_string(),
             subject,
+            Role::Mechanism,
             grants.collect(),
         )
     });
@@ -75,15 +82,19 @@ pub fn maps<'a>(tables: &'a Tables, facts: &'a Facts) -> Vec<Chart<'a>> {
     let scenarios = scenarios.filter_map(|((backend, device, scenario), rows)| {
         let grants = rows.into_iter().map(|row| Grant {
             plan: &row.policy,
-            owner: row.tenant.to_string(),
+            owner: facts.names.of(Role::Workload, &row.tenant),
             sms: row.sms.as_ref(),
             colors: row.colors.as_ref(),
         });
-        let subject = format!("{device}, {scenario}, the first plan");
+        let subject = format!(
+            "at the start of {}",
+            facts.names.scenario_on(scenario, device)
+        );
         chart(
             (backend, device),
             scenario.to_string(),
             subject,
+            Role::Policy,
             grants.collect(),
         )
     });
@@ -148,11 +159,11 @@ fn strips(layout: &Layout, side: usize) -> Vec<Strip> {
 /// Light enough for a digit on it.
 fn fill(owner: usize) -> RGBColor {
     let (red, green, blue) = Series(owner).color().rgb();
-    let lighten = |part: u8| 255 - (255 - part) / 2;
+    let lighten = |part: u8| 255 - (255 - part) / 5 * 2;
     RGBColor(lighten(red), lighten(green), lighten(blue))
 }
 
-fn draw(page: &mut Page, layout: &Layout, grants: &[Grant<'_>]) {
+fn draw(page: &mut Page, layout: &Layout, grants: &[Grant<'_>], name: impl Fn(&Label) -> String) {
     let owners = distinct(grants.iter().map(|grant| &grant.owner));
     let entry = |(index, owner)| (Key::Swatch(fill(index)), format!("{index}: {owner}"));
     let named = page.keep(owners.iter().enumerate().map(entry), MOST_NAMED, "names");
@@ -175,8 +186,8 @@ fn draw(page: &mut Page, layout: &Layout, grants: &[Grant<'_>]) {
         &Vec::from_iter(panels),
         [0, (indent + across * map.tile).max(480)],
         |((plan, _), side)| match sides.len() {
-            1 => Head::titled(plan),
-            _ => Head::titled(format!("{plan}, side {side}")),
+            1 => Head::titled(name(plan)),
+            _ => Head::titled(format!("{}, side {side}", name(plan))),
         },
         |canvas, ((_, grants), side), slot| map.draw(canvas, &sides[*side], grants, slot),
     );

@@ -1,13 +1,14 @@
 //! A prediction against its reference.
 
 use fgpu_analysis::comparison::{Both, Comparison, CurvePair, Measure};
-use plotters::style::Color;
+use plotters::prelude::{Color, Polygon};
 
 use crate::draw::{
     Axis, Datum, Head, INK, Key, MOST_SERIES, PANEL_WIDTH, Page, Plot, Scale, Series, percent,
 };
 use crate::microbenchmarks::shared_resources::{self, Case};
-use crate::{Columns, Figure, FigureError};
+use crate::names::{Names, Role};
+use crate::{Figure, FigureError};
 
 /// The band around the diagonal reaches this part of the reference to either side.
 const BAND: f64 = 0.15;
@@ -17,7 +18,7 @@ const LARGEST_SQUARE: i32 = 840;
 
 fn page(comparison: &Comparison) -> Page {
     let title = format!("{} against {}", comparison.prediction, comparison.reference);
-    Page::single(Columns::Two, &title)
+    Page::single(&title)
 }
 
 /// A panel for each measure, with a mark for each cell. `None` if no cells match.
@@ -26,7 +27,11 @@ pub fn scatter(comparison: &Comparison) -> Option<Result<Figure, FigureError>> {
     let mut page = page(comparison);
     let mechanisms = page.keep(comparison.mechanisms(), MOST_SERIES, "mechanisms");
     let series = || (0..).map(|index| Key::Mark(Series(index))).zip(&mechanisms);
-    page.legend("", series());
+    let names = Names::default();
+    page.legend(
+        "",
+        series().map(|(key, it)| (key, names.of(Role::Mechanism, it))),
+    );
     let head = |&measure: &Measure| {
         let mut head = Head::titled(measure.name());
         let errors = comparison.errors(measure);
@@ -79,7 +84,7 @@ fn draw_diagonal(plot: &mut Plot<'_>, [low, high]: [f64; 2]) {
         (low / below, low),
     ];
     let corners = band.map(|(x, y)| plot.point(x, y));
-    plot.canvas.polygon(corners.into(), INK.mix(0.08));
+    plot.canvas.draw(Polygon::new(corners, INK.mix(0.08)));
     plot.canvas.line([corners[0], corners[3]], INK);
 }
 

@@ -2,19 +2,23 @@
 
 use std::collections::{HashMap, HashSet};
 
-use fgpu_analysis::{Label, Setting, Tables};
+use fgpu_analysis::{Label, Selection, Setting, Tables};
 use fgpu_core::{BackendKind, Layout};
 
 use crate::draw::Page;
 use crate::file_names::{FileNames, part_names};
 use crate::paper::{self, PaperTable};
-use crate::{Columns, Figure, FigureError, origin};
-use crate::{axes, chip, distributions, microbenchmarks, scenarios, sweeps};
+use crate::{Columns, Figure, FigureError, Names, Style, origin};
+use crate::{axes, chip, microbenchmarks, scenarios, sweeps};
 
 /// Of a kind with more figures than this, as a sweep over devices has...
 const MOST_OF_A_KIND: usize = 12;
 /// ...only so many are drawn.
 const EXAMPLES: usize = 2;
+/// A bare figure that is taller in one column spans two, if that spares it...
+const TALLEST_IN_A_COLUMN: f32 = 3.2;
+/// ...this part of its height.
+const WORTH_TWO_COLUMNS: f32 = 0.25;
 
 /// What `run.json` says that figures depend on.
 #[derive(Clone, Debug, Default)]
@@ -30,12 +34,16 @@ pub struct Facts {
     pub stock_devices: HashSet<Label>,
     /// Built-in workloads under their own names and with their default parameters.
     pub stock_workloads: HashSet<Label>,
+    pub names: Names,
+    pub selection: Selection,
 }
 
 /// Some rows of a run's tables, and a way to draw them.
 pub struct Chart<'a> {
     name: String,
     title: String,
+    /// Whether its means are over less than the run has.
+    is_excerpt: bool,
     paint: Box<dyn Fn(&mut Page) + Send + Sync + 'a>,
 }
 
@@ -49,6 +57,7 @@ impl<'a> Chart<'a> {
         Self {
             name,
             title: format!("{subject}: {}", origin(backend)),
+            is_excerpt: false,
             paint: Box::new(paint),
         }
     }
@@ -76,9 +85,31 @@ impl<'a> Chart<'a> {
 
     /// Its parts, each of which fits a page.
     pub fn draw(&self, columns: Columns) -> Result<Vec<Figure>, FigureError> {
-        let mut page = Page::new(columns, &self.title);
-        (self.paint)(&mut page);
-        page.finish()
+        self.draw_in(Style {
+            columns: Some(columns),
+            is_bare: false,
+        })
+    }
+
+    /// As [`Self::draw`], in any style.
+    pub fn draw_in(&self, style: Style) -> Result<Vec<Figure>, FigureError> {
+        let draw = |columns| {
+            let mut page = Page::new(Style { columns, ..style }, &self.title);
+            (self.paint)(&mut page);
+            page.note_if(
+                self.is_excerpt,
+                "The run has further workloads or interferers, which no number here includes.",
+            );
+            page.finish()
+        };
+        if !style.is_bare || style.columns.is_some() {
+            return draw(style.columns);
+        }
+        let height = |parts: &[Figure]| parts.iter().map(Figure::inches).sum::<f32>();
+        let (narrow, wide) = (draw(Some(Columns::One))?, draw(Some(Columns::Two))?);
+        let needs_two = height(&narrow) > TALLEST_IN_A_COLUMN
+            && height(&wide) < (1.0 - WORTH_TWO_COLUMNS) * height(&narrow);
+        Ok(if needs_two { wide } else { narrow })
     }
 }
 
@@ -92,23 +123,55 @@ pub struct Gallery<'a> {
 
 impl<'a> Gallery<'a> {
     pub fn new(tables: &'a Tables, facts: &'a Facts) -> Self {
-        let (groups, micro) = (sweeps::groups(tables), &tables.microbenchmarks);
-        let scenarios = &tables.scenarios;
+        Self::of_selection(tables, tables, facts)
+    }
+
+    /// The figures show `tables`, which a manifest selected from `all`. Those of the paper have
+    /// what the paper has.
+    pub fn of_selection(all: &'a Tables, tables: &'a Tables, facts: &'a Facts) -> Self {
+        let (groups, micro) = (
+            sweeps::groups(tables, &facts.names),
+            &tables.microbenchmarks,
+        );
+        let (scenarios, trials) = (
+            &tables.scenarios,
+            scenarios::trials(&tables.scenarios, facts),
+        );
+        let is_excerpt = all.cells.iter().any(|row| !facts.selection.has_pair(row));
+        let over_pairs = |charts: Vec<Chart<'a>>| {
+            Vec::from_iter(charts.into_iter().map(|chart| Chart {
+                is_excerpt,
+                ..chart
+            }))
+        };
         let kinds = [
-            ("paper", paper::charts(tables, facts)),
+            ("paper", paper::charts(all, facts)),
             ("axis", axes::charts(tables, facts)),
-            ("runtime", sweeps::bar_charts(&groups, facts)),
-            ("isolation", sweeps::isolation_charts(&groups, facts)),
-            ("interference", sweeps::heat_maps(&groups, facts)),
+            ("runtime", over_pairs(sweeps::bar_charts(&groups, facts))),
+            (
+                "isolation",
+                over_pairs(sweeps::isolation_charts(&groups, facts)),
+            ),
+            (
+                "interference",
+                over_pairs(sweeps::heat_maps(&groups, facts)),
+            ),
             ("budgets", sweeps::budget_charts(tables, facts)),
             (
                 "latency",
-                distributions::of_runtimes(&groups, tables, facts),
+                over_pairs(sweeps::latency_charts(&groups, tables, facts)),
             ),
-            ("policies", scenarios::policy_charts(scenarios)),
-            ("responses", distributions::of_responses(scenarios)),
-            ("acceptance", scenarios::acceptance_charts(scenarios)),
-            ("microbenchmark", microbenchmarks::charts(micro)),
+            ("policies", scenarios::policy_charts(&trials)),
+            (
+                "responses",
+                scenarios::response_charts(&trials, &scenarios.responses),
+            ),
+            (
+                "timeline",
+                scenarios::timelines(&trials, &scenarios.holdings),
+            ),
+            ("acceptance", scenarios::acceptance_charts(scenarios, facts)),
+            ("microbenchmark", microbenchmarks::charts(micro, facts)),
             ("partitions", chip::maps(tables, facts)),
         ];
         let (mut charts, mut left_out) = (Vec::new(), Vec::new());
@@ -134,7 +197,7 @@ impl<'a> Gallery<'a> {
         }
         Self {
             charts,
-            paper_tables: paper::tables(tables, facts),
+            paper_tables: paper::tables(all, facts),
             left_out,
         }
     }

@@ -7,24 +7,29 @@ mod axes;
 mod capacity;
 mod chip;
 mod comparison;
-mod distributions;
 mod draw;
 mod file_names;
 mod gallery;
+mod latex;
 mod microbenchmarks;
+mod names;
 mod paper;
 mod remarks;
 mod report;
 mod scenarios;
 mod sweeps;
+mod tail;
+mod time_unit;
 
 use fgpu_analysis::comparison::Origin;
 use fgpu_core::BackendKind;
 
 pub use capacity::capacity_charts;
 pub use comparison::{curves, scatter};
-pub use draw::{Columns, Figure, FigureError, Format};
+pub use draw::{Columns, Figure, FigureError, Format, Style};
 pub use gallery::{Chart, Facts, Gallery};
+pub use latex::LATEX_MARK;
+pub use names::{Baseline, FigureOptions, Names};
 pub use paper::{PaperTable, paper};
 pub use report::{Exhibit, Report};
 

@@ -1,7 +1,7 @@
 //! Notes that say how far a figure's numbers can be trusted.
 
-use fgpu_analysis::{CellRow, PolicyRow, distinct};
-use fgpu_core::BackendKind;
+use fgpu_analysis::{CellRow, Label, PolicyRow, distinct};
+use fgpu_core::{BackendKind, Mechanism};
 
 use crate::Facts;
 use crate::draw::Page;
@@ -36,7 +36,13 @@ impl Page {
     }
 
     /// Gives the reasons to doubt `runs` of scenarios.
-    pub fn note_runs(&mut self, runs: &[&PolicyRow]) {
+    pub fn note_runs(&mut self, runs: &[&PolicyRow], facts: &Facts) {
+        self.note_if(
+            runs.iter()
+                .any(|row| facts.names.has_percentages(&row.policy)),
+            "The percentages in a name are MPS's limits for the latency-critical and for the \
+             best-effort tenants.",
+        );
         let counts = distinct(runs.iter().map(|row| row.repeats.to_string()));
         self.note(match counts.join(" or ").as_str() {
             "1" => "Each policy ran once, so there are no intervals.".into(),
@@ -47,6 +53,18 @@ impl Page {
         self.note_if(
             runs.iter().any(|row| row.backend == BackendKind::Sim),
             "The simulator is not validated for scenarios, and a card may miss far more deadlines.",
+        );
+        let colored = runs
+            .iter()
+            .filter(|row| row.mechanism == Mechanism::SmColor.into());
+        colored.for_each(|row| self.note_colors(&row.device, facts));
+    }
+
+    /// For a figure that rests on the colors of `device`.
+    pub fn note_colors(&mut self, device: &Label, facts: &Facts) {
+        self.note_if(
+            facts.hypothetical_colors.contains(&device.base()),
+            HYPOTHETICAL,
         );
     }
 

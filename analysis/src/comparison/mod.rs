@@ -1,4 +1,4 @@
-//! How far a prediction lies from a reference; `docs/results.md` defines the measures.
+//! How far a prediction lies from a reference; `docs/reference/tables.md` defines the measures.
 #![allow(missing_docs)]
 
 mod choice;

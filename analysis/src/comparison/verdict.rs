@@ -14,7 +14,7 @@ pub const DEFAULT_THRESHOLD_PCT: f64 = 1.0;
 const NAMED: usize = 3;
 const WITHIN_RUN: &str = "
 warning: without `repeats`, intervals miss what differs between two runs of a cell, so an effect of
-a few percent may be chance; see docs/statistics.md
+a few percent may be chance; see docs/reference/statistics.md
 ";
 
 /// Of the first run. In each measure, less is better.

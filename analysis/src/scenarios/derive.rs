@@ -7,7 +7,7 @@ use super::{Alone, Played, PolicyRow, ScenarioId, Scenarios, TenantRow, TenantTr
 use crate::measurement::either;
 use crate::statistics::percentiles;
 use crate::tables::round;
-use crate::{Estimate, ResponseRow};
+use crate::{Estimate, HoldingRow, ResponseRow};
 
 /// One run of a scenario under a policy.
 pub struct Repeat<'a> {
@@ -93,6 +93,8 @@ impl Scenarios {
         }
         self.policies.push(policy_row(id, &traces, &runs, &rows));
         self.tenants.extend(rows);
+        let first = traces.iter().take(1);
+        (self.holdings).extend(first.flat_map(|it| HoldingRow::all_of(id, it)));
     }
 }
 
@@ -262,6 +264,7 @@ mod tests {
             .map(|job| job[0])
             .chain(unfinished.iter().copied());
         TenantTrace {
+            holdings: Vec::new(),
             name: deadline.map_or("batch", |_| "camera").parse().unwrap(),
             workload: "va".parse().unwrap(),
             weight: if deadline.is_some() { 2 } else { 1 },

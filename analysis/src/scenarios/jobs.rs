@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{ScenarioId, Trace};
 use crate::{Label, Row};
 
-/// A row of `scenario-jobs.csv`; `docs/scenarios.md` defines the columns.
+/// A row of `scenario-jobs.csv`; `docs/reference/tables.md` defines the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]

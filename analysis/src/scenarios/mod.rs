@@ -1,12 +1,14 @@
 //! The tables of scenarios and of random task sets.
 
 mod derive;
+mod holdings;
 mod jobs;
 mod overview;
 mod rows;
 mod trace;
 
 pub use derive::Repeat;
+pub use holdings::{Holding, HoldingRow};
 pub use jobs::JobRow;
 pub use rows::{AcceptanceRow, PolicyRow, TenantRow};
 pub use trace::{Alone, Played, ScenarioId, TenantTrace, Trace};
@@ -20,6 +22,8 @@ pub struct Scenarios {
     pub tenants: Vec<TenantRow>,
     /// Points of each tenant's distribution, rising.
     pub responses: Vec<crate::ResponseRow>,
+    /// One row for each time in which a tenant kept its SMs and colors.
+    pub holdings: Vec<HoldingRow>,
     /// One row for each policy, number of tenants and utilization.
     pub acceptance: Vec<AcceptanceRow>,
 }

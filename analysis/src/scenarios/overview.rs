@@ -173,7 +173,7 @@ impl Scenarios {
         let caveat = self.policies.iter().any(is_simulated).then(|| {
             Notice::warning(
                 "the simulator's tails are often too short, so a card may miss far more \
-                 deadlines, above all under mps-qos; see docs/policies.md",
+                 deadlines, above all under mps-qos; see docs/accuracy.md",
             )
         });
         blocks.extend(refusals.chain(warnings).chain(caveat).map(Block::Notice));

@@ -7,7 +7,7 @@ use crate::csv_file::in_groups;
 use crate::rows::one;
 use crate::{Estimate, Label, Row};
 
-/// A row of `policies.csv`; `docs/scenarios.md` defines the columns.
+/// A row of `policies.csv`; `docs/reference/tables.md` defines the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -91,7 +91,7 @@ impl PolicyRow {
     }
 }
 
-/// A row of `tenants.csv`; `docs/scenarios.md` defines the columns.
+/// A row of `tenants.csv`; `docs/reference/tables.md` defines the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -169,7 +169,7 @@ impl TenantRow {
     }
 }
 
-/// A row of `acceptance.csv`; `docs/scenarios.md` defines the columns.
+/// A row of `acceptance.csv`; `docs/reference/tables.md` defines the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -238,6 +238,13 @@ impl AcceptanceRow {
     /// The sum of a `count` over `rows`.
     pub fn total(rows: &[&Self], count: fn(&Self) -> u32) -> u64 {
         rows.iter().map(|row| u64::from(count(row))).sum()
+    }
+
+    /// [`Self::accepted_pct`], with the interval that the number of sets allows.
+    pub fn acceptance(rows: &[&Self]) -> Estimate {
+        let total = |count| Self::total(rows, count);
+        Estimate::of_proportion(total(|row| row.accepted), total(|row| row.sets))
+            .map(|it| 100.0 * it)
     }
 
     /// The percentage of the sets of `rows` that were accepted.

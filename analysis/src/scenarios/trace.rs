@@ -3,7 +3,7 @@
 use fgpu_core::{BackendKind, Grant, Interval, Mechanism, Nanos, OutputCheck, Prediction};
 use serde::{Deserialize, Serialize};
 
-use crate::{Label, Measurement};
+use crate::{Holding, Label, Measurement};
 
 /// A scenario under one policy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,6 +90,9 @@ pub struct TenantTrace {
     pub percentile: f64,
     /// What the first plan gave it.
     pub grant: Grant,
+    /// What all plans gave it, in the order of time.
+    #[serde(default)]
+    pub holdings: Vec<Holding>,
     /// Its rates count over this part of the run.
     pub span: Interval,
     /// Each job's release. A job that runs back to back is released when the one before ends.

@@ -1,10 +1,10 @@
-//! Estimates with 95% intervals; `docs/statistics.md` gives the methods and their coverage.
+//! Estimates with 95% intervals; `docs/internals/intervals.md` gives the methods and their coverage.
 
 mod bootstrap;
 
 use fgpu_core::Nanos;
 use fgpu_core::percentile::{nearest_rank, supports_percentile};
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 use statrs::statistics::Statistics;
 
 const CONFIDENCE: f64 = 0.95;
@@ -51,6 +51,24 @@ impl Estimate {
     /// The mean of independent repeats.
     pub fn of_repeats(values: &[f64]) -> Self {
         Self::around(values.mean(), student(values))
+    }
+
+    /// The share of independent `trials` that were `successes`, with Wilson's interval, which has a
+    /// width at 0 and 1 too.
+    pub fn of_proportion(successes: u64, trials: u64) -> Self {
+        if trials == 0 {
+            return Self::point(0.0);
+        }
+        let (share, count) = (successes as f64 / trials as f64, trials as f64);
+        let z = Normal::standard().inverse_cdf(CONFIDENCE.midpoint(1.0));
+        let weight = z * z / count;
+        let center = (share + weight / 2.0) / (1.0 + weight);
+        let half = z * ((share * (1.0 - share) + weight / 4.0) / count).sqrt() / (1.0 + weight);
+        Self::between(
+            share,
+            Some((center - half).max(0.0)),
+            Some((center + half).min(1.0)),
+        )
     }
 
     /// The ratio of two means, where repeats with the same number share their luck.

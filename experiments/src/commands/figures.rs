@@ -1,27 +1,36 @@
 //! `fgpu figures`: the tables, figures and report of a run, from its record and CSV tables alone.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use clap::ValueHint;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fgpu_analysis::blocks::{Block, Notice};
-use fgpu_analysis::{Overview, Setting, Tables, distinct};
-use fgpu_figures::{Columns, Gallery, Report};
+use fgpu_analysis::{Overview, Selection, Setting, Tables, distinct};
+use fgpu_figures::{Columns, Facts, Gallery, Report, Style};
 use rayon::prelude::*;
 
 use super::print;
-use crate::error::Result;
+use crate::Registry;
+use crate::error::{Error, Result};
+use crate::manifest::{KnownNames, read_figure_options};
 use crate::note::note;
-use crate::store::{Failure, Header, Inputs, ResultDir};
+use crate::store::{Failure, Header, Inputs, ResultDir, TuningDir};
 use crate::validated::hypothetical_colors;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A folder with run.json, cells.csv and variation.csv
+    /// A folder of `fgpu run` or `fgpu tune`
     dir: PathBuf,
-    /// How many of a paper's columns a figure spans: 3.5 or 7 inches
-    #[arg(long, value_name = "1|2", default_value = "2", hide_possible_values = true, value_parser = columns())]
-    columns: Columns,
+    /// How many of a paper's columns a figure spans [default: 2, or with --bare as suits each]
+    #[arg(long, value_name = "1|2", hide_possible_values = true, value_parser = columns())]
+    columns: Option<Columns>,
+    /// For a paper: no titles or notes, and beside each NAME.pdf a NAME.tex with its caption
+    #[arg(long)]
+    bare: bool,
+    /// Take the [figures] table from this file, in place of the one that the run had
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    manifest: Option<PathBuf>,
 }
 
 fn columns() -> impl TypedValueParser<Value = Columns> {
@@ -31,21 +40,52 @@ fn columns() -> impl TypedValueParser<Value = Columns> {
     })
 }
 
-pub fn figures(args: &Args) -> Result<()> {
+pub fn figures(args: &Args, registry: &Registry) -> Result<()> {
+    let style = Style {
+        columns: args.columns,
+        is_bare: args.bare,
+    };
+    if let Some(tuning) = TuningDir::open(&args.dir) {
+        if args.manifest.is_some() {
+            return Err(Error::input(
+                "--manifest is for a run; to change the [figures] of a tuning, run `fgpu tune` again",
+            ));
+        }
+        note_drawn(&tuning.redraw(style)?, tuning.path());
+        return Ok(());
+    }
     let dir = ResultDir::new(&args.dir);
     let _lock = dir.lock_to_read()?;
-    present_in(args.columns, &dir, &dir.finished_header()?, &dir.tables()?)
+    let (header, tables, mut inputs) = (dir.finished_header()?, dir.tables()?, dir.inputs()?);
+    if let Some(path) = &args.manifest {
+        let known = KnownNames::of_tables(&tables, &header.devices);
+        inputs.figures = read_figure_options(path, &known, &registry.policies)?;
+    }
+    present_in(style, &dir, &header, &tables, &inputs)
 }
 
 /// Prints the overview, draws the figures and writes the report.
 pub fn present(dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> {
-    present_in(Columns::default(), dir, header, tables)
+    present_in(Style::default(), dir, header, tables, &dir.inputs()?)
 }
 
-fn present_in(columns: Columns, dir: &ResultDir, header: &Header, tables: &Tables) -> Result<()> {
-    let inputs = dir.inputs()?;
-    let facts = inputs.facts(header);
-    let gallery = Gallery::new(tables, &facts);
+fn note_drawn(names: &[String], dir: &Path) {
+    if !names.is_empty() {
+        let folder = dir.join(ResultDir::FIGURES);
+        note(format!("Drew {} in {}", names.join(", "), folder.display()));
+    }
+}
+
+fn present_in(
+    style: Style,
+    dir: &ResultDir,
+    header: &Header,
+    tables: &Tables,
+    inputs: &Inputs,
+) -> Result<()> {
+    let facts = inputs.facts(header, tables);
+    let selected = facts.selection.apply(tables);
+    let gallery = Gallery::of_selection(tables, &selected, &facts);
     let sampled = header.sampled.then(|| {
         let source = match header.measured_times {
             true => ", with kernel times that a card measured",
@@ -60,8 +100,15 @@ fn present_in(columns: Columns, dir: &ResultDir, header: &Header, tables: &Table
     sampled.iter().try_for_each(print)?;
     (blocks.iter()).try_for_each(|block| print(format_args!("\n{block}")))?;
 
+    if facts.selection != Selection::default() {
+        let unselected = Facts {
+            selection: Selection::default(),
+            ..facts.clone()
+        };
+        dir.remove_unselected(&Gallery::new(tables, &unselected), &gallery)?;
+    }
     let charts = gallery.charts.par_iter();
-    let exhibits = charts.map(|chart| dir.write_chart(chart, columns));
+    let exhibits = charts.map(|chart| dir.write_chart(chart, style));
     let report = Report {
         title: header.to_string(),
         description: inputs.description.as_deref(),
@@ -72,15 +119,12 @@ fn present_in(columns: Columns, dir: &ResultDir, header: &Header, tables: &Table
         folder: ResultDir::FIGURES,
         blocks: blocks.into_iter().chain(sampled).collect(),
         command: header.command.as_deref(),
-        provenance: provenance(header, &inputs),
+        provenance: provenance(header, inputs),
     };
     (gallery.paper_tables.iter()).try_for_each(|table| dir.write_paper_table(table))?;
     let names = gallery.charts.iter().map(|chart| chart.name());
-    let names = Vec::from_iter(names.chain(gallery.paper_tables.iter().map(|table| table.name)));
-    if !names.is_empty() {
-        let folder = dir.path().join(ResultDir::FIGURES);
-        note(format!("Drew {} in {}", names.join(", "), folder.display()));
-    }
+    let names = names.chain(gallery.paper_tables.iter().map(|table| table.name));
+    note_drawn(&Vec::from_iter(names.map(String::from)), dir.path());
     note(format!(
         "The report is {}",
         dir.write_report(&report)?.display()

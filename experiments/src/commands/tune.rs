@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fgpu_analysis::blocks::Block;
-use fgpu_analysis::{CapacityRow, distinct};
+use fgpu_analysis::{CapacityRow, Label, distinct};
 use fgpu_core::{BackendKind, Mechanism, Nanos, Profile};
 use fgpu_sim::Level;
 
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::manifest::Restatement;
 use crate::measure::Executor;
 use crate::note::note;
-use crate::store::TuningDir;
+use crate::store::{TuningDir, TuningRecord};
 use crate::tune::{Tuner, has_slo};
 use crate::validated::hypothetical_colors;
 use crate::{Registry, interrupt, scenarios};
@@ -85,9 +85,16 @@ pub fn tune(args: &Args, registry: &Registry) -> Result<()> {
         loads.extend(tuning.loads);
     }
     print(LEGEND)?;
-    warn_of(&devices)?;
+    let invented = devices
+        .iter()
+        .filter(|it| it.invents_colors_for(Mechanism::SmColor));
+    let record = TuningRecord {
+        figures: manifest.figures.clone(),
+        hypothetical_colors: distinct(invented.map(|it| it.name.base())),
+    };
+    warn_of(&devices, &record.hypothetical_colors)?;
 
-    dir.save(&capacities, &loads)?;
+    dir.save(&capacities, &loads, &record)?;
     let restatement = Restatement {
         manifest: &manifest,
         given: &args.source.manifest,
@@ -118,16 +125,13 @@ pub fn tune(args: &Args, registry: &Registry) -> Result<()> {
 }
 
 /// Says where the known error may not hold.
-fn warn_of(devices: &[Device]) -> Result<()> {
+fn warn_of(devices: &[Device], invented: &[Label]) -> Result<()> {
     let measured = Profile::built_in(MEASURED_CARD).ok();
     if devices.iter().any(|it| it.profile != measured) {
         print(format_args!(
             "\nwarning: the simulator's error is that against the {MEASURED_CARD}, and may be larger on this device\n"
         ))?;
     }
-    let invented = devices
-        .iter()
-        .filter(|it| it.invents_colors_for(Mechanism::SmColor));
-    let notice = hypothetical_colors(&distinct(invented.map(|it| it.name.base())));
+    let notice = hypothetical_colors(invented);
     notice.map_or(Ok(()), |it| print(format_args!("\n{}", Block::Notice(it))))
 }

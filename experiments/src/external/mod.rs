@@ -1,4 +1,4 @@
-//! Policies in any language: programs that exchange lines of JSON, as `docs/own-policy.md` says.
+//! Policies in any language: programs that exchange lines of JSON, as `docs/how-to/policy.md` says.
 
 mod messages;
 mod process;

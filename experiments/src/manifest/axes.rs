@@ -16,7 +16,7 @@ use crate::error::Result;
 const MAX_SHOWN_CHARS: usize = 24;
 
 /// The keys at the top of a manifest, each with the reason if no axis can begin with it.
-const TOP_KEYS: [(&str, Option<&str>); 15] = [
+const TOP_KEYS: [(&str, Option<&str>); 16] = [
     ("workload", None),
     ("policy", None),
     ("profile", None),
@@ -31,6 +31,7 @@ const TOP_KEYS: [(&str, Option<&str>); 15] = [
     ("cuda", Some("a run opens its card once")),
     ("name", Some("it changes no result")),
     ("description", Some("it changes no result")),
+    ("figures", Some("it changes no result")),
     ("include", Some("files are read before the axes")),
 ];
 

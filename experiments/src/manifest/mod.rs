@@ -8,6 +8,7 @@ mod conditions;
 mod context;
 mod edits;
 mod entries;
+mod figures;
 mod files;
 mod include;
 mod keys;
@@ -31,6 +32,7 @@ use std::path::Path;
 use fgpu_analysis::{Label, distinct};
 use fgpu_core::{BackendKind, Interval, TenantSpec, WorkloadRegistry, find_name};
 use fgpu_cuda::CudaOptions;
+use fgpu_figures::FigureOptions;
 use serde::{Serialize, Serializer};
 use toml::Spanned;
 
@@ -46,6 +48,7 @@ use context::Context;
 pub use edits::Assignment;
 use edits::Edit;
 pub use entries::Entries;
+pub use figures::{KnownNames, read_figure_options};
 pub use files::without_folders;
 use include::Files;
 pub use microbenchmark::{Kind, Microbenchmark, Probed};
@@ -91,6 +94,8 @@ pub struct Manifest {
     #[serde(rename = "workload", serialize_with = "specs")]
     pub workloads: BTreeMap<Label, TenantSpec>,
     pub cuda: CudaOptions,
+    #[serde(skip_serializing_if = "FigureOptions::is_empty")]
+    pub figures: FigureOptions,
     #[serde(skip)]
     pub coordinates: Coordinates,
     /// The keys of `[[sweep]]` that are axes. They give no name of their own.
@@ -210,6 +215,15 @@ impl Manifest {
         let mut entries = resolve_entries(&written, overrides.device, &mut devices, &mut context)?;
         edits::check_effect(overrides.sets, &entries)?;
         let conditions_by_device = entries.vary(&mut devices, &mut context)?;
+        let device_names = Vec::from_iter(devices.iter().map(|it| it.name().clone()));
+        let known = KnownNames::of_entries(&entries, &device_names);
+        let figures = figures::resolve(
+            &source,
+            &written.figures,
+            &manifest,
+            &known,
+            &registry.policies,
+        )?;
         let of_sweeps = axes
             .iter()
             .filter(|it| it.target == Target::Entries("sweep"));
@@ -227,6 +241,7 @@ impl Manifest {
             workloads: context.workloads.into_tenants(),
             coordinates: context.coordinates,
             cuda: written.cuda,
+            figures,
             conditions_by_device,
             devices,
             source,

@@ -9,6 +9,7 @@ use toml::{Table, Value};
 
 use super::Manifest;
 use super::checks::same;
+use super::figures::FIGURES;
 use super::include::{INCLUDE, SCENARIO};
 use super::keys::{get, name_of};
 use super::sources::Node;
@@ -49,6 +50,13 @@ impl Restatement<'_> {
             INCLUDE.into(),
             self.rebased(self.given, Path::new("")).into(),
         );
+
+        // The policies that were chosen for figures no longer run, and the new ones must show.
+        if !self.manifest.figures.selection.policies.is_empty() {
+            let figures = table.entry(FIGURES).or_insert_with(|| Table::new().into());
+            (figures.as_table_mut())
+                .map(|it| it.insert("policies".into(), Value::Array(Vec::new())));
+        }
 
         let taken = |name: &String| {
             get(&written, "policy")

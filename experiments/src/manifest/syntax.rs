@@ -70,6 +70,33 @@ pub struct Manifest {
     #[serde(default)]
     #[schemars(with = "Cuda")]
     pub cuda: CudaOptions,
+    #[serde(default)]
+    pub figures: Figures,
+}
+
+/// What figures show, and under which names. It changes no result. An empty list shows all.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a [figures] table")]
+pub struct Figures {
+    /// Names for mechanisms, policies, workloads, tenants, scenarios and devices, as in
+    /// sm-color = "Ours".
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub names: Table<Spanned<String>>,
+    /// The mechanisms to show, in order, as tables name them.
+    #[schemars(with = "Vec<String>")]
+    pub mechanisms: Vec<Spanned<String>>,
+    /// The sweeps' workloads to show, in order.
+    #[schemars(with = "Vec<String>")]
+    pub workloads: Vec<Spanned<String>>,
+    /// The sweeps' interferers to show, in order.
+    #[schemars(with = "Vec<String>")]
+    pub interferers: Vec<Spanned<String>>,
+    /// The policies to show, in order.
+    #[schemars(with = "Vec<String>")]
+    pub policies: Vec<Spanned<String>>,
+    /// The scenarios' tenants that get a panel or a lane, in order.
+    #[schemars(with = "Vec<String>")]
+    pub tenants: Vec<Spanned<String>>,
 }
 
 /// Each workload beside each interferer, under each mechanism and number of partitions.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use fgpu_analysis::{TenantTrace, Trace};
+use fgpu_analysis::{Holding, TenantTrace, Trace};
 use fgpu_core::{
-    Arrivals, BackendError, Causes, Grant, Granted, Interval, Nanos, Observed, OutputCheck, Plan,
-    Progress, Status,
+    Arrivals, BackendError, Causes, Grant, Granted, Interval, Mechanism, Nanos, Observed,
+    OutputCheck, Plan, Progress, Status,
 };
 
+use super::holdings::holdings;
 use super::run::{Monitor, Setup, Step};
 use super::{Measured, PolicyHost, spans};
 use crate::manifest::{MAX_JOBS, Tenant};
@@ -24,7 +25,10 @@ pub struct JobLog<'a> {
     tenants: Vec<TenantLog<'a>>,
     /// A fixed plan has none.
     host: Option<PolicyHost<'a>>,
+    mechanism: Mechanism,
     plan: Plan,
+    /// Each plan so far, with the time from which it held.
+    plans: Vec<(Nanos, Plan)>,
     next_decision: Nanos,
     /// Whether the step under way is a change of plan.
     is_changing: bool,
@@ -49,7 +53,9 @@ impl<'a> JobLog<'a> {
             duration,
             tenants: tenants.collect(),
             host,
+            mechanism: setup.mechanism,
             plan: setup.plan.clone(),
+            plans: vec![(Nanos(0), setup.plan.clone())],
             next_decision: NEVER,
             is_changing: false,
             changes: Vec::new(),
@@ -108,7 +114,10 @@ impl Monitor for JobLog<'_> {
 
     fn observe(&mut self, step: Interval, observed: Observed, _: Vec<Causes>) -> Measured<()> {
         (self.on_progress)(step.end.as_micros() / self.duration.as_micros());
-        self.changes.extend(self.is_changing.then_some(step));
+        if self.is_changing {
+            self.changes.push(step);
+            self.plans.push((step.end, self.plan.clone()));
+        }
         let throttled = observed.clock.map(|clock| clock.throttled);
         self.throttled = self.throttled.max(throttled);
         self.foreign_process = self.foreign_process.max(observed.foreign_process);
@@ -127,7 +136,17 @@ impl Monitor for JobLog<'_> {
     fn finish(self, granted: Granted, outputs: OutputCheck) -> Trace {
         let specs = Vec::from_iter(self.tenants.iter().map(|it| it.tenant));
         let tenants = self.tenants.into_iter().zip(granted.partitions);
-        let mut tenants = Vec::from_iter(tenants.map(|(log, grant)| log.into_trace(grant)));
+        let mut tenants = Vec::from_iter(tenants.enumerate().map(|(index, (log, grant))| {
+            let plans = self.plans.iter();
+            let own = Vec::from_iter(plans.map(|(from, plan)| (*from, &plan.partitions()[index])));
+            let holdings = holdings(
+                &own,
+                &grant,
+                self.mechanism,
+                log.tenant.present(self.duration),
+            );
+            log.into_trace(grant, holdings)
+        }));
         spans::shorten(&specs, &mut tenants);
         Trace {
             duration: self.duration,
@@ -205,7 +224,7 @@ impl<'a> TenantLog<'a> {
     }
 
     /// The releases within the scenario's duration, and those of their jobs that ended.
-    fn into_trace(mut self, grant: Grant) -> TenantTrace {
+    fn into_trace(mut self, grant: Grant, holdings: Vec<Holding>) -> TenantTrace {
         let mut releases = Vec::from_iter((0..).map_while(|job| self.release(job)));
         self.jobs.truncate(releases.len());
         // One that leaves in the moment between two jobs, or during a move, launches no more.
@@ -219,6 +238,7 @@ impl<'a> TenantLog<'a> {
             deadline: self.tenant.deadline,
             percentile: self.tenant.percentile,
             grant,
+            holdings,
             span: Interval {
                 start: Nanos(0),
                 end: self.duration,

@@ -1,5 +1,6 @@
 //! Measures a cell, unless the store has its outcome.
 
+mod holdings;
 mod jobs;
 mod policy;
 mod predictor;

@@ -97,7 +97,7 @@ impl ResultDir {
         let old = if_any(&path, fs::read(&path))?.unwrap_or_default();
         let is_torn = record.starts_with(&old);
         let is_unfinished = self.header().is_ok_and(|old| !old.finished);
-        Ok(!is_torn && !is_unfinished && without_command(&old) != without_command(record))
+        Ok(!is_torn && !is_unfinished && identity(&old) != identity(record))
     }
 
     /// Copies the run to the next number in `earlier/`, and takes away what was drawn from it.
@@ -147,6 +147,7 @@ fn write_tables(
     to.write_if_any(&tables.scenarios.policies)?;
     to.write_if_any(&tables.scenarios.tenants)?;
     to.write_if_any(&tables.scenarios.responses)?;
+    to.write_if_any(&tables.scenarios.holdings)?;
     to.write_if_any(&tables.scenarios.acceptance)?;
     let mut jobs = jobs.peekable();
     match jobs.peek() {
@@ -175,10 +176,14 @@ impl TableWriter<'_> {
     }
 }
 
-/// One run can be asked for in several ways.
-fn without_command(record: &[u8]) -> Option<Value> {
+/// A record without what leaves a run the same: how it was asked for, and how it is drawn.
+fn identity(record: &[u8]) -> Option<Value> {
     let mut record: Value = serde_json::from_slice(record).ok()?;
     record.as_object_mut()?.remove("command");
+    record
+        .get_mut("manifest")?
+        .as_object_mut()?
+        .remove("figures");
     Some(record)
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use fgpu_analysis::{
-    AcceptanceRow, CapacityRow, CauseRow, CellRow, ColorPairRow, ColumnType, JobRow, LoadRow,
-    PartitionRow, PolicyRow, ResponseRow, Row, RowConflictRow, RuntimeRow, SharedResourceRow,
-    TenantRow, VariationRow,
+    AcceptanceRow, CapacityRow, CauseRow, CellRow, ColorPairRow, ColumnType, HoldingRow, JobRow,
+    LoadRow, PartitionRow, PolicyRow, ResponseRow, Row, RowConflictRow, RuntimeRow,
+    SharedResourceRow, TenantRow, VariationRow,
 };
 use serde::Serialize;
 
@@ -48,6 +48,7 @@ impl ResultDir {
             self.export_table::<TenantRow>()?,
             self.export_table::<ResponseRow>()?,
             self.export_table::<JobRow>()?,
+            self.export_table::<HoldingRow>()?,
             self.export_table::<AcceptanceRow>()?,
             self.export_table::<CapacityRow>()?,
             self.export_table::<LoadRow>()?,

@@ -3,32 +3,32 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use fgpu_figures::{Chart, Columns, Exhibit, Figure, Format, Gallery, PaperTable, Report};
+use fgpu_figures::{
+    Chart, Exhibit, Figure, Format, Gallery, LATEX_MARK, PaperTable, Report, Style,
+};
 
 use super::commit::names_in;
-use super::{FIGURES, REPORT, ResultDir, create_dir, remove_if_any, write};
+use super::{FIGURES, MAX_FILE, REPORT, ResultDir, create_dir, remove_if_any, write};
 use crate::error::{Error, Result};
+use crate::note::note;
+use crate::source::Source;
 
 impl ResultDir {
     /// The folder of the figures, from that of the report.
     pub const FIGURES: &str = FIGURES;
 
     /// Writes `chart` in each format, and returns it as the report shows it.
-    pub fn write_chart(&self, chart: &Chart<'_>, columns: Columns) -> Result<Exhibit> {
-        let (parts, folder) = (
-            chart.draw(columns).map_err(Error::failed)?,
-            self.path.join(FIGURES),
-        );
-        for (index, name) in chart.part_names().enumerate() {
-            match parts.get(index) {
-                Some(part) => write_figure(&folder, &name, part)?,
-                // At another width it may have had more.
-                None => {
-                    (figure_paths(&folder, &name).iter()).try_for_each(|it| remove_if_any(it))?
-                }
-            }
-        }
-        Exhibit::new(chart, FIGURES, columns, parts).map_err(Error::failed)
+    pub fn write_chart(&self, chart: &Chart<'_>, style: Style) -> Result<Exhibit> {
+        let parts = write_parts(&self.path.join(FIGURES), chart, style)?;
+        Exhibit::new(chart, FIGURES, style, parts).map_err(Error::failed)
+    }
+
+    /// Removes the figures of `all` that a selection leaves out of those `shown`.
+    pub fn remove_unselected(&self, all: &Gallery<'_>, shown: &Gallery<'_>) -> Result<()> {
+        let is_shown = |name| shown.charts.iter().any(|it| it.name() == name);
+        let left_out = all.charts.iter().filter(|it| !is_shown(it.name()));
+        let folder = self.path.join(FIGURES);
+        (left_out.flat_map(Chart::part_names)).try_for_each(|name| remove_figure(&folder, &name))
     }
 
     pub fn write_paper_table(&self, table: &PaperTable) -> Result<()> {
@@ -59,7 +59,8 @@ impl ResultDir {
         let is_drawn = |name: &String| {
             let path = self.path.join(FIGURES).join(name);
             path.is_file()
-                && (report.contains(&format!("\"{FIGURES}/{name}\""))
+                && (is_our_caption(&path)
+                    || report.contains(&format!("\"{FIGURES}/{name}\""))
                     || expected.as_ref().is_none_or(|all| all.contains(&path)))
         };
         let figures = names_in(&self.path.join(FIGURES)).filter(is_drawn);
@@ -68,7 +69,8 @@ impl ResultDir {
     }
 
     fn figures_of_tables(&self) -> Result<Vec<PathBuf>> {
-        let (tables, facts) = (self.tables()?, self.inputs()?.facts(&self.header()?));
+        let tables = self.tables()?;
+        let facts = self.inputs()?.facts(&self.header()?, &tables);
         let (gallery, folder) = (Gallery::new(&tables, &facts), self.path.join(FIGURES));
         let charts = gallery.charts.iter().flat_map(Chart::part_names);
         let charts = charts.flat_map(|name| figure_paths(&folder, &name));
@@ -76,6 +78,42 @@ impl ResultDir {
         let tables = tables.flat_map(|it| self.paper_table_files(it));
         Ok(charts.chain(tables.map(|file| file.0)).collect())
     }
+}
+
+/// Writes each part of `chart` in each format, and if it is bare its LaTeX. Returns the parts.
+pub(super) fn write_parts(folder: &Path, chart: &Chart<'_>, style: Style) -> Result<Vec<Figure>> {
+    let parts = chart.draw_in(style).map_err(Error::failed)?;
+    for (index, name) in chart.part_names().enumerate() {
+        let Some(part) = parts.get(index) else {
+            // In another style it may have had more.
+            remove_figure(folder, &name)?;
+            continue;
+        };
+        write_figure(folder, &name, part)?;
+        let caption = caption_path(folder, &name);
+        let is_users = caption.symlink_metadata().is_ok() && !is_our_caption(&caption);
+        match (style.is_bare, is_users) {
+            (true, false) => write(&caption, part.latex(&name).as_bytes())?,
+            (true, true) => note(format!("Kept your own {}", caption.display())),
+            (false, false) => remove_if_any(&caption)?,
+            (false, true) => {}
+        }
+    }
+    Ok(parts)
+}
+
+pub(super) fn remove_figure(folder: &Path, name: &str) -> Result<()> {
+    let caption = Some(caption_path(folder, name)).filter(|it| is_our_caption(it));
+    (figure_paths(folder, name).iter().chain(&caption)).try_for_each(|it| remove_if_any(it))
+}
+
+fn caption_path(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("{name}.tex"))
+}
+
+fn is_our_caption(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "tex")
+        && Source::read(path, MAX_FILE).is_ok_and(|it| it.text.starts_with(LATEX_MARK.trim_end()))
 }
 
 /// The file of the figure `name` in each of [`Format::ALL`].

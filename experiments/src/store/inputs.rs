@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fgpu_analysis::Label;
-use fgpu_core::{Layout, Params, Profile, WorkloadSpec};
-use fgpu_figures::Facts;
+use fgpu_analysis::{Label, Tables};
+use fgpu_core::{Layout, Mechanism, Params, Profile, WorkloadSpec};
+use fgpu_figures::{Baseline, Facts, FigureOptions, Names};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -20,6 +20,10 @@ pub struct Inputs {
     pub workloads: BTreeMap<Label, WorkloadSpec>,
     #[serde(default, rename = "microbenchmark")]
     microbenchmarks: Vec<RecordedMicrobenchmark>,
+    #[serde(default, rename = "policy")]
+    policies: BTreeMap<Label, RecordedPolicy>,
+    #[serde(default)]
+    pub figures: FigureOptions,
     pub description: Option<String>,
     #[serde(skip)]
     pub hardware: Vec<RecordedDevice>,
@@ -55,6 +59,29 @@ impl RecordedDevice {
 }
 
 #[derive(Deserialize)]
+struct RecordedPolicy {
+    /// A policy that is a program has none.
+    kind: Option<String>,
+    mechanism: Mechanism,
+    #[serde(default)]
+    params: Value,
+}
+
+impl RecordedPolicy {
+    fn as_baseline(&self) -> Option<Baseline> {
+        use Mechanism::{Mig, Mps, MpsPriority, MpsQos, TimeSlice};
+        let is_fixed = matches!(self.kind.as_deref(), Some("manual" | "equal"));
+        let is_nvidias = matches!(self.mechanism, TimeSlice | Mps | MpsQos | MpsPriority | Mig);
+        let early = self.params["early_launch"].as_object();
+        (is_fixed && is_nvidias).then(|| Baseline {
+            mechanism: self.mechanism,
+            percent: BTreeMap::deserialize(&self.params["percent"]).unwrap_or_default(),
+            launches_early: early.is_some_and(|all| all.values().any(|it| it == true)),
+        })
+    }
+}
+
+#[derive(Deserialize)]
 struct RecordedMicrobenchmark {
     device: Label,
     #[serde(default)]
@@ -79,8 +106,8 @@ impl Inputs {
         })
     }
 
-    /// What the figures of the run with `header` depend on.
-    pub fn facts(&self, header: &Header) -> Facts {
+    /// What the figures of the run with `header` and `tables` depend on.
+    pub fn facts(&self, header: &Header, tables: &Tables) -> Facts {
         let registry = fgpu_workloads::registry();
         // A parameter that was added since the run has the default that the run had in effect.
         let is_stock = |(name, spec): &(&Label, &WorkloadSpec)| {
@@ -91,7 +118,15 @@ impl Inputs {
         };
         let devices = self.hardware.iter();
         let stock_devices = devices.clone().filter(|device| device.is_stock());
+        let policies = self.policies.iter();
+        let baselines = policies.filter_map(|(name, it)| Some((name.base(), it.as_baseline()?)));
         Facts {
+            names: Names::new(
+                &self.figures,
+                &baselines.collect(),
+                &tables.scenarios.tenants,
+            ),
+            selection: self.figures.selection.clone(),
             failed_cells: header.failed.len(),
             unvalidated: header.unvalidated.iter().cloned().collect(),
             hypothetical_colors: header.hypothetical_colors.iter().cloned().collect(),

@@ -18,9 +18,9 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use fgpu_analysis::{
-    AcceptanceRow, CauseRow, CellRow, ColorPairRow, JobRow, Microbenchmarks, PartitionRow,
-    PolicyRow, ResponseRow, Row, RowConflictRow, RuntimeRow, Scenarios, SharedResourceRow, Tables,
-    TenantRow, VariationRow,
+    AcceptanceRow, CauseRow, CellRow, ColorPairRow, HoldingRow, JobRow, Microbenchmarks,
+    PartitionRow, PolicyRow, ResponseRow, Row, RowConflictRow, RuntimeRow, Scenarios,
+    SharedResourceRow, Tables, TenantRow, VariationRow,
 };
 use fgpu_core::Bytes;
 
@@ -34,7 +34,7 @@ pub use inputs::Inputs;
 pub use lock::Lock;
 pub use profile::check_profile_path;
 pub use record::{Build, Failure, Header, Record};
-pub use tuning::TuningDir;
+pub use tuning::{TuningDir, TuningRecord};
 
 /// The version of `run.json` and of a cell's file.
 const FORMAT: u32 = 1;
@@ -45,7 +45,7 @@ const CELLS: &str = "cells";
 const FIGURES: &str = "figures";
 const REPORT: &str = "report.html";
 const TIMELINES: &str = "timelines";
-const TABLES: [&str; 13] = [
+const TABLES: [&str; 14] = [
     RuntimeRow::FILE,
     PartitionRow::FILE,
     ResponseRow::FILE,
@@ -59,6 +59,7 @@ const TABLES: [&str; 13] = [
     TenantRow::FILE,
     AcceptanceRow::FILE,
     JobRow::FILE,
+    HoldingRow::FILE,
 ];
 
 pub struct ResultDir {
@@ -223,6 +224,7 @@ impl ResultDir {
                 policies: self.table_if_any()?,
                 tenants: self.table_if_any()?,
                 responses: self.table_if_any()?,
+                holdings: self.table_if_any()?,
                 acceptance: self.table_if_any()?,
             },
         })

@@ -56,11 +56,22 @@ pub struct Sweeps<'a> {
     names_confinement: bool,
 }
 
+fn differ_in_confinement(sweeps: &[Sweep]) -> bool {
+    let confining = sweeps.iter().filter(|sweep| sweep.confines_sms());
+    distinct(confining.map(|sweep| sweep.confinement)).len() > 1
+}
+
+/// Each mention of a mechanism in the tables of `sweeps`, with its suffixes.
+pub fn mechanism_names(sweeps: &[Sweep]) -> impl Iterator<Item = Label> {
+    let names_confinement = differ_in_confinement(sweeps);
+    let variants = sweeps.iter().flat_map(Variant::all_of);
+    variants.filter_map(move |it| it.get_ref().label(names_confinement))
+}
+
 impl<'a> Sweeps<'a> {
     pub fn new(manifest: &'a Manifest) -> Result<Self> {
         let sweeps = manifest.entries.sweeps.iter();
-        let confining = sweeps.clone().filter(|sweep| sweep.confines_sms());
-        let names_confinement = distinct(confining.map(|sweep| sweep.confinement)).len() > 1;
+        let names_confinement = differ_in_confinement(&manifest.entries.sweeps);
         let requests = sweeps.flat_map(|sweep| requests(manifest, sweep, names_confinement));
         let repeats = (manifest.devices.iter()).map(|it| manifest.conditions_on(it.name()).repeats);
         let most = MAX_CELLS / repeats.fold(1, usize::max);

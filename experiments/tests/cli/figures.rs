@@ -125,7 +125,9 @@ fn each_image_of_the_docs_is_kept_where_the_script_draws_it() {
         for image in fs::read_to_string(&page).unwrap().split("![").skip(1) {
             let (path, _) = image.split_once("](").unwrap().1.split_once(')').unwrap();
             let parts = Vec::from_iter(path.trim_start_matches("docs/").split('/'));
-            assert!(matches!(parts[..], ["results", _, "figures", _]), "{path}");
+            // A diagram shows no result, and is written as SVG.
+            let is_drawn = matches!(parts[..], ["results", _, "figures", _]);
+            assert!(is_drawn || path.ends_with(".svg"), "{path}");
             assert!(page.with_file_name(path).is_file(), "{path}");
             count += 1;
         }

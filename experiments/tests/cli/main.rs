@@ -23,6 +23,7 @@ mod limits;
 #[cfg(unix)]
 mod manual;
 mod microbenchmarks;
+mod papers;
 #[cfg(target_os = "linux")]
 mod previews;
 mod profiles;

@@ -54,7 +54,7 @@ fn a_scenario_gives_tables_and_a_figure_and_resumes() {
         Some(tenants[3].throughput)
     );
     let figure = folder.read("out/figures/policies-gtx1080-day.svg");
-    assert!(figure.contains("simulated") && figure.contains("deadline ("));
+    assert!(figure.contains("simulated") && figure.contains("Worst latency"));
 
     let again = folder.succeeds("run m.toml --out out");
     assert!(!again.stderr.contains("missed"), "{}", again.stderr);

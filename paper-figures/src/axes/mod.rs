@@ -6,6 +6,7 @@ mod values;
 use fgpu_analysis::{Label, Tables, distinct, grouped};
 
 use crate::draw::{Axis, Datum, Head, Key, MOST_SERIES, Page, Scale, Series};
+use crate::names::{Names, Role};
 use crate::{Chart, Facts};
 use quantities::{Quantity, Swept};
 
@@ -29,10 +30,11 @@ struct Point<'a, R> {
 
 impl<R: Swept> Point<'_, R> {
     /// What tells its line from others: its names without this axis.
-    fn line(&self) -> Vec<String> {
+    fn line(&self, names: &Names) -> Vec<String> {
         let on_axis = format!("{}={}", self.key, self.value);
-        let words = |(role, (lead, name)): (usize, (&str, &Label))| {
-            let words = name.as_str().split(' ');
+        let words = |(role, (lead, kind, name)): (usize, (&str, Role, &Label))| {
+            let name = names.of(kind, name);
+            let words = name.split(' ');
             let words = words.filter(|word| role != self.role || *word != on_axis);
             format!("{lead}{}", Vec::from_iter(words).join(" "))
         };
@@ -49,7 +51,7 @@ impl<R: Swept> Point<'_, R> {
 fn charts_of<'a, R: Swept>(rows: &'a [R], facts: &'a Facts) -> Vec<Chart<'a>> {
     let points = rows.iter().flat_map(|row| {
         let names = row.names().into_iter().enumerate();
-        names.flat_map(move |(role, (_, name))| {
+        names.flat_map(move |(role, (_, _, name))| {
             name.axes().map(move |(key, value)| Point {
                 row,
                 role,
@@ -58,19 +60,22 @@ fn charts_of<'a, R: Swept>(rows: &'a [R], facts: &'a Facts) -> Vec<Chart<'a>> {
             })
         })
     });
-    let owner = |it: &Point<'_, R>| it.row.names()[it.role].1.base();
-    let axes = grouped(points, |it| (it.row.subject(), it.role, owner(it), it.key));
+    let owner = |it: &Point<'_, R>| it.row.names()[it.role].2.base();
+    let axes = grouped(points, |it| {
+        (it.row.subject(&facts.names), it.role, owner(it), it.key)
+    });
     let axes = axes.filter(|(_, points)| points.iter().any(|it| it.value != points[0].value));
     let charts = axes.map(|(((name, subject, backend), role, owner, key), points)| {
-        let (row, axis) = (points[0].row, format!("{key} of {owner}"));
-        let (name, axis) = match row.names()[role].0 {
+        let (lead, kind, _) = points[0].row.names()[role];
+        let axis = format!("{key} of {}", facts.names.of(kind, &owner));
+        let (name, axis) = match lead {
             "" => (format!("axis-{key}-{name}"), axis),
             _ => (
                 format!("axis-{key}-{name}-beside-{owner}"),
                 format!("{axis} as the neighbor"),
             ),
         };
-        let subject = format!("{subject}, by {axis}");
+        let subject = format!("Results for {subject}, by {axis}");
         Chart::new(name, &subject, backend, move |page| {
             draw(page, &points, facts)
         })
@@ -82,7 +87,10 @@ fn draw<R: Swept>(page: &mut Page, points: &[Point<'_, R>], facts: &Facts) {
     let values = distinct(points.iter().map(|point| point.value));
     let (axis, places) = values::axis(points[0].key, &values);
     // Lines that differ only in the last name are the ones to compare, so they stay together.
-    let lines = grouped(points, |point| point.line());
+    // Two lines may have been given one name, so the tables' own names tell them apart.
+    let plain = Names::default();
+    let lines = grouped(points, |point| point.line(&plain));
+    let lines = lines.map(|(_, points)| (points[0].line(&facts.names), points));
     let families = grouped(lines, |(names, _)| names[..names.len() - 1].to_vec());
     let mut lines = Vec::from_iter(families.flat_map(|(_, lines)| lines));
     if lines.len() > MOST_SERIES {
@@ -146,7 +154,7 @@ fn draw<R: Swept>(page: &mut Page, points: &[Point<'_, R>], facts: &Facts) {
             for (look, line) in (0..).map(Series).zip(lines) {
                 let stride = line.len().div_ceil(MOST_MARKS);
                 let bare = line.iter().map(|it| Datum::at(it.x, it.y.value));
-                plot.draw(Key::Stroke(look.color()), bare);
+                plot.draw(Key::Curve(look), bare);
                 let marked = line
                     .iter()
                     .enumerate()

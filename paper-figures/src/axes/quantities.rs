@@ -5,8 +5,8 @@ use fgpu_core::BackendKind;
 
 use crate::Facts;
 use crate::draw::Page;
-use crate::scenarios::{MISSED, THROUGHPUT};
-use crate::sweeps::split_in_words;
+use crate::names::{Names, Role};
+use crate::scenarios::THROUGHPUT;
 
 pub struct Quantity<R> {
     pub title: &'static str,
@@ -16,9 +16,9 @@ pub struct Quantity<R> {
 /// A row whose names may lie on axes.
 pub trait Swept: Sized + Sync {
     /// Each name, after the word that leads it in a legend. The last is what a reader compares.
-    fn names(&self) -> Vec<(&'static str, &Label)>;
+    fn names(&self) -> Vec<(&'static str, Role, &Label)>;
     /// What all rows of one figure share: words for its file's name and for its title, and its origin.
-    fn subject(&self) -> (String, String, BackendKind);
+    fn subject(&self, names: &Names) -> (String, String, BackendKind);
     fn is_disturbed(&self) -> bool;
     /// The first says how much harm was done.
     fn quantities() -> Vec<Quantity<Self>>;
@@ -26,20 +26,21 @@ pub trait Swept: Sized + Sync {
 }
 
 impl Swept for CellRow {
-    fn names(&self) -> Vec<(&'static str, &Label)> {
+    fn names(&self) -> Vec<(&'static str, Role, &Label)> {
         vec![
-            ("", &self.device),
-            ("", &self.workload),
-            ("beside ", &self.interferer),
-            ("", &self.mechanism),
+            ("", Role::Device, &self.device),
+            ("", Role::Workload, &self.workload),
+            ("beside ", Role::Workload, &self.interferer),
+            ("", Role::Mechanism, &self.mechanism),
         ]
     }
 
-    fn subject(&self) -> (String, String, BackendKind) {
+    fn subject(&self, names: &Names) -> (String, String, BackendKind) {
         let (device, workload) = (self.device.base(), self.workload.base());
         let name = format!("{device}-{}-{workload}", self.partitions);
-        let split = split_in_words(&device, self.partitions);
-        (name, format!("{split}, {workload}"), self.backend)
+        let split = names.split(&device, self.partitions);
+        let workload = names.of(Role::Workload, &workload);
+        (name, format!("{workload} on {split}"), self.backend)
     }
 
     fn is_disturbed(&self) -> bool {
@@ -61,7 +62,7 @@ impl Swept for CellRow {
                 of: |row| Some(row.mean()),
             },
             Quantity {
-                title: "Total throughput (whole GPU = 1)",
+                title: "Throughput (GPU = 1)",
                 of: |row| (!row.interferer.is_idle()).then(|| Estimate::point(row.throughput)),
             },
         ]
@@ -74,14 +75,18 @@ impl Swept for CellRow {
 }
 
 impl Swept for PolicyRow {
-    fn names(&self) -> Vec<(&'static str, &Label)> {
-        vec![("", &self.device), ("", &self.scenario), ("", &self.policy)]
+    fn names(&self) -> Vec<(&'static str, Role, &Label)> {
+        vec![
+            ("", Role::Device, &self.device),
+            ("", Role::Scenario, &self.scenario),
+            ("", Role::Policy, &self.policy),
+        ]
     }
 
-    fn subject(&self) -> (String, String, BackendKind) {
+    fn subject(&self, names: &Names) -> (String, String, BackendKind) {
         let (device, scenario) = (self.device.base(), self.scenario.base());
         let name = format!("{device}-{scenario}");
-        (name, format!("{device}, {scenario}"), self.backend)
+        (name, names.scenario_on(&scenario, &device), self.backend)
     }
 
     fn is_disturbed(&self) -> bool {
@@ -91,7 +96,7 @@ impl Swept for PolicyRow {
     fn quantities() -> Vec<Quantity<Self>> {
         vec![
             Quantity {
-                title: MISSED,
+                title: "Deadlines missed, worst tenant (%)",
                 of: PolicyRow::worst_missed,
             },
             Quantity {
@@ -105,11 +110,11 @@ impl Swept for PolicyRow {
         ]
     }
 
-    fn note(page: &mut Page, rows: &[&Self], _: &Facts) {
+    fn note(page: &mut Page, rows: &[&Self], facts: &Facts) {
         page.note_if(
             rows.iter().any(|row| row.refusal.is_some()),
             "A policy has no mark where it had no plan.",
         );
-        page.note_runs(rows);
+        page.note_runs(rows, facts);
     }
 }

@@ -1,53 +1,58 @@
-//! Shapes, which are kept until the size of their sheet is known.
-
-use std::collections::BTreeSet;
+//! What plotters has drawn so far, on a sheet whose height is not yet known.
 
 use plotters::coord::Shift;
-use plotters::element::DashedPathElement;
+use plotters::element::{DashedPathElement, Drawable, PointCollection};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::{Figure, FigureError, LINE, Pen};
+use super::{FigureError, LINE, Pen};
 
 pub const INK: RGBColor = RGBColor(0x1a, 0x1a, 0x1a);
 pub const FAINT_INK: RGBColor = RGBColor(0x55, 0x55, 0x55);
 pub const GRID: RGBColor = RGBColor(0xe2, 0xe2, 0xe2);
-const LINE_WIDTH: u32 = 2;
+pub(super) const LINE_WIDTH: u32 = 2;
+/// Plotters clips to its sheet, so that is larger than any figure.
+const SHEET: (u32, u32) = (1 << 16, 1 << 16);
 
 pub type Point = (i32, i32);
-
-#[derive(Clone)]
-enum Shape {
-    /// With its pen, and how it lies to the point.
-    Text(String, Pen, FontTransform, HPos, Point),
-    Line(Vec<Point>, ShapeStyle),
-    Dashes(Vec<Point>, ShapeStyle),
-    Polygon(Vec<Point>, ShapeStyle),
-    Rectangle([Point; 2], ShapeStyle),
-}
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 #[derive(Clone, Default)]
-pub struct Canvas(Vec<Shape>);
+pub struct Canvas {
+    /// The children of an SVG's root.
+    elements: String,
+    error: Option<FigureError>,
+}
 
 impl Canvas {
+    pub(super) fn paint(&mut self, paint: impl FnOnce(&DrawingArea<SVGBackend, Shift>) -> Drawn) {
+        let mut svg = String::new();
+        let drawn = paint(&SVGBackend::with_string(&mut svg, SHEET).into_drawing_area());
+        self.error = self.error.take().or(drawn.err().map(FigureError::new));
+        let (_root, rest) = svg.split_once('\n').unwrap_or_default();
+        self.elements += rest.trim_end().trim_end_matches("</svg>");
+    }
+
+    pub fn draw<E>(&mut self, element: E)
+    where
+        E: for<'a> Drawable<SVGBackend<'a>>,
+        for<'a> &'a E: PointCollection<'a, Point>,
+    {
+        self.paint(|sheet| sheet.draw(&element));
+    }
+
     /// Text that is centered on the height of `at`.
-    pub fn text(&mut self, text: &str, pen: Pen, align: HPos, at: Point) {
+    pub fn text(&mut self, text: &str, pen: Pen, align: HPos, (x, y): Point) {
+        let style = pen.style().pos(Pos::new(align, VPos::Center));
         // A renderer centers small letters, and most of ours are digits.
-        let at = (at.0, at.1 + 2);
-        self.0.push(Shape::Text(
-            text.into(),
-            pen,
-            FontTransform::None,
-            align,
-            at,
-        ));
+        self.paint(|sheet| sheet.draw_text(text, &style, (x, y + 2)));
     }
 
     /// Text that runs upward, centered on `at`.
     pub fn upright_text(&mut self, text: &str, pen: Pen, at: Point) {
-        let turn = FontTransform::Rotate270;
-        self.0
-            .push(Shape::Text(text.into(), pen, turn, HPos::Center, at));
+        let style = pen.style().transform(FontTransform::Rotate270);
+        let style = style.pos(Pos::new(HPos::Center, VPos::Center));
+        self.paint(|sheet| sheet.draw_text(text, &style, at));
     }
 
     /// Text in lines of at most `width`, downward from `top`. Returns where it ends.
@@ -61,37 +66,31 @@ impl Canvas {
     }
 
     pub fn line(&mut self, points: impl Into<Vec<Point>>, color: RGBColor) {
-        self.stroke(points, color, LINE_WIDTH);
+        self.draw(PathElement::new(points, color.stroke_width(LINE_WIDTH)));
     }
 
-    pub fn stroke(&mut self, points: impl Into<Vec<Point>>, color: RGBColor, width: u32) {
-        (self.0).push(Shape::Line(points.into(), color.stroke_width(width)));
-    }
-
-    pub fn dashes(&mut self, points: impl Into<Vec<Point>>, color: RGBColor) {
-        (self.0).push(Shape::Dashes(points.into(), color.stroke_width(LINE_WIDTH)));
-    }
-
-    pub fn polygon(&mut self, corners: Vec<Point>, fill: impl Color) {
-        self.0.push(Shape::Polygon(corners, fill.filled()));
+    /// A line of dashes and gaps, or with no gap a solid one.
+    pub fn stroke(&mut self, points: &[Point], style: ShapeStyle, [dash, gap]: [u32; 2]) {
+        match gap {
+            0 => self.draw(PathElement::new(points, style)),
+            _ => self.draw(DashedPathElement::new(points.to_vec(), dash, gap, style)),
+        }
     }
 
     pub fn fill(&mut self, corners: [Point; 2], fill: impl Color) {
-        self.0.push(Shape::Rectangle(corners, fill.filled()));
+        self.draw(Rectangle::new(corners, fill.filled()));
     }
 
     /// A filled box with an outline, so that neighbors stay apart in gray.
     pub fn swatch(&mut self, corners: [Point; 2], fill: RGBColor) {
         self.fill(corners, fill);
-        self.0.push(Shape::Rectangle(corners, INK.into()));
+        self.draw(Rectangle::new(corners, INK));
     }
 
-    /// The ends of an interval, and the line between them.
+    /// The ends of an interval, and the line between them. Plotters' error bar has a dot as well.
     pub fn whisker(&mut self, x: i32, [low, high]: [i32; 2], reach: i32, color: RGBColor) {
-        let end = |y| [(x - reach, y), (x + reach, y), (x, y)];
-        let [first, mut last] = [end(low), end(high)];
-        last.reverse();
-        self.line([first, last].concat(), color);
+        let end = |y| [(x - reach, y), (x + reach, y)];
+        self.line([end(low), [(x, low), (x, high)], end(high)].concat(), color);
     }
 
     /// A † that stands on `at`. Unlike the letter, it fits over the narrowest bar.
@@ -100,42 +99,7 @@ impl Canvas {
         self.line([(x - 5, y - 16), (x + 5, y - 16)], INK);
     }
 
-    /// The shapes on a white sheet of `size`.
-    pub fn finish(self, size: Point) -> Result<Figure, FigureError> {
-        let size = (size.0.unsigned_abs(), size.1.unsigned_abs());
-        // A font cannot be cut down to no letter at all.
-        let mut letters = BTreeSet::from([' ']);
-        for shape in &self.0 {
-            if let Shape::Text(text, ..) = shape {
-                letters.extend(text.chars());
-            }
-        }
-        let mut svg = String::new();
-        let sheet = SVGBackend::with_string(&mut svg, size).into_drawing_area();
-        self.paint(&sheet).map_err(FigureError::new)?;
-        drop(sheet);
-        Ok(Figure::new(size, &svg, letters))
-    }
-
-    fn paint(
-        self,
-        sheet: &DrawingArea<SVGBackend<'_>, Shift>,
-    ) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
-        sheet.fill(&WHITE)?;
-        for shape in self.0 {
-            match shape {
-                Shape::Text(text, pen, turn, align, at) => {
-                    let style = pen.font().transform(turn).color(&pen.color);
-                    sheet.draw_text(&text, &style.pos(Pos::new(align, VPos::Center)), at)
-                }
-                Shape::Line(points, style) => sheet.draw(&PathElement::new(points, style)),
-                Shape::Dashes(points, style) => {
-                    sheet.draw(&DashedPathElement::new(points, 14, 10, style))
-                }
-                Shape::Polygon(corners, style) => sheet.draw(&Polygon::new(corners, style)),
-                Shape::Rectangle(corners, style) => sheet.draw(&Rectangle::new(corners, style)),
-            }?;
-        }
-        sheet.present()
+    pub(super) fn into_elements(self) -> Result<String, FigureError> {
+        self.error.map_or(Ok(self.elements), Err)
     }
 }

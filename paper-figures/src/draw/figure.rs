@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,6 +10,7 @@ use font_subset::Font;
 use plotters::style::FontStyle;
 use resvg::{tiny_skia, usvg};
 
+use super::Columns;
 use super::pen::{FAMILY, faces};
 
 const DOTS_PER_INCH: f32 = 300.0;
@@ -57,8 +59,9 @@ pub struct Figure {
     size: (u32, u32),
     /// The children of the SVG's root.
     elements: String,
-    /// Those of its text.
-    letters: BTreeSet<char>,
+    pub(crate) columns: Columns,
+    /// Its title and its notes, which a bare figure does not show.
+    pub(crate) caption: String,
     /// With its fonts, which its file and the report share.
     svg: OnceLock<Result<String, FigureError>>,
     /// With its text set, which the PNG and the PDF share.
@@ -66,19 +69,22 @@ pub struct Figure {
 }
 
 impl Figure {
-    /// Takes over an SVG whose root tag is its first line.
-    pub(crate) fn new(size: (u32, u32), svg: &str, letters: BTreeSet<char>) -> Self {
-        let (_, rest) = svg.split_once('\n').unwrap_or_default();
+    pub(super) fn new(size: (u32, u32), elements: &str, columns: Columns, caption: String) -> Self {
         // The root gives the family, with a fallback for editors that ignore embedded fonts.
         let family = format!(" font-family=\"{FAMILY}\"");
-        let elements = rest.trim_end().trim_end_matches("</svg>");
         Self {
             size,
             elements: elements.replace(&family, "").replace(" opacity=\"1\"", ""),
-            letters,
+            columns,
+            caption,
             svg: OnceLock::new(),
             tree: OnceLock::new(),
         }
+    }
+
+    /// Its height in print.
+    pub fn inches(&self) -> f32 {
+        self.size.1 as f32 / DOTS_PER_INCH
     }
 
     /// The contents of its file in `format`.
@@ -86,10 +92,7 @@ impl Figure {
         match format {
             Format::Svg => self.svg().map(String::into_bytes),
             Format::Png => png(self.tree()?),
-            Format::Pdf => {
-                let page = svg2pdf::PageOptions { dpi: DOTS_PER_INCH };
-                svg2pdf::to_pdf(self.tree()?, Default::default(), page).map_err(FigureError::new)
-            }
+            Format::Pdf => pdf(self.tree()?),
         }
     }
 
@@ -103,9 +106,12 @@ impl Figure {
             let parse = |face| Font::opentype(face).expect("the embedded fonts are valid");
             faces().map(|(weight, face)| (weight, parse(face)))
         });
+        // Plotters puts each text on a line of its own, and markup in it as entities.
+        let texts = self.elements.lines().filter(|line| !line.starts_with('<'));
+        let letters = BTreeSet::from_iter(texts.chain([" <>\"'"]).flat_map(str::chars));
         let mut style = String::from("<style>\n");
         for (weight, font) in &*FONTS {
-            let subset = font.subset(&self.letters).map_err(FigureError::new)?;
+            let subset = font.subset(&letters).map_err(FigureError::new)?;
             style += &format!(
                 "@font-face {{ font-family: \"{FAMILY}\"; font-weight: {}; \
                  src: url(data:font/ttf;base64,{}); }}\n",
@@ -136,12 +142,37 @@ impl Figure {
         let inches = |dots: u32| dots as f32 / DOTS_PER_INCH;
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{:.4}in\" height=\"{:.4}in\" \
-             viewBox=\"0 0 {width} {height}\" font-family=\"{FAMILY}, sans-serif\">\n{style}{}</svg>\n",
+             viewBox=\"0 0 {width} {height}\" font-family=\"{FAMILY}, sans-serif\">\n{style}\
+             <rect width=\"{width}\" height=\"{height}\" fill=\"#FFFFFF\"/>\n{}</svg>\n",
             inches(width),
             inches(height),
             self.elements
         )
     }
+}
+
+fn pdf(tree: &usvg::Tree) -> Result<Vec<u8>, FigureError> {
+    let page = svg2pdf::PageOptions { dpi: DOTS_PER_INCH };
+    let mut pdf = svg2pdf::to_pdf(tree, Default::default(), page).map_err(FigureError::new)?;
+    // pdfLaTeX warns of a version above its own 1.5, and of two transparency groups on a page. A
+    // figure needs neither. Both edits keep the offsets that the file lists.
+    if pdf.starts_with(b"%PDF-1.7") {
+        pdf[..8].copy_from_slice(b"%PDF-1.5");
+    }
+    if let Some(group) = page_group(&pdf) {
+        pdf[group].fill(b' ');
+    }
+    Ok(pdf)
+}
+
+/// Where the page's dictionary has its `/Group`.
+fn page_group(pdf: &[u8]) -> Option<Range<usize>> {
+    let find = |text: &[u8], from: usize| {
+        Some(from + pdf[from..].windows(text.len()).position(|it| it == text)?)
+    };
+    let page = find(b"/MediaBox", 0)?;
+    let start = find(b"/Group <<", page).filter(|&it| Some(it) < find(b"endobj", page))?;
+    Some(start..find(b">>", start)? + 2)
 }
 
 fn png(tree: &usvg::Tree) -> Result<Vec<u8>, FigureError> {

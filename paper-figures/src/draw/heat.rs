@@ -41,7 +41,8 @@ impl Tile {
         let dagger = if self.is_disturbed { "†" } else { "" };
         let interval = self.slowdown_pct.interval.map(|ends| {
             let [low, high] = ends.map(|end| percent(end).replace('%', ""));
-            format!("{low} to {high}")
+            let joint = if ends[0] < 0.0 { " to " } else { "–" };
+            format!("{low}{joint}{high}")
         });
         let value = percent(self.slowdown_pct.value) + dagger;
         [value].into_iter().chain(interval).collect()
@@ -90,7 +91,7 @@ impl HeatMap {
         let fitting = (page.room() - gutter - gaps) / tile_width;
         let columns = even_ranges(self.columns.len(), fitting);
         let across = columns.first().map_or(1, Range::len) as i32;
-        let least_width = (across * tile_width + gaps).max(520);
+        let least_width = (across * tile_width + gaps).max(page.least_headed_width());
         // And rows in another band of panels.
         let height = page.free_height() - self.height_beside_rows(least_width, tile_width);
         let bands = even_ranges(self.rows.len(), height / grid.row_height);

@@ -2,9 +2,9 @@
 
 use fgpu_analysis::Label;
 use fgpu_core::Mechanism;
-use plotters::style::RGBColor;
-use plotters::style::colors::WHITE;
+use plotters::prelude::{Color, Polygon, RGBColor, WHITE};
 
+use super::canvas::LINE_WIDTH;
 use super::{Canvas, FAINT_INK, INK, Point};
 
 /// Half the width of a mark.
@@ -12,16 +12,19 @@ pub const MARKER: i32 = 11;
 /// With more, two would have one shape.
 pub const MOST_SERIES: usize = SHAPES.len();
 
-/// Okabe and Ito's colors, without the yellow that is lost on white.
-const COLORS: [RGBColor; 7] = [
-    RGBColor(0x00, 0x72, 0xb2),
-    RGBColor(0xd5, 0x5e, 0x00),
-    RGBColor(0x00, 0x9e, 0x73),
-    RGBColor(0xcc, 0x79, 0xa7),
-    INK,
-    RGBColor(0xe6, 0x9f, 0x00),
-    RGBColor(0x56, 0xb4, 0xe9),
+/// From Okabe and Ito's and Tol's palettes, in an order in which neighbors differ in gray too.
+#[rustfmt::skip]
+const COLORS: [RGBColor; MOST_SERIES] = [
+    RGBColor(0x00, 0x72, 0xb2), RGBColor(0xe6, 0x9f, 0x00), RGBColor(0x00, 0x44, 0x2a),
+    RGBColor(0xcc, 0x79, 0xa7), RGBColor(0x66, 0x66, 0x66), RGBColor(0x56, 0xb4, 0xe9),
+    RGBColor(0x88, 0x22, 0x55), RGBColor(0xd5, 0x5e, 0x00), RGBColor(0x33, 0x22, 0x88),
+    RGBColor(0x44, 0xaa, 0x99), INK, RGBColor(0x99, 0x99, 0x33),
 ];
+
+/// The lengths of a line's dashes and gaps, through which an equal line beneath it shows.
+const DASHES: [[u32; 2]; 5] = [SOLID, [24, 8], [5, 6], [12, 7], [44, 7]];
+const SOLID: [u32; 2] = [1, 0];
+const CURVE_WIDTH: u32 = 4;
 
 const DIAMOND: &[Point] = &[(0, -10), (10, 0), (0, 10), (-10, 0)];
 
@@ -83,7 +86,7 @@ fn corners(shape: &[Point], (x, y): Point, size: i32) -> Vec<Point> {
 fn hollow(canvas: &mut Canvas, corners: Vec<Point>, color: RGBColor) {
     // Going on past the start closes the last joint.
     let outline = [&corners[..], &corners[..2]].concat();
-    canvas.polygon(corners, WHITE);
+    canvas.draw(Polygon::new(corners, WHITE));
     canvas.line(outline, color);
 }
 
@@ -95,7 +98,9 @@ pub enum Key {
     HollowMark(Series),
     /// A line with marks.
     Line(Series),
-    /// A line with none.
+    /// The same line with none.
+    Curve(Series),
+    /// A solid line.
     Stroke(RGBColor),
     Dashes(RGBColor),
     Swatch(RGBColor),
@@ -108,7 +113,8 @@ impl Key {
 
     pub(super) fn width(self) -> i32 {
         match self {
-            Self::Line(_) | Self::Stroke(_) | Self::Dashes(_) => 62,
+            Self::Line(_) | Self::Curve(_) => 84,
+            Self::Stroke(_) | Self::Dashes(_) => 62,
             _ => 32,
         }
     }
@@ -117,33 +123,40 @@ impl Key {
     pub fn mark(self, canvas: &mut Canvas, at: Point) {
         match self {
             Self::Mark(it) | Self::Line(it) => {
-                canvas.polygon(corners(it.shape(), at, MARKER), it.color());
+                canvas.draw(Polygon::new(corners(it.shape(), at, MARKER), it.color()));
             }
-            Self::LargeMark(it) => canvas.polygon(corners(it.shape(), at, 17), it.color()),
-            Self::HollowMark(it) => hollow(canvas, corners(it.shape(), at, 9), it.color()),
+            Self::LargeMark(it) => {
+                canvas.draw(Polygon::new(corners(it.shape(), at, 17), it.color()))
+            }
+            Self::HollowMark(it) => hollow(canvas, corners(it.shape(), at, MARKER), it.color()),
             Self::Published => hollow(canvas, corners(DIAMOND, at, 9), INK),
             Self::Swatch(fill) => {
                 canvas.swatch([(at.0 - 14, at.1 - 14), (at.0 + 14, at.1 + 14)], fill);
             }
-            Self::Stroke(_) | Self::Dashes(_) => {}
+            Self::Curve(_) | Self::Stroke(_) | Self::Dashes(_) => {}
         }
     }
 
     /// Draws what it puts between points.
     pub fn connect(self, canvas: &mut Canvas, points: &[Point]) {
-        match self {
-            Self::Line(series) => canvas.stroke(points, series.color(), 3),
-            Self::Stroke(color) => canvas.stroke(points, color, 3),
-            Self::Dashes(color) => canvas.dashes(points, color),
-            _ => {}
+        let (width, dashes) = match self {
+            Self::Line(it) | Self::Curve(it) => (CURVE_WIDTH, DASHES[it.0 % DASHES.len()]),
+            Self::Stroke(_) => (CURVE_WIDTH, SOLID),
+            Self::Dashes(_) => (LINE_WIDTH, [14, 10]),
+            _ => return,
+        };
+        if points.len() > 1 {
+            canvas.stroke(points, self.color().stroke_width(width), dashes);
         }
     }
 
     pub(super) fn color(self) -> RGBColor {
         match self {
-            Self::Mark(it) | Self::LargeMark(it) | Self::HollowMark(it) | Self::Line(it) => {
-                it.color()
-            }
+            Self::Mark(it)
+            | Self::LargeMark(it)
+            | Self::HollowMark(it)
+            | Self::Line(it)
+            | Self::Curve(it) => it.color(),
             Self::Stroke(color) | Self::Dashes(color) => color,
             Self::Swatch(_) | Self::Published => INK,
         }

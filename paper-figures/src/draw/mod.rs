@@ -13,7 +13,7 @@ pub use canvas::{Canvas, FAINT_INK, GRID, INK, Point};
 pub use figure::{Figure, FigureError, Format};
 pub use heat::{Heading, HeatMap, Tile};
 pub use legend::{Key, MARKER, MOST_SERIES, Series};
-pub use page::{Columns, Head, MOST_PARTS, Page, Slot};
+pub use page::{Columns, Head, MOST_PARTS, Page, Slot, Style};
 pub use pen::{LINE, Pen};
 pub use plot::{Axis, Datum, PANEL_WIDTH, Plot};
 pub use scale::Scale;

@@ -1,29 +1,41 @@
 //! A sheet of a paper's width, filled from the top: a title, legends, rows of panels, and notes.
+//! Plotters has no such flow: its legend is one column inside a plot, and its text never wraps.
 
 use plotters::style::text_anchor::HPos;
 
 use super::{Canvas, Figure, FigureError, Key, LINE, Pen};
 
-const MARGIN: i32 = 20;
+const MARGIN: i32 = 10;
 const PANEL_GAP: i32 = 30;
 const HEAD_GAP: i32 = LINE / 3;
 const KEY_GAP: i32 = 34;
 /// Rows of panels end by 8 inches, which leaves a page room for the notes and a caption.
 const HEIGHT: i32 = 2400;
+/// A caption takes more room than notes, and the more the narrower it is.
+const BARE_HEIGHTS: [i32; 2] = [1800, 2100];
 /// The most parts in which a tall figure comes.
 pub const MOST_PARTS: usize = 16;
 
 /// How many of a paper's columns a figure spans.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Columns {
-    /// 3.5 inches.
+    /// 3.5 inches, or bare the 3.33 that fit the columns of IEEE, ACM and USENIX alike.
     One,
     /// 7 inches.
     #[default]
     Two,
 }
 
-/// What stands above a panel.
+/// How figures are drawn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Style {
+    /// With no choice a figure spans two, and a bare one as few as suit it.
+    pub columns: Option<Columns>,
+    /// Whether the title and the notes are left to a caption.
+    pub is_bare: bool,
+}
+
+/// What stands above a panel. A bare figure has the lines in its caption.
 #[derive(Clone, Default)]
 pub struct Head {
     pub title: String,
@@ -68,6 +80,9 @@ impl Slot {
 
 pub struct Page {
     canvas: Canvas,
+    columns: Columns,
+    is_bare: bool,
+    title: String,
     /// The width inside the margins.
     room: i32,
     /// How far it is filled.
@@ -81,19 +96,31 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn new(columns: Columns, title: &str) -> Self {
+    pub fn new(style: Style, title: &str) -> Self {
+        let (columns, is_bare) = (style.columns.unwrap_or_default(), style.is_bare);
         let width = match columns {
+            Columns::One if is_bare => 1000,
             Columns::One => 1050,
             Columns::Two => 2100,
         };
         let (mut canvas, room) = (Canvas::default(), width - 2 * MARGIN);
-        let bottom = canvas.paragraph(title, Pen::TITLE, HPos::Left, (MARGIN, MARGIN), room);
+        let bottom = match is_bare {
+            true => 0,
+            false => canvas.paragraph(title, Pen::HEADING, HPos::Left, (MARGIN, MARGIN), room),
+        };
         Self {
             canvas,
+            columns,
+            is_bare,
+            title: title.into(),
             room,
-            bottom: bottom + 10,
+            bottom: bottom + MARGIN,
             earlier: Vec::new(),
-            height: HEIGHT,
+            height: if is_bare {
+                BARE_HEIGHTS[columns as usize]
+            } else {
+                HEIGHT
+            },
             most_parts: MOST_PARTS,
             notes: Vec::new(),
             left_out: Vec::new(),
@@ -101,12 +128,17 @@ impl Page {
     }
 
     /// One that is never split, and so may be twice as tall.
-    pub fn single(columns: Columns, title: &str) -> Self {
+    pub fn single(title: &str) -> Self {
         Self {
             height: 2 * HEIGHT,
             most_parts: 1,
-            ..Self::new(columns, title)
+            ..Self::new(Style::default(), title)
         }
+    }
+
+    /// The narrowest panel whose head still reads well.
+    pub fn least_headed_width(&self) -> i32 {
+        if self.is_bare { 240 } else { 420 }
     }
 
     pub fn room(&self) -> i32 {
@@ -118,9 +150,12 @@ impl Page {
         self.height - self.bottom
     }
 
-    /// Adds a sentence to those below the panels.
+    /// Adds a sentence to those below the panels, unless it is there already.
     pub fn note(&mut self, text: impl Into<String>) {
-        self.notes.push(text.into());
+        let text = text.into();
+        if !self.notes.contains(&text) {
+            self.notes.push(text);
+        }
     }
 
     /// The first `most` of `items`, which are `nouns`. A note owns up to the others.
@@ -207,7 +242,7 @@ impl Page {
             let left = |column: i32| MARGIN + gutter + column * pitch;
             let mut top = self.bottom;
             for (column, item) in (0..).zip(row) {
-                top = top.max(self.draw_head(&head(item), left(column), pitch - PANEL_GAP));
+                top = top.max(self.draw_head(head(item), left(column), pitch - PANEL_GAP));
             }
             for (column, item) in (0..).zip(row) {
                 let slot = Slot {
@@ -223,7 +258,11 @@ impl Page {
         }
     }
 
-    fn draw_head(&mut self, head: &Head, left: i32, width: i32) -> i32 {
+    fn draw_head(&mut self, mut head: Head, left: i32, width: i32) -> i32 {
+        if self.is_bare && !head.lines.is_empty() {
+            let lines = std::mem::take(&mut head.lines).join("; ");
+            self.note(format!("{}: {lines}.", head.title));
+        }
         head.texts()
             .fold(self.bottom + HEAD_GAP, |top, (text, pen)| {
                 (self.canvas).paragraph(text, pen, HPos::Left, (left, top), width)
@@ -238,14 +277,23 @@ impl Page {
         }
         self.earlier.push((self.canvas, self.bottom));
         let (notes, parts) = (self.notes.join(" "), self.earlier.len());
-        let finish = |(number, (mut canvas, bottom)): (usize, (Canvas, i32))| {
+        let finish = |(number, (mut canvas, mut bottom)): (usize, (Canvas, i32))| {
             let notes = match parts {
                 1 => notes.clone(),
                 _ => format!("Part {number} of {parts}. {notes}"),
             };
-            let at = (MARGIN, bottom + LINE / 3);
-            let bottom = canvas.paragraph(&notes, Pen::NOTE, HPos::Left, at, self.room);
-            canvas.finish((self.room + 2 * MARGIN, bottom + MARGIN))
+            if !self.is_bare {
+                let at = (MARGIN, bottom + LINE / 3);
+                bottom = canvas.paragraph(&notes, Pen::NOTE, HPos::Left, at, self.room);
+            }
+            let size = [self.room + 2 * MARGIN, bottom + MARGIN].map(i32::unsigned_abs);
+            let caption = format!("{}. {notes}", self.title);
+            Ok(Figure::new(
+                size.into(),
+                &canvas.into_elements()?,
+                self.columns,
+                caption,
+            ))
         };
         (1..).zip(self.earlier).map(finish).collect()
     }

@@ -1,4 +1,4 @@
-//! Type: its sizes, and how much room a text takes.
+//! Type: its size, and how much room a text takes.
 
 use std::sync::Once;
 
@@ -7,6 +7,8 @@ use plotters::prelude::*;
 use super::canvas::{FAINT_INK, INK};
 
 pub const FAMILY: &str = "Noto Sans";
+/// All type has 8 points.
+const EM: f64 = 8.0 * 300.0 / 72.0;
 /// From one line of text to the next.
 pub const LINE: i32 = 40;
 
@@ -22,35 +24,27 @@ pub fn faces() -> [(FontStyle, &'static [u8]); 2] {
     ]
 }
 
-/// A size, weight and color of text.
+/// A weight and color of text.
 #[derive(Clone, Copy)]
 pub struct Pen {
-    em: i32,
     weight: FontStyle,
     pub color: RGBColor,
 }
 
 impl Pen {
-    pub const TITLE: Self = Self::new(35, FontStyle::Bold, INK);
-    pub const HEADING: Self = Self::new(32, FontStyle::Bold, INK);
-    pub const TEXT: Self = Self::new(31, FontStyle::Normal, INK);
-    /// The smallest, at 7 points.
-    pub const NOTE: Self = Self::new(29, FontStyle::Normal, FAINT_INK);
+    pub const HEADING: Self = Self::new(FontStyle::Bold, INK);
+    pub const TEXT: Self = Self::new(FontStyle::Normal, INK);
+    pub const NOTE: Self = Self::new(FontStyle::Normal, FAINT_INK);
 
-    const fn new(em: i32, weight: FontStyle, color: RGBColor) -> Self {
-        Self { em, weight, color }
+    const fn new(weight: FontStyle, color: RGBColor) -> Self {
+        Self { weight, color }
     }
 
     pub const fn colored(self, color: RGBColor) -> Self {
         Self { color, ..self }
     }
 
-    pub(super) fn font(self) -> FontDesc<'static> {
-        let size = f64::from(self.em) * SVG_LINE;
-        FontDesc::new(FontFamily::Name(FAMILY), size, self.weight)
-    }
-
-    pub fn width(self, text: &str) -> i32 {
+    pub(super) fn style(self) -> TextStyle<'static> {
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
             for (weight, face) in faces() {
@@ -58,7 +52,11 @@ impl Pen {
                 assert!(is_valid, "the embedded fonts are valid");
             }
         });
-        let (width, _) = self.font().box_size(text).expect("the font is registered");
+        FontDesc::new(FontFamily::Name(FAMILY), EM * SVG_LINE, self.weight).color(&self.color)
+    }
+
+    pub fn width(self, text: &str) -> i32 {
+        let (width, _) = (self.style().font.box_size(text)).expect("the font is registered");
         (f64::from(width + 1) * FONT_LINE / SVG_LINE).ceil() as i32
     }
 
@@ -66,6 +64,14 @@ impl Pen {
     pub fn widest(self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> i32 {
         let widths = texts.into_iter().map(|text| self.width(text.as_ref()));
         widths.max().unwrap_or(0)
+    }
+
+    /// `text` in one line of about `width`, with an ellipsis for the rest.
+    pub fn shorten(self, text: &str, width: i32) -> String {
+        match &self.wrap(text, width)[..] {
+            [first, _, ..] => format!("{first}…"),
+            _ => text.into(),
+        }
     }
 
     /// `text` in lines of at most `width`. A word breaks only if it is longer than a line, and then

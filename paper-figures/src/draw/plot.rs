@@ -1,15 +1,19 @@
 //! Two axes with a grid, and data in them.
 
 use fgpu_analysis::Estimate;
+use plotters::prelude::{ChartBuilder, Color, Ranged};
 use plotters::style::text_anchor::HPos;
 
+use super::canvas::LINE_WIDTH;
+use super::scale::Kind;
 use super::{Canvas, GRID, Head, INK, Key, LINE, MARKER, Page, Pen, Point, Scale, Slot};
 
 /// The least width of a plot with its labels. Three fit across two columns.
 pub const PANEL_WIDTH: i32 = 640;
 const LABEL_GAP: i32 = 24;
-/// A tick's label that is wider gets several lines.
-const WIDEST_LABEL: i32 = 240;
+const TICK: i32 = 7;
+/// Names along an axis get several lines, and where each would have less room some are left out.
+const NARROWEST_NAME: i32 = 110;
 
 /// A scale, and the quantity with its unit.
 #[derive(Clone)]
@@ -19,10 +23,23 @@ impl Axis {
     pub fn new(scale: Scale, title: &str) -> Self {
         let title = match (scale.is_logarithmic(), title.strip_suffix(')')) {
             (false, _) => title.into(),
-            (true, Some(open)) => format!("{open}, log scale)"),
-            (true, None) => format!("{title} (log scale)"),
+            (true, Some(open)) => format!("{open}, log)"),
+            (true, None) => format!("{title} (log)"),
         };
         Self(scale, title)
+    }
+
+    /// The room that it takes on the left of a plot of `height`.
+    pub fn width(&self, height: i32) -> i32 {
+        self.title_lines(height).len() as i32 * LINE + self.widest_label() + LABEL_GAP
+    }
+
+    fn title_lines(&self, height: i32) -> Vec<String> {
+        Pen::TEXT.wrap(&self.1, height + LINE)
+    }
+
+    fn widest_label(&self) -> i32 {
+        Pen::NOTE.widest(self.0.ticks.iter().map(|(_, label)| label))
     }
 }
 
@@ -85,7 +102,7 @@ impl Page {
         paint: impl Fn(&mut Plot<'_>, &T),
     ) {
         self.panels(items, [0, PANEL_WIDTH], head, |canvas, item, slot| {
-            let (axes, height) = (axes(item), (slot.width() / 2).clamp(400, 640));
+            let (axes, height) = (axes(item), (slot.width() * 9 / 20).clamp(360, 540));
             let mut plot = Plot::new(canvas, slot, height, &axes);
             paint(&mut plot, item);
             plot.bottom
@@ -95,59 +112,92 @@ impl Page {
 
 impl<'a> Plot<'a> {
     /// Draws the axes, which are `height` tall, and their labels.
-    pub fn new(canvas: &'a mut Canvas, slot: Slot, height: i32, [x, y]: &'a [Axis; 2]) -> Self {
-        let title = Pen::TEXT.wrap(&y.1, height + LINE);
-        let labels = Pen::NOTE.widest(y.0.ticks.iter().map(|(_, label)| label));
-        let label_width = Pen::NOTE.widest(x.0.ticks.iter().map(|(_, label)| label));
-        let label_width = label_width.min(WIDEST_LABEL);
-        let overhang = (label_width / 2).max(MARKER);
-        let left = slot.left + overhang.max(title.len() as i32 * LINE + labels + LABEL_GAP);
-        let top = slot.top + LINE * 3 / 4;
-        for (index, line) in (0..).zip(&title) {
-            let at = (slot.left + index * LINE + LINE / 2 - 4, top + height / 2);
-            canvas.upright_text(line, Pen::TEXT, at);
-        }
-        let right = (slot.right - overhang).max(left + 1);
-        let mut plot = Self {
-            canvas,
-            corners: [(left, top), (right, top + height)],
-            bottom: top + height,
-            scales: [&x.0, &y.0],
+    pub fn new(canvas: &'a mut Canvas, slot: Slot, height: i32, axes: &'a [Axis; 2]) -> Self {
+        let overhang = match axes[0].0.kind {
+            Kind::Names => MARKER,
+            _ => (axes[0].widest_label() / 2).max(MARKER),
         };
-        plot.draw_grid(label_width);
-        let center = (left + right) / 2;
+        let left = slot.left + overhang.max(axes[1].width(height));
+        let inner = Slot {
+            left,
+            right: (slot.right - overhang).max(left + 1),
+            gutter: Some(slot.left),
+            ..slot
+        };
+        let mut plot = Self::beside_gutter(canvas, inner, height, axes);
+        let center = inner.left.midpoint(inner.right);
         let width = 2 * (slot.right - center).min(center - slot.left);
         let at = (center, plot.bottom);
-        plot.bottom = plot
-            .canvas
-            .paragraph(&x.1, Pen::TEXT, HPos::Center, at, width);
+        plot.bottom = (plot.canvas).paragraph(&axes[0].1, Pen::TEXT, HPos::Center, at, width);
         plot
     }
 
-    fn draw_grid(&mut self, label_width: i32) {
-        let ([(left, top), (right, bottom)], [x, y]) = (self.corners, self.scales);
-        let places = Vec::from_iter(x.ticks.iter().map(|tick| self.point(tick.0, 0.0).0));
-        for index in spaced(&places, label_width + LABEL_GAP) {
-            let (label, x) = (&x.ticks[index].1, places[index]);
-            self.canvas.line([(x, top), (x, bottom)], GRID);
-            let at = (x, bottom + 12);
-            let end = (self.canvas).paragraph(label, Pen::NOTE, HPos::Center, at, label_width);
+    /// One that fills `slot`. Its row shares an upright axis, which stands in the gutter.
+    pub fn beside_gutter(
+        canvas: &'a mut Canvas,
+        slot: Slot,
+        height: i32,
+        [x, y]: &'a [Axis; 2],
+    ) -> Self {
+        let (left, right, top) = (slot.left, slot.right, slot.top + LINE / 2);
+        let (start, bottom) = (slot.gutter.unwrap_or(left), top + height);
+        let has_names = x.0.kind == Kind::Names;
+        let across = match has_names {
+            true => x.0.clone().with_ticks([]),
+            false => x.0.thinned((left, right), x.widest_label() + LABEL_GAP),
+        };
+        let upright = y.0.thinned((bottom, top), LINE);
+        canvas.paint(|sheet| {
+            let size = (right - start + 1, height + 1 + LINE);
+            let area = sheet.clone().shrink((start, top), size);
+            let mut chart = ChartBuilder::on(&area)
+                .x_label_area_size(LINE)
+                .y_label_area_size(left - start)
+                .build_cartesian_2d(across, upright)?;
+            let mut mesh = chart.configure_mesh();
+            if y.0.kind == Kind::Names {
+                mesh.disable_mesh();
+            }
+            mesh.bold_line_style(GRID.stroke_width(LINE_WIDTH))
+                .axis_style(INK.stroke_width(LINE_WIDTH))
+                .label_style(Pen::NOTE.style())
+                .set_all_tick_mark_size(TICK)
+                .draw()
+        });
+        for (index, line) in (0..).zip(y.title_lines(height)).filter(|_| start < left) {
+            let at = (start + index * LINE + LINE / 2 - 4, top + height / 2);
+            canvas.upright_text(&line, Pen::TEXT, at);
+        }
+        let mut plot = Self {
+            canvas,
+            corners: [(left, top), (right, bottom)],
+            bottom: bottom + LINE + TICK,
+            scales: [&x.0, &y.0],
+        };
+        if has_names {
+            plot.draw_names();
+        }
+        plot
+    }
+
+    /// Plotters cannot break a label into lines.
+    fn draw_names(&mut self) {
+        let ([(left, _), (right, floor)], names) = (self.corners, self.scales[0]);
+        let pitch = (right - left) / names.ticks.len().max(1) as i32;
+        let widest = Pen::TEXT.widest(names.ticks.iter().map(|(_, name)| name));
+        let room = pitch.max(NARROWEST_NAME.min(widest + TICK));
+        for (place, name) in names.thinned((left, right), room - 1).ticks {
+            let at = (self.point(place, 0.0).0, floor + TICK);
+            let end = (self.canvas).paragraph(&name, Pen::TEXT, HPos::Center, at, room - TICK);
             self.bottom = self.bottom.max(end);
         }
-        let places = Vec::from_iter(y.ticks.iter().map(|tick| self.point(0.0, tick.0).1));
-        for index in spaced(&places, LINE) {
-            let (label, y) = (&y.ticks[index].1, places[index]);
-            self.canvas.line([(left, y), (right, y)], GRID);
-            (self.canvas).text(label, Pen::NOTE, HPos::Right, (left - 16, y));
-        }
-        (self.canvas).line([(left, top), (left, bottom), (right, bottom)], INK);
     }
 
     pub fn point(&self, x: f64, y: f64) -> Point {
-        let [(left, top), (right, bottom)] = self.corners;
+        let ([(left, top), (right, bottom)], [across, upright]) = (self.corners, self.scales);
         (
-            left + self.scales[0].place(x, right - left),
-            bottom - self.scales[1].place(y, bottom - top),
+            across.map(&x, (left, right)),
+            upright.map(&y, (bottom, top)),
         )
     }
 
@@ -186,17 +236,4 @@ impl<'a> Plot<'a> {
     pub fn post(&mut self, key: Key, x: f64) {
         self.draw(key, self.scales[1].ends.map(|y| Datum::at(x, y)));
     }
-}
-
-/// Those of `places` that stay `gap` apart: every second or third, or if they are too uneven for
-/// that, each that has room.
-fn spaced(places: &[i32], gap: i32) -> Vec<usize> {
-    let are_apart = |a: usize, b: usize| (places[a] - places[b]).abs() >= gap;
-    let every = |stride| Vec::from_iter((0..places.len()).step_by(stride));
-    let mut roomy = every(1);
-    roomy.dedup_by(|next, kept| !are_apart(*next, *kept));
-    let mut even = (1..=3).map(every);
-    let even = even.find(|kept| kept.windows(2).all(|pair| are_apart(pair[0], pair[1])));
-    even.filter(|even| even.len() + 1 >= roomy.len())
-        .unwrap_or(roomy)
 }

@@ -1,21 +1,28 @@
-//! An axis with round ticks. It holds whatever an edited table may give it.
+//! The range and the ticks of an axis, as a coordinate of plotters. It holds whatever an edited
+//! table may give it.
 
-const MOST_INTERVALS: f64 = 7.0;
+use std::ops::Range;
+
+use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
+use plotters::coord::types::{RangedCoordf64, RangedCoordi64};
+
+const MOST_TICKS: usize = 7;
 /// Tables refuse larger numbers, and an axis ignores those that are made of theirs.
 const LARGEST: f64 = 1e15;
 /// Tables tell nothing smaller from zero.
 const SMALLEST: f64 = 1e-6;
 /// From this ratio of its ends on, a linear axis would flatten the small values.
 const WIDE: f64 = 16.0;
-/// How far an axis reaches past ticks that were given, as a part of their range.
+/// How far an axis reaches past its values, as a part of their range.
 const PADDING: f64 = 0.04;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Warp {
+pub(super) enum Kind {
     Linear,
     Log,
     /// Linear around 0, and logarithmic far from it.
     SignedLog,
+    Names,
 }
 
 #[derive(Clone, Debug)]
@@ -23,31 +30,20 @@ pub struct Scale {
     /// Rising, each with its label.
     pub ticks: Vec<(f64, String)>,
     pub ends: [f64; 2],
-    warp: Warp,
+    pub(super) kind: Kind,
 }
 
 impl Scale {
     pub fn linear(values: impl IntoIterator<Item = f64>) -> Self {
-        let [least, most] = extremes(values, |_| true);
-        // Values that differ by less than a hundredth of their size are drawn as close.
-        Self::stepped(
-            [least, most],
-            (least.abs().max(most.abs()) / 500.0).max(0.01),
-        )
-    }
-
-    /// With no ticks, for a plot with nothing to place along it.
-    pub fn blank() -> Self {
-        Self {
-            ticks: Vec::new(),
-            ends: [0.0, 1.0],
-            warp: Warp::Linear,
-        }
+        Self::numbered(padded(values, 0.05), Kind::Linear)
     }
 
     /// With ticks at whole numbers only.
     pub fn whole(values: impl IntoIterator<Item = f64>) -> Self {
-        Self::stepped(extremes(values, |_| true), 1.0)
+        let ends = padded(values, 1.0);
+        let whole = RangedCoordi64::from(ends[0].ceil() as i64..ends[1].floor() as i64);
+        let ticks = whole.key_points(MOST_TICKS).into_iter().map(|it| it as f64);
+        Self::at(ticks.collect(), ends, Kind::Linear)
     }
 
     /// A linear one that also holds 0.
@@ -55,48 +51,25 @@ impl Scale {
         Self::linear(values.into_iter().chain([0.0]))
     }
 
-    fn stepped([least, most]: [f64; 2], least_step: f64) -> Self {
-        let rough = ((most - least) / MOST_INTERVALS).max(least_step);
-        let decade = 10f64.powf(rough.log10().floor());
-        let steps = [1.0, 2.0, 5.0].map(|digit| digit * decade);
-        let step = steps.into_iter().find(|&step| step >= rough);
-        let step = step.unwrap_or(10.0 * decade);
-        let decimals = (-step.log10() - 1e-9).ceil().max(0.0) as usize;
-        // A value on a tick must not spill past it by rounding.
-        let first = (least / step + 1e-9).floor();
-        let intervals = ((most / step - 1e-9).ceil() - first).max(1.0) as u32;
-        let tick = |index| {
-            let value = (first + f64::from(index)) * step + 0.0;
-            (value, format!("{value:.decimals$}"))
-        };
-        Self::between((0..=intervals).map(tick).collect(), Warp::Linear)
-    }
-
     /// It ignores values that are not positive.
     pub fn log(values: impl IntoIterator<Item = f64>) -> Self {
         let [least, most] = extremes(values, |value| value >= SMALLEST);
-        let decades = least.log10().floor() as i32 - 1..=most.log10().ceil() as i32 + 1;
-        let with = |digits: &[&str]| {
+        let room = (most / least).powf(PADDING).max(1.05);
+        let ends = [least / room, most * room];
+        // Plotters has ticks at powers of ten only, of which a short axis may have none.
+        let with = |digits: &[u8]| {
+            let decades = least.log10().floor() as i32 - 1..=most.log10().ceil() as i32;
+            let all =
+                decades.flat_map(|power| digits.iter().map(move |it| format!("{it}e{power}")));
             // Parsing gives the float that prints as it was written.
-            let round = |power| digits.iter().map(move |digit| format!("{digit}e{power}"));
-            let all = decades.clone().flat_map(round);
-            let all: Vec<f64> = all.filter_map(|text| text.parse().ok()).collect();
-            let first = all.partition_point(|&tick| tick < least) - 1;
-            let last = all.partition_point(|&tick| tick <= most);
-            Self::between(all[first..=last].iter().map(plain).collect(), Warp::Log)
+            let all = all.filter_map(|text| text.parse().ok());
+            Vec::from_iter(all.filter(|tick| (ends[0]..=ends[1]).contains(tick)))
         };
-        let fine = [&["1", "1.5", "2", "3", "5", "7"][..], &["1", "2", "5"]].map(with);
-        let fits = |scale: &Self| scale.ticks.len() as f64 <= MOST_INTERVALS + 2.0;
-        fine.into_iter().find(fits).unwrap_or_else(|| with(&["1"]))
-    }
-
-    /// For counts up to `most`. It starts below 1, which so has a height.
-    pub fn of_counts(most: f64) -> Self {
-        let decades = 0..=most.max(10.0).log10().ceil() as i32;
-        let ticks = decades.map(|power| plain(&10f64.powi(power)));
-        let mut scale = Self::between(ticks.collect(), Warp::Log);
-        scale.ends[0] = 0.4;
-        scale
+        match with(&[1, 2, 5]) {
+            ticks if ticks.len() < 3 => Self::numbered(ends, Kind::Log),
+            ticks if ticks.len() <= MOST_TICKS => Self::at(ticks, ends, Kind::Log),
+            _ => Self::at(with(&[1]), ends, Kind::Log),
+        }
     }
 
     /// A logarithmic one if the values are positive and far apart, or else a `linear` one.
@@ -110,90 +83,126 @@ impl Scale {
     /// For percentages that may be anything from a little below 0 to thousands.
     pub fn signed_log(values: impl IntoIterator<Item = f64>) -> Self {
         let [least, most] = extremes(values, |_| true);
-        let decades = |reach: f64| {
-            let last = (reach > 0.0).then(|| reach.log10().ceil().max(0.0) as i32);
-            (0..=last.unwrap_or(-1)).map(|power| 10f64.powi(power))
-        };
-        let below = decades(-least).rev().map(|tick| -tick);
-        let ticks = below.chain([0.0]).chain(decades(most.max(1.0)));
-        Self::between(ticks.map(|tick| plain(&tick)).collect(), Warp::SignedLog)
+        let ends = [(1.5 * least).min(0.0), (1.5 * most).max(1.0)];
+        let decades = (0..15).map(|power| 10f64.powi(power));
+        let ticks = (decades.clone().rev().map(|tick| -tick)).chain([0.0]);
+        let ticks = (ticks.chain(decades)).filter(|tick| (ends[0]..=ends[1]).contains(tick));
+        Self::at(ticks.collect(), ends, Kind::SignedLog)
     }
 
-    /// With `names`, of which there is at least one, at 0, 1 and so on.
+    /// With `names` at 0, 1 and so on.
     pub fn of_names(names: impl IntoIterator<Item = String>) -> Self {
         let ticks = Vec::from_iter((0..).map(f64::from).zip(names));
         Self {
-            ends: [-0.5, ticks.len() as f64 - 0.5],
+            ends: [-0.5, ticks.len().max(1) as f64 - 0.5],
             ticks,
-            warp: Warp::Linear,
+            kind: Kind::Names,
         }
     }
 
-    /// The same scale from just below the first of `ticks` to just above the last.
-    pub fn with_ticks(self, ticks: impl IntoIterator<Item = (f64, String)>) -> Self {
-        let mut ticks = Vec::from_iter(ticks);
-        ticks.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let [first, last] = extremes(ticks.iter().map(|tick| tick.0), |_| true);
-        let (ratio, gap) = ((last / first).powf(PADDING), (last - first) * PADDING);
-        let ends = match self.warp {
-            Warp::Log => [first / ratio, last * ratio],
-            _ => [first - gap, last + gap],
-        };
-        Self {
-            ticks,
-            ends,
-            ..self
-        }
+    pub fn with_ticks(mut self, ticks: impl IntoIterator<Item = (f64, String)>) -> Self {
+        self.ticks = ticks.into_iter().collect();
+        self.ticks.sort_by(|a, b| a.0.total_cmp(&b.0));
+        self
     }
 
     pub fn can_hold(value: f64) -> bool {
         value.abs() < LARGEST
     }
 
-    fn between(mut ticks: Vec<(f64, String)>, warp: Warp) -> Self {
-        for (_, label) in &mut ticks {
-            *label = with_thousands(label).replace('-', "−");
-        }
-        Self {
-            ends: [ticks[0].0, ticks[ticks.len() - 1].0],
-            ticks,
-            warp,
-        }
-    }
-
     pub fn is_logarithmic(&self) -> bool {
-        self.warp != Warp::Linear
+        matches!(self.kind, Kind::Log | Kind::SignedLog)
     }
 
-    /// How far along an axis of `length` the `value` lies.
-    pub fn place(&self, value: f64, length: i32) -> i32 {
-        let warp = |value: f64| match self.warp {
-            Warp::Linear => value,
-            Warp::Log => value.ln(),
-            Warp::SignedLog => (2.0 * value).asinh(),
+    /// With plotters' even ticks, which all get the same decimals.
+    fn numbered(ends: [f64; 2], kind: Kind) -> Self {
+        let ticks = RangedCoordf64::from(ends[0]..ends[1]).key_points(MOST_TICKS);
+        let step = ticks.get(1).map_or(1.0, |second| second - ticks[0]);
+        let decimals = (-step.log10() - 1e-3).ceil().max(0.0) as usize;
+        let tick = |value: f64| {
+            let value = if value.abs() < step / 2.0 { 0.0 } else { value };
+            (value, typeset(&format!("{value:.decimals$}")))
         };
-        let [first, last] = self.ends.map(warp);
-        (((warp(value) - first) / (last - first)).clamp(0.0, 1.0) * f64::from(length)).round()
-            as i32
+        let ticks = ticks.into_iter().map(tick).collect();
+        Self { ticks, ends, kind }
+    }
+
+    fn at(ticks: Vec<f64>, ends: [f64; 2], kind: Kind) -> Self {
+        let ticks = Vec::from_iter(ticks.iter().map(|&it| (it, typeset(&it.to_string()))));
+        Self { ticks, ends, kind }
+    }
+
+    /// Plotters lets labels run into each other. This keeps the ticks that stay `gap` apart between
+    /// the `limits`: every second or third, or if they are too uneven for that, each that has room.
+    pub(super) fn thinned(&self, limits: (i32, i32), gap: i32) -> Self {
+        type Tick = (f64, String);
+        let are_apart =
+            |a: &Tick, b: &Tick| (self.map(&a.0, limits) - self.map(&b.0, limits)).abs() >= gap;
+        let every = |stride| Vec::from_iter(self.ticks.iter().step_by(stride).cloned());
+        let mut roomy = every(1);
+        roomy.dedup_by(|next, kept| !are_apart(next, kept));
+        let even = (1..=3).map(every).find(|it| it.is_sorted_by(are_apart));
+        let even = even.filter(|even| even.len() + 1 >= roomy.len());
+        self.clone().with_ticks(even.unwrap_or(roomy))
     }
 }
 
-/// Puts commas in a whole number of over four digits.
-fn with_thousands(number: &str) -> String {
+impl Ranged for Scale {
+    type FormatOption = NoDefaultFormatting;
+    type ValueType = f64;
+
+    /// A value beyond an end is drawn at that end.
+    fn map(&self, value: &f64, limits: (i32, i32)) -> i32 {
+        let warp = |value: f64| match self.kind {
+            Kind::Linear | Kind::Names => value,
+            Kind::Log => value.ln(),
+            Kind::SignedLog => (2.0 * value).asinh(),
+        };
+        let [low, high] = self.ends;
+        RangedCoordf64::from(warp(low)..warp(high)).map(&warp(value.clamp(low, high)), limits)
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
+        let ticks = self.ticks.iter().map(|tick| tick.0);
+        (ticks.filter(|_| !hint.weight().allow_light_points())).collect()
+    }
+
+    fn range(&self) -> Range<f64> {
+        self.ends[0]..self.ends[1]
+    }
+}
+
+impl ValueFormatter<f64> for Scale {
+    fn format_ext(&self, value: &f64) -> String {
+        let tick = self.ticks.iter().find(|tick| tick.0 == *value);
+        tick.map(|tick| tick.1.clone()).unwrap_or_default()
+    }
+}
+
+/// With a true minus sign, and commas in a whole number of over four digits.
+fn typeset(number: &str) -> String {
     let digits = number.trim_start_matches('-');
-    if digits.len() <= 4 || digits.contains('.') {
-        return number.into();
-    }
-    let groups = digits
-        .as_bytes()
-        .rchunks(3)
-        .rev()
-        .map(String::from_utf8_lossy);
-    number.replace(digits, &Vec::from_iter(groups).join(","))
+    let size = if digits.len() <= 4 || digits.contains('.') {
+        usize::MAX
+    } else {
+        3
+    };
+    let groups = digits.as_bytes().rchunks(size).rev();
+    let grouped = Vec::from_iter(groups.map(String::from_utf8_lossy)).join(",");
+    number.replace(digits, &grouped).replace('-', "−")
 }
 
-fn plain(&value: &f64) -> (f64, String) {
-    (value, value.to_string())
+/// Ends with room around `values`, which are at least `least_span` apart. An end at 0 stays there.
+fn padded(values: impl IntoIterator<Item = f64>, least_span: f64) -> [f64; 2] {
+    let [least, most] = extremes(values, |_| true);
+    // Values that differ by less than a hundredth of their size are drawn as close.
+    let span = (most - least).max(least_span).max(most.abs() / 100.0);
+    let low = if least == 0.0 {
+        0.0
+    } else {
+        least - PADDING * span
+    };
+    [low, least + (1.0 + PADDING) * span]
 }
 
 /// The least and the greatest of the possible `values` that count, or 1 if there is none.
@@ -209,35 +218,22 @@ fn extremes(values: impl IntoIterator<Item = f64>, counts: fn(f64) -> bool) -> [
 mod tests {
     use super::*;
 
-    fn labels(scale: Scale) -> String {
-        Vec::from_iter(scale.ticks.into_iter().map(|(_, label)| label)).join(" ")
-    }
-
     #[test]
-    fn ticks_are_round_and_hold_every_value() {
+    fn ticks_are_round_and_impossible_values_are_ignored() {
         for (scale, expected) in [
-            (Scale::whole([54.0, 100.0]), "50 60 70 80 90 100"),
-            (Scale::linear([-0.2, 167.0]), "−50 0 50 100 150 200"),
-            (
-                Scale::linear([0.93, 1.2]),
-                "0.90 0.95 1.00 1.05 1.10 1.15 1.20",
-            ),
+            (Scale::whole([54.0, 100.0]), "60 70 80 90 100"),
+            (Scale::linear([-60.0, 167.0]), "−50 0 50 100 150"),
+            (Scale::linear([0.93, 1.2]), "0.95 1.00 1.05 1.10 1.15 1.20"),
             (Scale::whole([7.0]), "7 8"),
-            (Scale::log([2e3, 9e5]), "1000 10,000 100,000 1,000,000"),
-            (Scale::of_counts(768.0), "1 10 100 1000"),
-            (Scale::log([1.0]), "0.7 1 1.5"),
-            (Scale::log([0.3, 30.0]), "0.2 0.5 1 2 5 10 20 50"),
-            (Scale::log([0.3, 300.0]), "0.1 1 10 100 1000"),
-            (Scale::signed_log([-0.2, 230.0]), "−1 0 1 10 100 1000"),
+            (Scale::log([2e3, 9e5]), "10,000 100,000 1,000,000"),
+            (Scale::log([0.3, 30.0]), "0.5 1 2 5 10 20"),
+            (Scale::log([21.0, 44.0]), "20 25 30 35 40 45"),
+            (Scale::signed_log([-0.8, 230.0]), "−1 0 1 10 100"),
+            (Scale::whole([f64::NAN, -1e300, 2.0, 3.0]), "2 3"),
+            (Scale::log([0.0, -1.0, 1.0, 5.0]), "1 2 5"),
         ] {
-            assert_eq!(labels(scale), expected);
+            let labels = scale.ticks.into_iter().map(|(_, label)| label);
+            assert_eq!(Vec::from_iter(labels).join(" "), expected);
         }
-    }
-
-    #[test]
-    fn impossible_values_are_ignored() {
-        let values = [f64::NAN, f64::INFINITY, -1e300, 2.0, 3.0];
-        assert_eq!(labels(Scale::whole(values)), "2 3");
-        assert_eq!(labels(Scale::log([0.0, -1.0])), "0.7 1 1.5");
     }
 }

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use fgpu_analysis::{ColorPairRow, Estimate};
 
-use crate::Chart;
 use crate::draw::{Head, Heading, HeatMap, Page, Tile};
+use crate::names::Role;
 use crate::remarks::DISTURBED;
+use crate::{Chart, Facts};
 
 /// A device has no more; a table that names more is damaged.
 const MAX_COLORS: usize = 64;
 
 /// Of the rows of one device, of which there is at least one.
-pub fn chart(rows: &[ColorPairRow]) -> Chart<'_> {
+pub fn chart<'a>(rows: &'a [ColorPairRow], facts: &'a Facts) -> Chart<'a> {
     let ColorPairRow {
         backend,
         device,
@@ -20,12 +21,20 @@ pub fn chart(rows: &[ColorPairRow]) -> Chart<'_> {
         interferer,
         ..
     } = &rows[0];
-    let subject = format!("{device}, slowdown of {workload} beside {interferer}");
+    let subject = format!(
+        "Slowdown of {} beside {} on the {}, by color",
+        facts.names.of(Role::Workload, workload),
+        facts.names.of(Role::Workload, interferer),
+        facts.names.of(Role::Device, device)
+    );
     Chart::new(
         format!("color-matrix-{device}"),
         &subject,
         *backend,
-        |page| draw(page, rows),
+        |page| {
+            draw(page, rows);
+            page.note_colors(device, facts);
+        },
     )
 }
 

@@ -6,15 +6,14 @@ pub mod shared_resources;
 
 use fgpu_analysis::Microbenchmarks;
 
-use crate::Chart;
+use crate::{Chart, Facts};
 
-pub fn charts(tables: &Microbenchmarks) -> Vec<Chart<'_>> {
-    (tables.row_conflicts_by_device().map(row_conflicts::chart))
-        .chain(
-            tables
-                .shared_resources_by_device()
-                .map(shared_resources::chart),
-        )
-        .chain(tables.color_matrix_by_device().map(color_matrix::chart))
+pub fn charts<'a>(tables: &'a Microbenchmarks, facts: &'a Facts) -> Vec<Chart<'a>> {
+    let conflicts = tables.row_conflicts_by_device();
+    let resources = tables.shared_resources_by_device();
+    let matrices = tables.color_matrix_by_device();
+    (conflicts.map(|rows| row_conflicts::chart(rows, facts)))
+        .chain(resources.map(|rows| shared_resources::chart(rows, facts)))
+        .chain(matrices.map(|rows| color_matrix::chart(rows, facts)))
         .collect()
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use fgpu_analysis::{RowConflictRow, distinct};
 
-use crate::Chart;
 use crate::draw::{Axis, Head, Key, Page, Plot, Scale, Series};
+use crate::names::Role;
+use crate::{Chart, Facts};
 
 const DOT: i32 = 4;
 /// The paper's, unless the times are so far apart that there would be over...
@@ -18,7 +19,7 @@ pub const NOTE: &str = "Two lines in different rows of one DRAM bank take longer
                         is the paper's rule, 1.1 × the mean.";
 
 /// Of the rows of one device, of which there is at least one.
-pub fn chart(rows: &[RowConflictRow]) -> Chart<'_> {
+pub fn chart<'a>(rows: &'a [RowConflictRow], facts: &Facts) -> Chart<'a> {
     let paint = |page: &mut Page| {
         let threshold = RowConflictRow::threshold(rows);
         let histogram = Histogram::new(rows, None);
@@ -47,7 +48,10 @@ pub fn chart(rows: &[RowConflictRow]) -> Chart<'_> {
         page.note(NOTE);
     };
     let device = &rows[0].device;
-    let subject = format!("{device}, row conflicts");
+    let subject = format!(
+        "Row conflicts on the {}",
+        facts.names.of(Role::Device, device)
+    );
     Chart::new(
         format!("row-conflicts-{device}"),
         &subject,
@@ -120,7 +124,8 @@ impl Histogram {
             .chain(counts);
         [
             Axis::new(Scale::whole(edges.chain(cycles)), CYCLES),
-            Axis::new(Scale::of_counts(counts.fold(1.0, f64::max)), "Pairs"),
+            // It starts below 1, which so has a height.
+            Axis::new(Scale::log(counts.chain([0.5, 10.0])), "Pairs"),
         ]
     }
 

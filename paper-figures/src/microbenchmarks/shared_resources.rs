@@ -2,8 +2,9 @@
 
 use fgpu_analysis::{SharedResourceRow, grouped};
 
-use crate::Chart;
 use crate::draw::{Axis, Datum, Key, MOST_SERIES, Page, Scale, Series};
+use crate::names::Role;
+use crate::{Chart, Facts};
 
 const MOST_MARKS: usize = 24;
 
@@ -29,11 +30,14 @@ pub fn cases(rows: &[SharedResourceRow]) -> impl Iterator<Item = Case> {
 }
 
 /// Of the rows of one device, of which there is at least one.
-pub fn chart(rows: &[SharedResourceRow]) -> Chart<'_> {
+pub fn chart<'a>(rows: &'a [SharedResourceRow], facts: &Facts) -> Chart<'a> {
     let device = &rows[0].device;
     Chart::new(
         format!("shared-resources-{device}"),
-        &format!("{device}, shared resources"),
+        &format!(
+            "Shared resources on the {}",
+            facts.names.of(Role::Device, device)
+        ),
         rows[0].backend,
         |page| draw(page, cases(rows)),
     )
@@ -58,7 +62,7 @@ pub fn draw(page: &mut Page, cases: impl Iterator<Item = Case>) {
         ),
         Axis::new(
             Scale::from_zero(points().map(|point| point.1)),
-            "The primary's cycles a read",
+            "Cycles a primary read",
         ),
     ];
     let is_crowded = cases.iter().any(|case| case.marks.len() > MOST_MARKS);
@@ -67,7 +71,7 @@ pub fn draw(page: &mut Page, cases: impl Iterator<Item = Case>) {
     page.plot(axes, |plot| {
         let datum = |&(threads, cycles): &(usize, f64)| Datum::at(threads as f64, cycles);
         for (look, case) in series() {
-            plot.draw(Key::Stroke(look.color()), case.line.iter().map(datum));
+            plot.draw(Key::Curve(look), case.line.iter().map(datum));
         }
         for (look, case) in series() {
             // Neighboring cases are often equal, so they take turns.

@@ -8,6 +8,7 @@ use super::name_and_subject;
 use crate::draw::{Datum, INK, Key, Page, Series};
 use crate::microbenchmarks::row_conflicts::{self, Histogram, kib};
 use crate::microbenchmarks::shared_resources::{self, Case};
+use crate::names::Role;
 use crate::{Chart, Facts, origin};
 
 const FLOOR_FILL: RGBColor = RGBColor(0xdc, 0xdc, 0xdc);
@@ -17,7 +18,10 @@ pub fn charts<'a>(tables: &'a Microbenchmarks, facts: &Facts) -> Vec<Chart<'a>> 
     let device = &PAPER.row_conflicts.device;
     let is_papers = |name: &Label| name == device && facts.stock_devices.contains(name);
     let chart = |number, what, backend, paint: Box<dyn Fn(&mut Page) + Send + Sync + 'a>| {
-        let (name, subject) = name_and_subject(number, &format!("{device}, {what}"));
+        let (name, subject) = name_and_subject(
+            number,
+            &format!("{what} on the {}", facts.names.of(Role::Device, device)),
+        );
         Chart::new(name, &subject, backend, paint).beside_published()
     };
     let mut charts = Vec::new();
@@ -28,13 +32,13 @@ pub fn charts<'a>(tables: &'a Microbenchmarks, facts: &Facts) -> Vec<Chart<'a>> 
         let backend = rows[0].backend;
         charts.push(chart(
             "3",
-            "row conflicts",
+            "Row conflicts",
             backend,
             Box::new(|page| trend(page, rows)),
         ));
         charts.push(chart(
             "4",
-            "row conflicts",
+            "Row conflicts",
             backend,
             Box::new(|page| histogram(page, rows)),
         ));
@@ -44,7 +48,7 @@ pub fn charts<'a>(tables: &'a Microbenchmarks, facts: &Facts) -> Vec<Chart<'a>> 
         .find(|it| is_papers(&it[0].device))
     {
         let paint = Box::new(|page: &mut Page| resources(page, rows));
-        charts.push(chart("8", "shared resources", rows[0].backend, paint));
+        charts.push(chart("8", "Shared resources", rows[0].backend, paint));
     }
     charts
 }

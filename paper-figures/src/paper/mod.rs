@@ -5,17 +5,18 @@ mod microbenchmarks;
 mod tables;
 
 use fgpu_analysis::{CellRow, Label, Tables};
-use fgpu_core::Submission;
+use fgpu_core::{Mechanism, Submission};
 
 use crate::draw::Page;
-use crate::sweeps::{BarChart, groups, split_in_words};
+use crate::names::{Names, Role};
+use crate::sweeps::{BarChart, groups};
 use crate::{Chart, Facts};
 use data::{BarFigure, MeanAndMax, PAPER, Setting};
 pub use data::{Bars, paper};
 pub use tables::{PaperTable, tables};
 
 const CLASSIFIER_NOTE: &str = "The paper ran Caffe's image classifier, its work on the CPU \
-                               included. Our alexnet is another implementation.";
+                               included. Our AlexNet is another implementation.";
 
 pub fn charts<'a>(tables: &'a Tables, facts: &'a Facts) -> Vec<Chart<'a>> {
     let mut charts = Vec::new();
@@ -31,8 +32,12 @@ pub fn charts<'a>(tables: &'a Tables, facts: &'a Facts) -> Vec<Chart<'a>> {
 }
 
 /// Sentences on how `cells` differ from the paper's.
-fn differences(cells: &[&CellRow]) -> Vec<String> {
-    let mut notes = vec!["The paper's MPS, CP and CMP are mps-qos, sm and sm-color.".into()];
+fn differences(cells: &[&CellRow], names: &Names) -> Vec<String> {
+    let [mps, cp, cmp] = [Mechanism::MpsQos, Mechanism::Sm, Mechanism::SmColor]
+        .map(|it| names.of(Role::Mechanism, &it.into()));
+    let mut notes = vec![format!(
+        "The paper's MPS, CP and CMP are {mps}, {cp} and {cmp}."
+    )];
     if cells.iter().any(|row| row.submission == Submission::Graph) {
         notes.push("Unlike the paper's, these jobs were submitted as graphs.".into());
     }
@@ -66,14 +71,20 @@ fn bar_chart<'a>(
         .iter()
         .find(|row| !row.interferer.is_idle())?
         .backend;
-    let (name, subject) = name_and_subject(number, &split_in_words(device, *partitions));
+    let (name, subject) = name_and_subject(
+        number,
+        &format!(
+            "Normalized runtime on {}",
+            facts.names.split(device, *partitions)
+        ),
+    );
     let paint = move |page: &mut Page| {
         if own.cells.iter().all(|row| bars.of(row).is_none()) {
             page.note("The published bars are not at hand, only their variation in Table IV.");
         }
         note.into_iter().for_each(|note| page.note(note));
-        for group in groups(&own) {
-            differences(&group.cells)
+        for group in groups(&own, &facts.names) {
+            differences(&group.cells, &facts.names)
                 .into_iter()
                 .for_each(|it| page.note(it));
             BarChart::draw(page, &group, Some(bars), facts);

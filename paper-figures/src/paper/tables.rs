@@ -5,6 +5,8 @@ use fgpu_analysis::{CellRow, Column, Row, Summary, Tables};
 
 use super::data::PAPER;
 use super::differences;
+use crate::latex::escape;
+use crate::names::{Names, Role};
 use crate::remarks::doubts;
 use crate::{Facts, origin};
 
@@ -22,7 +24,7 @@ const TABLES: [(usize, &str, &str); 2] = [
     ),
 ];
 
-/// It holds no text of a user's: its names equal the paper's.
+/// It holds no text of a user's: its names are the default ones.
 pub struct PaperTable {
     /// A name for its files.
     pub name: &'static str,
@@ -59,13 +61,12 @@ pub fn tables(tables: &Tables, facts: &Facts) -> Vec<PaperTable> {
 }
 
 fn line(summary: &Summary<'_>) -> Option<[String; 8]> {
-    let worst = summary.worst;
-
+    let (worst, names) = (summary.worst, Names::default());
     let published = PAPER.benchmarks.variation(summary.cells.first()?)?;
     let dagger = if summary.is_disturbed() { " †" } else { "" };
     Some([
-        worst.device.to_string(),
-        format!("{}{dagger}", worst.mechanism),
+        names.of(Role::Device, &worst.device),
+        format!("{}{dagger}", names.of(Role::Mechanism, &worst.mechanism)),
         format!("{:.1}", summary.mean_variation_pct),
         format!("{:.1}", worst.variation_pct),
         format!("{:.1}", published.mean),
@@ -76,8 +77,9 @@ fn line(summary: &Summary<'_>) -> Option<[String; 8]> {
 }
 
 fn note(summaries: &[Summary<'_>], facts: &Facts) -> String {
-    let list = |names: &[fgpu_analysis::Label]| {
-        Vec::from_iter(names.iter().map(|it| it.as_str())).join(", ")
+    let names = Names::default();
+    let list = |all: &[fgpu_analysis::Label]| {
+        Vec::from_iter(all.iter().map(|it| names.of(Role::Workload, it))).join(", ")
     };
     let what = format!(
         "Variation is the largest slowdown of a workload beside {}; mean and max are over {}. Its \
@@ -86,9 +88,13 @@ fn note(summaries: &[Summary<'_>], facts: &Facts) -> String {
         list(&PAPER.benchmarks.workloads)
     );
     let cells = Vec::from_iter(summaries.iter().flat_map(|it| it.cells.clone()));
-    [vec![what], differences(&cells), doubts(&cells, facts)]
-        .concat()
-        .join(" ")
+    [
+        vec![what],
+        differences(&cells, &names),
+        doubts(&cells, facts),
+    ]
+    .concat()
+    .join(" ")
 }
 
 impl PaperTable {
@@ -124,9 +130,12 @@ impl PaperTable {
             rows,
             ..
         } = &self.table;
-        // On a small TeX, `\dag` comes from a bitmap font, which publishers refuse.
-        let escape = |text: &str| text.replace('%', "\\%").replace('†', "$\\dagger$");
-        let line = |fields: &Vec<String>| format!("    {} \\\\\n", escape(&fields.join(" & ")));
+        let line = |fields: &Vec<String>| {
+            format!(
+                "    {} \\\\\n",
+                Vec::from_iter(fields.iter().map(|it| escape(it))).join(" & ")
+            )
+        };
         let head =
             |part: fn(&Column) -> &str| line(&columns.iter().map(|it| part(it).into()).collect());
         let alignment = String::from_iter(columns.iter().map(|it| if it.2 { 'r' } else { 'l' }));

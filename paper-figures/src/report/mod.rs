@@ -6,7 +6,7 @@ use fgpu_analysis::printable;
 use fgpu_core::BackendKind;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::{Chart, Columns, Figure, FigureError, Format, PaperTable};
+use crate::{Chart, Columns, Figure, FigureError, Format, PaperTable, Style};
 
 /// On a narrower screen, a figure of two columns is too small to read.
 const NARROW: &str = "(max-width: 40rem)";
@@ -15,11 +15,11 @@ const NARROW: &str = "(max-width: 40rem)";
 pub struct Exhibit(Markup);
 
 impl Exhibit {
-    /// Its own files, which are the `parts` at `columns`, are in `folder` beside the report.
+    /// Its own files, which are the `parts` in `style`, are in `folder` beside the report.
     pub fn new(
         chart: &Chart<'_>,
         folder: &str,
-        columns: Columns,
+        style: Style,
         parts: Vec<Figure>,
     ) -> Result<Self, FigureError> {
         let names = chart.part_names().take(parts.len());
@@ -28,9 +28,11 @@ impl Exhibit {
             let svg = BASE64_STANDARD.encode(part.svg()?);
             Ok(PreEscaped(format!("data:image/svg+xml;base64,{svg}")))
         };
-        let (wide, narrow) = match columns {
-            Columns::One => (chart.draw(Columns::Two)?, parts),
-            Columns::Two => (parts, chart.draw(Columns::One)?),
+        // The report has no captions, so its figures keep their titles and notes.
+        let (wide, narrow) = match (style.is_bare, style.columns.unwrap_or_default()) {
+            (true, _) => (chart.draw(Columns::Two)?, chart.draw(Columns::One)?),
+            (false, Columns::One) => (chart.draw(Columns::Two)?, parts),
+            (false, Columns::Two) => (parts, chart.draw(Columns::One)?),
         };
         Ok(Self(html! {
             figure {

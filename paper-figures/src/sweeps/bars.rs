@@ -6,16 +6,15 @@ use plotters::style::colors::WHITE;
 use plotters::style::colors::colormaps::ViridisRGB;
 use plotters::style::text_anchor::HPos;
 
-use super::runtime_axis::RuntimeAxis;
 use super::{CellGroup, Excerpt, mean_and_max};
-use crate::draw::{Canvas, FAINT_INK, GRID, Head, INK, Key, LINE, Page, Pen, Slot, percent};
+use crate::draw::{Axis, Canvas, Head, INK, Key, LINE, Page, Pen, Plot, Scale, Slot, percent};
+use crate::names::Role;
 use crate::paper::Bars;
 use crate::{Chart, Facts};
 
-const PLOT_HEIGHT: i32 = 380;
-/// Above a plot, for a dagger on the tallest bar.
-const HEADROOM: i32 = 30;
-const LEAST_PANEL: i32 = 540;
+const PLOT_HEIGHT: i32 = 340;
+/// Past this, a linear axis would flatten the bars near 1, which are the point of the chart.
+const LINEAR_UP_TO: f64 = 4.0;
 const MIN_BAR: i32 = 14;
 const MAX_BAR: i32 = 56;
 const GROUP_GAP: i32 = 14;
@@ -25,15 +24,28 @@ const IDLE_FILL: RGBColor = RGBColor(0xf4, 0xf4, 0xf4);
 
 pub fn bar_charts<'a>(groups: &[CellGroup<'a>], facts: &'a Facts) -> Vec<Chart<'a>> {
     let paint = |group: &CellGroup<'_>, page: &mut Page| BarChart::draw(page, group, None, facts);
-    let charts = groups.iter().map(|group| group.chart("runtime", "", paint));
+    let charts = groups
+        .iter()
+        .map(|group| group.chart("runtime", "Normalized runtime", paint));
     charts.collect()
+}
+
+/// An axis that holds `values` and the fair share, which all panels of a chart have.
+fn runtime_axis(values: impl Iterator<Item = f64>) -> Axis {
+    let values = Vec::from_iter(values.chain([1.0]));
+    let scale = match values.iter().any(|&it| it > LINEAR_UP_TO) {
+        // The bottom lies well below the least value, so that its bar has a height.
+        true => Scale::log(values.iter().flat_map(|&it| [it / 1.5, it])),
+        false => Scale::from_zero(values),
+    };
+    Axis::new(scale, "Normalized runtime")
 }
 
 pub struct BarChart<'a> {
     group: &'a CellGroup<'a>,
     shown: Excerpt<'a>,
     published: Option<&'a Bars>,
-    axis: RuntimeAxis,
+    axis: Axis,
 }
 
 /// A mechanism, and as many workloads as fit across the page.
@@ -52,20 +64,26 @@ impl<'a> BarChart<'a> {
         let tops = shown.cells.iter().flat_map(|row| row.normalized().high());
         let values = shown.cells.iter().map(|row| row.normalized_runtime);
         let chart = Self {
-            axis: RuntimeAxis::holding(values.chain(tops).chain(marks.iter().copied())),
+            axis: runtime_axis(values.chain(tops).chain(marks.iter().copied())),
             group,
             shown,
             published,
         };
         let keys = chart.shown.interferers.iter().enumerate();
-        let keys = keys.map(|(index, name)| (Key::Swatch(chart.fill(index)), name.as_str()));
-        let mark = (!marks.is_empty()).then_some((Key::Published, "published"));
+        let keys = keys.map(|(index, name)| (Key::Swatch(chart.fill(index)), chart.name(name)));
+        let mark = (!marks.is_empty()).then_some((Key::Published, "published".into()));
         page.legend("Neighbors:", keys.chain(mark));
+        chart.explain(page);
         chart.draw_panels(page);
-        chart.note(page, facts);
+        page.note_intervals(&chart.shown.cells, "Whiskers");
+        page.note_doubts(&group.cells, facts);
     }
 
-    fn note(&self, page: &mut Page, facts: &Facts) {
+    fn name(&self, workload: &Label) -> String {
+        self.group.names.of(Role::Workload, workload)
+    }
+
+    fn explain(&self, page: &mut Page) {
         let cells = &self.group.cells;
         let partitions = cells[0].partitions;
         let fair_runtime = if cells.iter().all(|row| row.unequal_share().is_none()) {
@@ -77,8 +95,6 @@ impl<'a> BarChart<'a> {
             "Normalized runtime: mean runtime ÷ ({fair_runtime}); the dashed line is a fair share."
         ));
         self.group.note_heads(page);
-        page.note_intervals(&self.shown.cells, "Whiskers");
-        page.note_doubts(cells, facts);
     }
 
     fn draw_panels(&self, page: &mut Page) {
@@ -88,10 +104,11 @@ impl<'a> BarChart<'a> {
             interferers,
             ..
         } = &self.shown;
-        let ticks = Pen::NOTE.widest(self.axis.ticks.iter().map(|&it| self.axis.label(it)));
-        let titles = LINE * (1 + i32::from(self.axis.is_logarithmic));
-        let gutter = (titles + ticks + 20).max(Pen::NOTE.width("variation") + 6);
-        let names = Pen::TEXT.widest(workloads.iter().map(|it| it.as_str()));
+        let gutter = self
+            .axis
+            .width(PLOT_HEIGHT)
+            .max(Pen::NOTE.width("variation") + 6);
+        let names = Pen::TEXT.widest(workloads.iter().map(|it| self.name(it)));
         let pairs = mechanisms
             .iter()
             .flat_map(|it| workloads.iter().map(move |own| (it, own)));
@@ -105,11 +122,9 @@ impl<'a> BarChart<'a> {
             .flat_map(|part| mechanisms.iter().map(move |&mechanism| (mechanism, part)));
         page.panels(
             &Vec::from_iter(panels),
-            [gutter, LEAST_PANEL.max(pitch * across as i32)],
+            [gutter, page.least_headed_width().max(pitch * across as i32)],
             |(mechanism, _)| self.head(mechanism),
-            |canvas, panel, slot| {
-                self.draw_panel(canvas, *panel, slot, slot.width() / across as i32)
-            },
+            |canvas, panel, slot| self.draw_panel(canvas, *panel, slot),
         );
     }
 
@@ -121,7 +136,7 @@ impl<'a> BarChart<'a> {
         // Means over different workloads must not stand side by side.
         let printed = summary.cells.first().and_then(|row| bars.variation(row));
         if let Some(printed) = printed.filter(|_| summary.rows.len() == bars.workloads.len()) {
-            let line = format!("published: {}", mean_and_max(printed.mean, printed.max));
+            let line = format!("published {}", mean_and_max(printed.mean, printed.max));
             head.lines.insert(1, line);
         }
         head
@@ -139,74 +154,46 @@ impl<'a> BarChart<'a> {
         match interferer {
             0 => IDLE_FILL,
             _ if last == 1 => ViridisRGB::get_color(0.4),
-            _ => ViridisRGB::get_color(0.94 - 0.86 * (interferer - 1) as f64 / (last - 1) as f64),
+            _ => ViridisRGB::get_color(0.82 - 0.76 * (interferer - 1) as f64 / (last - 1) as f64),
         }
     }
 
-    fn y(&self, floor: i32, value: f64) -> i32 {
-        floor - (self.axis.height(value) * f64::from(PLOT_HEIGHT)).round() as i32
-    }
-
-    fn draw_panel(&self, canvas: &mut Canvas, panel: Panel<'_>, slot: Slot, pitch: i32) -> i32 {
-        let ((mechanism, workloads), Slot { left, right, .. }) = (panel, slot);
-        let floor = slot.top + HEADROOM + PLOT_HEIGHT;
-        for &tick in &self.axis.ticks[1..] {
-            let y = self.y(floor, tick);
-            canvas.line([(left, y), (right, y)], GRID);
-        }
-        let fair = self.y(floor, 1.0);
-        canvas.dashes([(left, fair), (right, fair)], FAINT_INK);
-        let groups = || {
-            (0..)
-                .map(|index| left + index * pitch + pitch / 2)
-                .zip(workloads)
-        };
-        let mut bottom = floor;
-        for (center, workload) in groups() {
+    fn draw_panel(
+        &self,
+        canvas: &mut Canvas,
+        (mechanism, workloads): Panel<'_>,
+        slot: Slot,
+    ) -> i32 {
+        let names = Scale::of_names(workloads.iter().map(|it| self.name(it)));
+        let axes = [Axis::new(names, ""), self.axis.clone()];
+        let mut plot = Plot::beside_gutter(canvas, slot, PLOT_HEIGHT, &axes);
+        plot.level(Key::REFERENCE, 1.0);
+        let (pitch, y) = (
+            slot.width() / workloads.len() as i32,
+            plot.bottom + LINE / 2,
+        );
+        for (place, workload) in (0..).map(f64::from).zip(workloads) {
+            let (center, _) = plot.point(place, 1.0);
             let is_own = |row: &&&CellRow| (&row.mechanism, &row.workload) == (mechanism, workload);
             for row in self.shown.cells.iter().filter(is_own) {
-                self.draw_bar(canvas, row, (center, floor), pitch);
+                self.draw_bar(&mut plot, row, center, pitch);
             }
-            let (name, at, width) = (workload.as_str(), (center, floor + 6), pitch - GROUP_GAP);
-            bottom = bottom.max(canvas.paragraph(name, Pen::TEXT, HPos::Center, at, width));
-        }
-        canvas.line(
-            [(left, floor - PLOT_HEIGHT), (left, floor), (right, floor)],
-            INK,
-        );
-        if let Some(start) = slot.gutter {
-            self.draw_axis(canvas, [start, left], floor);
+            if let Some(variation) = self.variation(mechanism, workload) {
+                (plot.canvas).text(&variation, Pen::NOTE, HPos::Center, (center, y));
+            }
         }
         if self.group.summaries.is_empty() {
-            return bottom;
+            return plot.bottom;
         }
-        let y = bottom + LINE / 2;
         if let Some(start) = slot.gutter {
-            canvas.text("variation", Pen::NOTE, HPos::Left, (start, y));
+            (plot.canvas).text("variation", Pen::NOTE, HPos::Left, (start, y));
         }
-        for (center, workload) in groups() {
-            if let Some(variation) = self.variation(mechanism, workload) {
-                canvas.text(&variation, Pen::NOTE, HPos::Center, (center, y));
-            }
-        }
-        bottom + LINE
+        plot.bottom + LINE
     }
 
-    fn draw_axis(&self, canvas: &mut Canvas, [start, end]: [i32; 2], floor: i32) {
-        let middle = floor - PLOT_HEIGHT / 2;
-        canvas.upright_text("Normalized runtime", Pen::TEXT, (start + 14, middle));
-        if self.axis.is_logarithmic {
-            canvas.upright_text("(log scale)", Pen::NOTE, (start + 14 + LINE, middle));
-        }
-        for &tick in &self.axis.ticks {
-            let at = (end - 12, self.y(floor, tick));
-            canvas.text(&self.axis.label(tick), Pen::NOTE, HPos::Right, at);
-        }
-    }
-
-    /// The bar of `row`, in a cluster that is `pitch` wide and stands on `foot`.
-    fn draw_bar(&self, canvas: &mut Canvas, row: &CellRow, foot: (i32, i32), pitch: i32) {
-        let ((center, floor), interferers) = (foot, &self.shown.interferers);
+    /// The bar of `row`, in a cluster that is `pitch` wide around `center`.
+    fn draw_bar(&self, plot: &mut Plot<'_>, row: &CellRow, center: i32, pitch: i32) {
+        let ([_, (_, floor)], interferers) = (plot.corners, &self.shown.interferers);
         let Some(slot) = interferers.iter().position(|it| **it == row.interferer) else {
             return;
         };
@@ -214,10 +201,13 @@ impl<'a> BarChart<'a> {
         let width = ((pitch - GROUP_GAP) / bars).min(pitch / (bars + 1));
         let width = width.clamp(MIN_BAR, MAX_BAR);
         let left = center - bars * width / 2 + slot as i32 * width;
-        let (x, mut top) = (left + width / 2, self.y(floor, row.normalized_runtime));
+        let y = |value| plot.point(0.0, value).1;
+        let (x, mut top) = (left + width / 2, y(row.normalized_runtime));
+        let interval = row.normalized().interval.map(|ends| ends.map(y));
+        let published = self.published.and_then(|bars| bars.of(row)).map(y);
+        let canvas = &mut *plot.canvas;
         canvas.swatch([(left, top), (left + width, floor)], self.fill(slot));
-        if let Some(ends) = row.normalized().interval {
-            let [low, high] = ends.map(|end| self.y(floor, end));
+        if let Some([low, high]) = interval {
             // Without this it would be lost on a dark bar.
             canvas.fill([(x - 3, top + 1), (x + 3, low.max(top + 1))], WHITE);
             canvas.whisker(x, [low, high], width / 4 + 1, INK);
@@ -226,8 +216,8 @@ impl<'a> BarChart<'a> {
         if row.is_disturbed() {
             canvas.dagger((x, top - 5));
         }
-        if let Some(value) = self.published.and_then(|bars| bars.of(row)) {
-            Key::Published.mark(canvas, (x, self.y(floor, value)));
+        if let Some(y) = published {
+            Key::Published.mark(canvas, (x, y));
         }
     }
 }

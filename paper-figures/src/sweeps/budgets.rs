@@ -4,8 +4,8 @@ use fgpu_analysis::{CellRow, Label, Setting, Tables, grouped};
 use plotters::style::text_anchor::HPos;
 
 use super::room::Room;
-use super::split_in_words;
 use crate::draw::{Axis, Datum, Key, MOST_SERIES, Page, Pen, Plot, Scale, Series};
+use crate::names::Role;
 use crate::{Chart, Facts};
 
 /// The cells beside one interferer, from the least budget to none.
@@ -23,8 +23,12 @@ pub fn budget_charts<'a>(tables: &'a Tables, facts: &'a Facts) -> Vec<Chart<'a>>
             mechanism,
         } = setting;
         let name = format!("budgets-{device}-{partitions}-{mechanism}-{workload}");
-        let split = split_in_words(&device, partitions);
-        let subject = format!("{split}, {workload} under {mechanism}");
+        let subject = format!(
+            "Bandwidth budgets beside {} under {}, on {}",
+            facts.names.of(Role::Workload, workload),
+            facts.names.of(Role::Mechanism, &mechanism),
+            facts.names.split(&device, partitions)
+        );
         Chart::new(name, &subject, backend, move |page| {
             draw(page, &rows, facts)
         })
@@ -56,7 +60,14 @@ fn draw(page: &mut Page, rows: &[&CellRow], facts: &Facts) {
         rows.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
     }
     let keys = (0..).map(|index| Key::Line(Series(index)));
-    page.legend("Neighbors:", keys.zip(lines.iter().map(|(name, _)| name)));
+    page.legend(
+        "Neighbors:",
+        keys.zip(
+            lines
+                .iter()
+                .map(|(name, _)| facts.names.of(Role::Workload, name)),
+        ),
+    );
     let data = || {
         lines
             .iter()
@@ -71,17 +82,14 @@ fn draw(page: &mut Page, rows: &[&CellRow], facts: &Facts) {
     let axes = [
         Axis::new(
             Scale::whole(kept),
-            "Least share of its throughput that a neighbor keeps (%)",
+            "Least throughput that a neighbor keeps (%)",
         ),
-        Axis::new(
-            Scale::from_zero(slowdowns),
-            "Slowdown against idle neighbors (%)",
-        ),
+        Axis::new(Scale::from_zero(slowdowns), "Slowdown (%)"),
     ];
     page.plot(axes, |plot| draw_lines(plot, &lines));
     page.note(
-        "Each point is labeled, where there is room, with every neighbor's budget in GB/s. Lower \
-         right is better.",
+        "Slowdown is against idle neighbors. Each point is labeled, where there is room, with every \
+         neighbor's budget in GB/s. Lower right is better.",
     );
     page.note_intervals(rows, "Whiskers");
     page.note_doubts(rows, facts);

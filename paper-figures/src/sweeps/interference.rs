@@ -4,6 +4,7 @@ use fgpu_analysis::{CellRow, Label};
 
 use super::CellGroup;
 use crate::draw::{Heading, HeatMap, Page, Tile};
+use crate::names::Role;
 use crate::{Chart, Facts};
 
 /// A map for each group that has more than one pair.
@@ -16,7 +17,7 @@ pub fn heat_maps<'a>(groups: &[CellGroup<'a>], facts: &'a Facts) -> Vec<Chart<'a
             .is_some_and(|first| pairs.any(|pair| pair != first))
     };
     let chart = |group: &CellGroup<'a>| {
-        group.chart("interference", ", slowdown", |group, page| {
+        group.chart("interference", "Slowdown", |group, page| {
             draw(page, group, facts)
         })
     };
@@ -42,7 +43,7 @@ fn draw(page: &mut Page, group: &CellGroup<'_>, facts: &Facts) {
         (group.head(mechanism), own.filter_map(tile).collect())
     };
     let heading = |name: &&Label| Heading {
-        name: name.to_string(),
+        name: facts.names.of(Role::Workload, name),
         group: 0,
     };
     let map = HeatMap {
@@ -51,9 +52,9 @@ fn draw(page: &mut Page, group: &CellGroup<'_>, facts: &Facts) {
         columns: shown.interferers.iter().map(heading).collect(),
         panels: shown.mechanisms.iter().map(panel).collect(),
     };
-    map.draw(page);
     page.note("Slowdown is against idle neighbors under the same mechanism; darker is more.");
     group.note_heads(page);
+    map.draw(page);
     page.note_intervals(&shown.cells, "Ranges");
     page.note_doubts(&group.cells, facts);
 }

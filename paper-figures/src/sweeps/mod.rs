@@ -4,8 +4,8 @@ mod bars;
 mod budgets;
 mod interference;
 mod isolation;
+mod latency;
 mod room;
-mod runtime_axis;
 
 use std::collections::HashMap;
 
@@ -13,10 +13,12 @@ use fgpu_analysis::{CellRow, Label, Setting, Summary, Tables, distinct, grouped}
 
 use crate::Chart;
 use crate::draw::{Head, Page, percent};
+use crate::names::{Names, Role};
 pub use bars::{BarChart, bar_charts};
 pub use budgets::budget_charts;
 pub use interference::heat_maps;
 pub use isolation::isolation_charts;
+pub use latency::latency_charts;
 
 const MOST_WORKLOADS: usize = 24;
 const MOST_INTERFERERS: usize = 16;
@@ -34,9 +36,10 @@ pub struct CellGroup<'a> {
     pub summaries: Vec<Summary<'a>>,
     /// The setting whose budgets these are.
     unbudgeted: Option<Setting>,
+    names: &'a Names,
 }
 
-pub fn groups(tables: &Tables) -> Vec<CellGroup<'_>> {
+pub fn groups<'a>(tables: &'a Tables, names: &'a Names) -> Vec<CellGroup<'a>> {
     let key = |it: Setting| (it.unbudgeted(), it.backend, it.device, it.partitions);
     let summaries = grouped(tables.summaries(), |it| key(it.worst.setting()));
     let mut summaries: HashMap<_, _> = summaries.collect();
@@ -45,14 +48,9 @@ pub fn groups(tables: &Tables) -> Vec<CellGroup<'_>> {
         cells,
         summaries: summaries.remove(&key).unwrap_or_default(),
         unbudgeted: key.0,
+        names,
     });
     groups.collect()
-}
-
-/// A device and its number of partitions, in words.
-pub fn split_in_words(device: &Label, partitions: usize) -> String {
-    let plural = if partitions == 1 { "" } else { "s" };
-    format!("{device}, {partitions} partition{plural}")
 }
 
 /// As much of a group as fits in one figure.
@@ -65,7 +63,7 @@ pub struct Excerpt<'a> {
 }
 
 impl<'a> CellGroup<'a> {
-    /// A chart of this `kind`, whose title names the group and then `what`.
+    /// A chart of this `kind`, whose title says `what` it shows and then names the group.
     pub fn chart(
         &self,
         kind: &str,
@@ -77,7 +75,10 @@ impl<'a> CellGroup<'a> {
         if let Some(unbudgeted) = &self.unbudgeted {
             name += &format!("-{}-budgets", unbudgeted.mechanism);
         }
-        let subject = split_in_words(&first.device, first.partitions) + what;
+        let subject = format!(
+            "{what} on {}",
+            self.names.split(&first.device, first.partitions)
+        );
         Chart::new(name, &subject, first.backend, move |page| {
             paint(&group, page)
         })
@@ -110,7 +111,7 @@ impl<'a> CellGroup<'a> {
 
     /// A mechanism's name over its isolation and the price of that, over all its workloads.
     fn head(&self, mechanism: &Label) -> Head {
-        let mut head = Head::titled(mechanism);
+        let mut head = Head::titled(self.names.of(Role::Mechanism, mechanism));
         if let Some(summary) = self.summary(mechanism) {
             let (mean, max) = (summary.mean_variation_pct, summary.worst.variation_pct);
             let (idle, throughput) = (summary.idle_runtime, summary.throughput);
@@ -119,7 +120,7 @@ impl<'a> CellGroup<'a> {
                 .map(|it| format!(", kept {}", percent(it)));
             let dagger = if summary.is_disturbed() { " †" } else { "" };
             head.lines = vec![
-                format!("variation: {}{dagger}", mean_and_max(mean, max)),
+                format!("variation {}{dagger}", mean_and_max(mean, max)),
                 format!(
                     "idle runtime {idle:.2}, throughput {throughput:.2}{}",
                     kept.unwrap_or_default()

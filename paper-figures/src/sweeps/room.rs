@@ -2,7 +2,7 @@
 
 use crate::draw::{MARKER, Point};
 
-const LABEL_HEIGHT: i32 = 30;
+const LABEL_HEIGHT: i32 = 32;
 
 /// The part of a plot that is still free for labels.
 pub struct Room {

@@ -106,7 +106,7 @@ fn intervals_are_shown_only_where_there_are_some_and_with_their_source() {
             map.contains(note) && says(&sweep, "runtime-card-2").contains(note),
             "{map}"
         );
-        assert_eq!(map.contains("150% 125 to 175"), repeats.is_some());
+        assert_eq!(map.contains("150% 125–175"), repeats.is_some());
     }
 }
 
@@ -149,7 +149,7 @@ fn budgets_get_their_own_bars_and_a_labeled_trade() {
         ["runtime-v100-2", "runtime-v100-2-sm-budgets"]
     );
     let trade = words(&tables, &facts, "budgets-v100-2-sm-chase");
-    assert!(trade.starts_with("v100, 2 partitions, chase under sm: measured Neighbors: read"));
+    assert!(trade.starts_with("Bandwidth budgets beside chase under SMs only, on the V100 in 2 partitions: measured Neighbors: read"));
     assert!(trade.contains(" 450 750 none "), "{trade}");
 }
 
@@ -161,9 +161,9 @@ fn a_scenario_shows_its_deadline_its_plan_and_its_axis() {
         &list("decode,va"),
     );
     let says = |name| words(&tables, &Sweep::default().facts(), name);
-    assert!(says("responses-v100-day").contains("decode deadline 1500 µs va best-effort"));
+    assert!(says("responses-v100-day").contains("decode SLO 100% within 1.5 ms VA best-effort"));
     assert!(says("partitions-v100-day").contains("GPC 0 0 0 0 0 1 1 1 1 GPC 1 GPC 2"));
-    assert!(says("axis-margin-v100-day").contains("by margin of deadline"));
+    assert!(says("axis-margin-v100-day").contains("by margin of Deadline"));
 }
 
 #[test]
@@ -281,7 +281,7 @@ fn the_worst_interferer_is_drawn_even_if_it_left_one_sample() {
     }
     let text = words(&tables, &sweep.facts(), "latency-card-2");
     assert!(
-        text.contains("jobs a line: 1 or more") && text.contains(" 800 "),
+        text.contains("Each is of 1 or more jobs") && text.contains(" 800 "),
         "{text}"
     );
 }
@@ -296,10 +296,8 @@ fn a_starved_tenant_a_rare_miss_and_the_simulators_limits_all_show() {
     tables.scenarios.tenants[0].unfinished = 4;
     tables.scenarios.policies[0].worst_missed_pct = Some(0.004);
     let says = |name| words(&tables, &Facts::default(), name);
-    assert!(
-        says("responses-v100-day").contains("decode deadline 1500 µs no job ended under equal")
-    );
-    assert!(says("policies-v100-day").contains("equal (10.0, under 0.1)"));
+    assert!(says("responses-v100-day").contains("within 1.5 ms no job ended under Equal shares"));
+    assert!(says("policies-v100-day").contains("Equal shares (10%, under 0.1%)"));
     assert!(says("policies-v100-day").contains("not validated for scenarios"));
     assert!(tables.finding()[1].contains("are 0.0040%, under equal"));
     assert!(Overview(&tables).to_string().contains(" 0.0040% "));
@@ -357,11 +355,10 @@ fn a_tall_heat_map_comes_in_parts_that_fit_a_page() {
         let inches: f64 = rest.split_once("in").unwrap().0.parse().unwrap();
         assert!(inches < 8.5, "{inches}");
     }
+    // A head's last number may have a line of its own, but in fainter ink.
+    let tiles = svgs.concat().replace("#555555\">\n", "");
     for slowdown in ["150%", "75%", "50%"] {
-        assert_eq!(
-            svgs.concat().matches(&format!("\n{slowdown}\n")).count(),
-            20
-        );
+        assert_eq!(tiles.matches(&format!("\n{slowdown}\n")).count(), 20);
     }
 }
 

@@ -176,7 +176,7 @@ fn a_tenant_with_no_job_and_no_deadline_has_no_times() {
     let mut tables = scenario("day", &list("equal"), &list("decode,va"));
     (tables.scenarios.responses).retain(|row| row.tenant.as_str() == "decode");
     let text = words(&tables, &Facts::default(), "responses-v100-day");
-    let bare_axis = "Jobs within that time (%) 0 20 40 60 80 100 Response time (µs) Lines";
+    let bare_axis = "100 Jobs this slow (%, log) Response time (µs) A curve";
     assert!(text.contains(bare_axis), "{text}");
 }
 

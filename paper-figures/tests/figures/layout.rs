@@ -1,8 +1,9 @@
-//! In every kind of figure, at both widths, no label meets another or the edge.
+//! In every kind of figure, at both widths and bare, no label meets another or the edge.
 
 use fgpu_analysis::Tables;
 use fgpu_figures::{Columns, Facts, Gallery};
 
+use crate::bare::BARE;
 use crate::geometry::assert_labels_are_apart;
 use crate::made_up::{Sweep, budgeted, list, microbenchmarks, on_axis, scenario, wide};
 
@@ -14,6 +15,8 @@ fn check(tables: &Tables, facts: &Facts) {
     let charts = Gallery::new(tables, &facts).charts;
     assert!(!charts.is_empty());
     for chart in charts {
+        println!("{} bare", chart.name());
+        (chart.draw_in(BARE).unwrap().iter()).for_each(assert_labels_are_apart);
         for columns in [Columns::One, Columns::Two] {
             println!("{} in {columns:?}", chart.name());
             chart

@@ -193,6 +193,7 @@ pub fn microbenchmarks(origin: &str, size: u64, step: u64) -> Tables {
 /// On a V100, each policy misses 10% more than the one before, and leaves 0.1 more throughput.
 pub fn scenario(name: &str, policies: &[String], tenants: &[String]) -> Tables {
     let (mut runs, mut own, mut responses, mut sets) = (vec![], vec![], vec![], vec![]);
+    let mut holdings = vec![];
     for (rank, policy) in (0..).zip(policies) {
         let (id, left) = (
             format!("sim,v100,{name},{policy}"),
@@ -206,8 +207,10 @@ pub fn scenario(name: &str, policies: &[String], tenants: &[String]) -> Tables {
             let deadline = if index == 0 { "1500" } else { "" };
             let grant = format!("4,{}-{},{}", index * 4, index * 4 + 3, index % 8);
             own.push(format!(
-                "{id},{tenant},va,{grant},{deadline},4,0,,,,,,,1,1,1,,1,,,,,,,,,,,,"
+                "{id},{tenant},va,{grant},{deadline},4,0,,,950,1100,1200,,1,1,1,,1,,,,,,,,,,,,"
             ));
+            let spans = ["0,40", "40,3000", "5000,9000"];
+            holdings.extend(spans.map(|span| format!("{id},{tenant},{span},{grant}")));
             let point = |percent| format!("{id},{tenant},{percent},{}", 900 + rank * 99 + percent);
             responses.extend([25, 50, 100].map(point));
         }
@@ -218,6 +221,7 @@ pub fn scenario(name: &str, policies: &[String], tenants: &[String]) -> Tables {
             policies: full_rows(runs),
             tenants: full_rows(own),
             responses: full_rows(responses),
+            holdings: full_rows(holdings),
             acceptance: full_rows(sets),
         },
         ..Tables::default()

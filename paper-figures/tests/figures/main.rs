@@ -1,5 +1,6 @@
 //! Figures, the paper's tables and the report, of made-up tables.
 
+mod bare;
 mod comparison;
 mod contents;
 mod edited;

@@ -71,18 +71,18 @@ fn tables_leave_out_other_workloads_and_interferers() {
 fn other_sizes_profiles_and_confinements_get_no_published_values() {
     let sweep = papers_sweep("v100", 2);
     let (mut tables, mut facts) = (sweep.tables(), sweep.facts());
-    assert!(words(&tables, &facts, "paper-fig-9b").contains("published: mean 48%, max 128%"));
+    assert!(words(&tables, &facts, "paper-fig-9b").contains("published mean 48%, max 128%"));
 
     facts.stock_workloads.remove(&label("cfd"));
     assert_eq!(of_the_paper(&tables, &facts), "paper-fig-9b");
     let figure = words(&tables, &facts, "paper-fig-9b");
-    assert!(!figure.contains("cfd") && !figure.contains("published: mean"));
+    assert!(!figure.contains("CFD") && !figure.contains("published mean"));
 
     for row in &mut tables.cells {
         row.confinement = row.confinement.and(Some(Confinement::Green));
     }
     let figure = words(&tables, &facts, "paper-fig-9b");
-    assert_eq!(figure.matches("variation: mean").count(), 1, "{figure}");
+    assert_eq!(figure.matches("variation mean").count(), 1, "{figure}");
 
     facts.stock_devices.clear();
     assert_eq!(of_the_paper(&tables, &facts), "");
@@ -94,5 +94,5 @@ fn figures_say_what_they_cannot_compare() {
     assert!(says(papers_sweep("gtx1080", 2), "paper-fig-10").contains("another implementation"));
     let quarters = says(papers_sweep("v100", 4), "paper-fig-11");
     assert!(quarters.contains("The published bars are not at hand"));
-    assert!(quarters.contains("published: mean 79%, max 107%"));
+    assert!(quarters.contains("published mean 79%, max 107%"));
 }

@@ -9,8 +9,7 @@ use super::{hashes, sources};
 use crate::error::{Error, Result};
 use crate::profile::render;
 
-const HEADING: &str =
-    "# Written by `fgpu probe`. Each value says where it comes from; see docs/profiles.md.";
+const HEADING: &str = "# Written by `fgpu probe`. Each value says where it comes from; see docs/reference/profiles.md.";
 
 /// Reads that stay further below the peak are bound by something other than DRAM.
 const MOST_PEAK_TO_READS: f64 = 1.25;

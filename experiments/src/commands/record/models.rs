@@ -18,7 +18,7 @@ const COLUMNS: [Column; 7] = [
     ("model's", "error", true),
 ];
 
-/// A row of `models.csv`; `docs/recording.md` defines the columns.
+/// A row of `models.csv`; `docs/internals/workloads.md` defines the columns.
 #[derive(Serialize, Deserialize)]
 pub struct ModelRow {
     device: String,
