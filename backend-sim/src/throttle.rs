@@ -1,4 +1,4 @@
-//! The throttle of `docs/rewriting.md`, set as on a card: by running the tenant alone.
+//! The throttle of `docs/internals/rewriting.md`, set as on a card: by running the tenant alone.
 
 use std::collections::HashMap;
 use std::sync::Arc;

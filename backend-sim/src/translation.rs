@@ -1,4 +1,4 @@
-//! The instructions with which a rewritten kernel finds its colors, as `docs/rewriting.md` counts
+//! The instructions with which a rewritten kernel finds its colors, as `docs/internals/rewriting.md` counts
 //! them.
 
 use std::sync::Arc;

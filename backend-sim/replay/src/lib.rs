@@ -2,7 +2,7 @@
 //!
 //! A [`Replay`] is a workload that only the simulator runs. A [`Recorder`] makes one from each
 //! warp's operations, and a file keeps it. [`Replay::from_trace`] makes one from a trace.
-//! `docs/traces.md` describes the formats.
+//! `docs/internals/replay.md` describes the formats.
 
 mod body;
 mod error;

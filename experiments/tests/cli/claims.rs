@@ -1,7 +1,8 @@
-//! Each figure in the README, worked out again from the runtimes of a kept run.
+//! The main figures of the README and the manual, worked out again from the runtimes of a kept run.
 //!
 //! `cargo test --test cli claims -- --nocapture` prints them.
 
+use std::collections::HashMap;
 use std::fs;
 
 use fgpu_analysis::comparison::{ErrorRow, Measure};
@@ -15,11 +16,10 @@ const SPLITS: [&str; 3] = ["h100-halves", "h100-quarters", "h100-eighths"];
 #[track_caller]
 fn claim(text: String) {
     println!("{text}");
-    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
-    assert!(
-        readme.replace("**", "").contains(&text),
-        "README.md lacks: {text}"
-    );
+    let pages = ["README.md", "docs/results.md", "docs/accuracy.md"];
+    let pages = pages.map(|it| fs::read_to_string(repository().join(it)).unwrap());
+    let is_made = pages.iter().any(|it| it.replace("**", "").contains(&text));
+    assert!(is_made, "no page says: {text}");
 }
 
 fn kept(file: &str) -> String {
@@ -117,15 +117,14 @@ fn claim_row(head: &str, field: impl Fn(&str) -> String) {
 fn variation_and_its_price() {
     for mechanism in ["mps-qos", "sm", "sm-color"] {
         let splits = SPLITS.map(|run| Cells::by_default(run, mechanism).variation());
-        let models = match mechanism {
-            "sm" => String::new(),
-            _ => format!(" {}", Cells::of("h100-models", mechanism).variation()),
-        };
-        claim(format!(
-            "(`{mechanism}`) | {} |{models} |",
-            splits.join(" | ")
-        ));
+        claim(format!("(`{mechanism}`) | {} |", splits.join(" | ")));
     }
+    for (head, run) in [("in halves", SPLITS[0]), ("in eighths", SPLITS[2])] {
+        let [mps, own] = ["mps-qos", "sm-color"].map(|it| Cells::by_default(run, it).variation());
+        claim(format!("{head} | {mps} | {own} |"));
+    }
+    let [mps, own] = ["mps-qos", "sm-color"].map(|it| Cells::of("h100-models", it).variation());
+    claim(format!("an LLM, in halves | {mps} | {own} |"));
     for (head, measure) in [
         (
             "a fair share is 1",
@@ -195,23 +194,27 @@ fn launches_and_short_jobs() {
 }
 
 #[test]
-fn a_users_kernels() {
-    let [own, mps] = ["sm-color", "mps-qos"].map(|mechanism| {
-        let cells = Cells::of("h100-gemv", mechanism);
-        let row = cells
-            .busy()
-            .find(|it| it.interferer.as_str() == "read")
-            .unwrap();
-        [
-            cells.slowdown_in(row, |it| it.p50_us),
-            cells.slowdown_in(row, |it| it.p99_us.unwrap()),
-        ]
-        .map(percent)
+fn pytorch_models() {
+    let text = kept("h100-pytorch/served.csv");
+    let rows = csv::Reader::from_reader(text.as_bytes()).into_deserialize();
+    let rows: Vec<HashMap<String, String>> = rows.try_collect().unwrap();
+    let [own, mps] = ["fgpu", "stock"].map(|side| {
+        let mut medians = Vec::new();
+        for row in rows.iter().filter(|it| it["side"] == side) {
+            let [idle, beside] = ["idle", "beside"].map(|neighbor| {
+                ["p50", "p99"].map(|it| row[&format!("{neighbor}_{it}_us")].parse::<f64>().unwrap())
+            });
+            let [median, tail] = [0, 1].map(|at| 100.0 * (beside[at] / idle[at] - 1.0));
+            let times = [idle, beside].map(|[median, tail]| format!("{median} ({tail})"));
+            let slowdown = format!("{} ({})", percent(median), percent(tail));
+            claim(format!("| {} | {slowdown} |", times.join(" | ")));
+            // It has no counterpart under MPS.
+            medians.extend((row["model"] != "large").then_some(median));
+        }
+        let each = || medians.iter().copied();
+        format!("{} ({})", percent(mean(each())), percent(most(each())))
     });
-    claim(format!(
-        "{} in the median and {} at the 99th percentile, against {} and {} under MPS QoS",
-        own[0], own[1], mps[0], mps[1]
-    ));
+    claim(format!("`fgpu.compile`, in halves | {mps} | {own} |"));
 }
 
 #[test]

@@ -27,6 +27,7 @@ mod papers;
 #[cfg(target_os = "linux")]
 mod previews;
 mod profiles;
+mod reference;
 mod runs;
 mod scenarios;
 #[cfg(target_os = "linux")]

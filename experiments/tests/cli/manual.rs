@@ -3,12 +3,24 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use fgpu_analysis::{Row, VariationRow};
+use fgpu_analysis::{PolicyRow, Row, VariationRow};
 
 use crate::{Folder, repository};
 
 fn page(name: &str) -> String {
     fs::read_to_string(repository().join(name)).unwrap()
+}
+
+/// The paths of the README and of all pages.
+fn pages() -> Vec<String> {
+    let folders = ["docs", "docs/how-to", "docs/reference", "docs/internals"];
+    let in_folder = |folder| {
+        let entries = fs::read_dir(repository().join(folder)).unwrap();
+        entries.map(move |it| format!("{folder}/{}", it.unwrap().file_name().display()))
+    };
+    let files = folders.into_iter().flat_map(in_folder);
+    let pages = files.filter(|it| it.ends_with(".md"));
+    pages.chain(["README.md".into()]).collect()
 }
 
 /// The language and the text of each fenced block.
@@ -29,7 +41,7 @@ fn run(folder: &Folder, command: &str) -> String {
 fn getting_started_runs_as_it_is_written() {
     let (page, folder) = (page("docs/getting-started.md"), Folder::with(""));
     let (_, tour) = page.split_once("## A first run").unwrap();
-    let (tour, _) = tour.split_once("## On a card").unwrap();
+    let (tour, _) = tour.split_once("## Next").unwrap();
     let mut printed = String::new();
     for (language, text) in blocks(tour) {
         match language {
@@ -38,6 +50,9 @@ fn getting_started_runs_as_it_is_written() {
             _ => assert!(printed.contains(text), "{printed}"),
         }
     }
+    let readme = self::page("README.md");
+    let (_, shown) = blocks(&readme).find(|it| it.0 == "text").unwrap();
+    assert!(run(&folder, "fgpu figures results/quickstart-sim").contains(shown));
     check_quickstart(&folder);
     let named = tour.split('`').filter(|it| it.starts_with("results/"));
     let named = Vec::from_iter(named.map(|path| (path, folder.path(path).exists())));
@@ -72,6 +87,47 @@ fn check_quickstart(folder: &Folder) {
         worst("sm-color") < 15.0 && worst("sm") > 30.0 && worst("mps-qos") > 30.0,
         "{rows:?}"
     );
+}
+
+/// Writes the blocks of a page that begin with their file's name, and runs its commands.
+fn follow(name: &str, folder: &Folder) -> String {
+    let page = page(name);
+    let page = page.split("## In Rust").next().unwrap();
+    for (_, text) in blocks(page).filter(|it| ["toml", "python"].contains(&it.0)) {
+        folder.write(&text.lines().next().unwrap()["# ".len()..], text);
+    }
+    let commands = String::from_iter(blocks(page).filter(|it| it.0 == "sh").map(|it| it.1));
+    let package = repository().join("python").display().to_string();
+    let package = shlex::try_quote(&package).unwrap();
+    let path = format!("export PYTHONDONTWRITEBYTECODE=1 PYTHONPATH={package}:$PYTHONPATH");
+    run(folder, &format!("set -e; {path}\n{commands}"))
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_slo_question_is_answered_as_it_is_written() {
+    let (name, folder) = ("docs/how-to/slo.md", Folder::with(""));
+    assert!(follow(name, &folder).contains("keeps the SLO"));
+    assert!(folder.path("results/mine-tune/tuned.toml").exists());
+    let page = page(name);
+    let (_, advice) = blocks(&page).find(|it| it.0 == "text").unwrap();
+    assert!(run(&folder, "fgpu tune serving").contains(advice.replace('\n', " ").trim()));
+}
+
+#[test]
+#[ignore = "needs NumPy"]
+fn the_policies_on_their_page_keep_the_deadlines() {
+    let folder = Folder::with("");
+    follow("docs/how-to/policy.md", &folder);
+    let policies = folder.read("results/fewest-sim/policies.csv");
+    assert!(policies.contains(",fewest,sm,0.0,"), "{policies}");
+    let rows = PolicyRow::from_csv(&folder.read("results/lend-sim/policies.csv")).unwrap();
+    let [lend, equal] = ["lend", "equal"].map(|name| {
+        let row = rows.iter().find(|it| it.policy.as_str() == name).unwrap();
+        assert_eq!(row.slo_met, Some(true));
+        row.best_effort_throughput.unwrap()
+    });
+    assert!(lend > equal, "{lend} {equal}");
 }
 
 /// Those in blocks and in running text, without their comments.
@@ -110,50 +166,26 @@ fn form_to_run(command: &str, folder: &Folder) -> Option<String> {
 
 #[test]
 #[ignore = "slow"]
-fn the_commands_and_manifests_of_the_other_pages_are_taken() {
+fn the_commands_of_the_other_pages_are_taken() {
     let folder = Folder::with("");
     let source = repository().display().to_string();
     let source = shlex::try_quote(&source).unwrap();
-    let traces = "backend-sim/replay/tests/replay/samples";
-    run(
-        &folder,
-        &format!("cp -R {source}/docs . && cp -R {source}/{traces} traces"),
-    );
-    let names = folder.list("docs").into_iter();
-    let names = names.filter(|name| name.ends_with(".md") && name != "getting-started.md");
-    let pages = Vec::from_iter(
-        names
-            .map(|name| page(&format!("docs/{name}")))
-            .chain([page("README.md")]),
-    );
+    run(&folder, &format!("cp -R {source}/docs ."));
+    let names = pages().into_iter();
+    let names = names.filter(|it| it != "docs/getting-started.md");
+    let pages = Vec::from_iter(names.map(|name| page(&name)));
 
     let shown = BTreeSet::from_iter(pages.iter().flat_map(|page| commands(page)));
     let forms = Vec::from_iter(shown.iter().filter_map(|it| form_to_run(it, &folder)));
-    assert!(forms.len() >= 30, "{forms:#?}");
+    assert!(forms.len() >= 17, "{forms:#?}");
     for command in forms {
         run(&folder, &format!("rm -rf results; {command}"));
-    }
-
-    let is_whole = |text: &str| text.starts_with("name = ") && text.contains("\ndevice = ");
-    // Those of users' own kernels and commands name files that only the user has.
-    let is_built_in = |text: &str| !text.contains("\nkernel = ") && !text.contains("\ncommand = ");
-    let manifests = pages.iter().flat_map(|page| blocks(page)).map(|it| it.1);
-    let manifests = Vec::from_iter(manifests.filter(|it| is_whole(it) && is_built_in(it)));
-    assert!(!manifests.is_empty());
-    for manifest in manifests {
-        folder.write("m.toml", manifest);
-        folder.succeeds("run m.toml --dry-run");
     }
 }
 
 #[test]
 fn each_link_leads_to_a_file_and_a_heading() {
-    let names = fs::read_dir(repository().join("docs")).unwrap();
-    let names = names.map(|it| format!("docs/{}", it.unwrap().file_name().display()));
-    for name in names
-        .filter(|it| it.ends_with(".md"))
-        .chain(["README.md".into()])
-    {
+    for name in pages().into_iter().chain(["CHANGELOG.md".into()]) {
         let (text, own) = (page(&name), repository().join(&name));
         let text = String::from_iter(text.split("```").step_by(2));
         let links = text

@@ -1,4 +1,4 @@
-//! The recording file, as `docs/traces.md` lays it out. Every release reads every earlier version.
+//! The recording file, as `docs/internals/replay.md` lays it out. Every release reads every earlier version.
 
 mod read;
 mod write;

@@ -1,4 +1,4 @@
-//! Reads Accel-Sim's text traces, a line at a time. `docs/traces.md` says what becomes of them.
+//! Reads Accel-Sim's text traces, a line at a time. `docs/internals/replay.md` says what becomes of them.
 
 mod header;
 mod instruction;
