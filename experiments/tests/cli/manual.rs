@@ -97,7 +97,10 @@ fn follow(name: &str, folder: &Folder) -> String {
         folder.write(&text.lines().next().unwrap()["# ".len()..], text);
     }
     let commands = String::from_iter(blocks(page).filter(|it| it.0 == "sh").map(|it| it.1));
-    let package = repository().join("python").display().to_string();
+    let package = repository()
+        .join("backend-cuda/python")
+        .display()
+        .to_string();
     let package = shlex::try_quote(&package).unwrap();
     let path = format!("export PYTHONDONTWRITEBYTECODE=1 PYTHONPATH={package}:$PYTHONPATH");
     run(folder, &format!("set -e; {path}\n{commands}"))

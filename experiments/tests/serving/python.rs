@@ -15,7 +15,7 @@ fn python(host: &Host) -> Command {
         .output();
     let mut command = host.command(succeeded(found.unwrap()).trim(), "-B");
     let inherited = std::env::var_os("PYTHONPATH").unwrap_or_default();
-    let paths = std::env::split_paths(&inherited).chain([in_repository("python")]);
+    let paths = std::env::split_paths(&inherited).chain([in_repository("backend-cuda/python")]);
     command.env("PYTHONPATH", std::env::join_paths(paths).unwrap());
     command.env("FGPU_LIBRARY", library());
     command.env("TRITON_CACHE_DIR", host.path("triton"));
@@ -35,7 +35,7 @@ fn run(host: &Host, script: &str) {
 fn buffers_kernels_and_triton_work_on_the_stand_in() {
     let host = Host::new(Some("Queues"));
     let server = host.serve("--memory 64MiB");
-    run(&host, "python/tests/client.py");
+    run(&host, "backend-cuda/python/tests/client.py");
 
     let interrupted = "import fgpu; client = fgpu.join(); raise KeyboardInterrupt";
     let mut child = python(&host).args(["-c", interrupted]).spawn().unwrap();
@@ -50,14 +50,17 @@ fn buffers_kernels_and_triton_work_on_the_stand_in() {
 fn compiled_calls_keep_their_tensors_in_step_on_the_stand_in() {
     let host = Host::new(Some(""));
     let server = host.serve("--shared-pages");
-    run(&host, "python/tests/compiled_calls.py");
+    run(&host, "backend-cuda/python/tests/compiled_calls.py");
     server.stop();
 }
 
 #[test]
 #[ignore = "needs PyTorch"]
 fn models_are_exported_on_the_stand_in() {
-    run(&Host::new(Some("")), "python/tests/exported_models.py");
+    run(
+        &Host::new(Some("")),
+        "backend-cuda/python/tests/exported_models.py",
+    );
 }
 
 #[test]
@@ -66,7 +69,7 @@ fn compiled_models_compute_what_pytorch_does_on_a_card() {
     for options in ["", "--shared-pages"] {
         let host = Host::new(None);
         let server = host.serve(&format!("--memory 1GiB {options}"));
-        run(&host, "python/tests/compiled_on_card.py");
+        run(&host, "backend-cuda/python/tests/compiled_on_card.py");
         server.stop();
     }
 }
@@ -77,9 +80,9 @@ fn triton_and_pytorch_stay_in_their_partition_on_a_card() {
     for partitions in [2, 4] {
         let host = Host::new(None);
         let server = host.serve(&format!("--partitions {partitions} --memory 256MiB"));
-        run(&host, "python/tests/client.py");
+        run(&host, "backend-cuda/python/tests/client.py");
         run(&host, "experiments/examples/clients/triton_softmax.py");
-        run(&host, "python/tests/confined_torch.py");
+        run(&host, "backend-cuda/python/tests/confined_torch.py");
         server.stop();
     }
 }

@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from numpy.testing import assert_array_equal
 
-PTX = Path(__file__).parents[2] / "experiments/examples/clients/add_vectors.ptx"
+PTX = Path(__file__).parents[3] / "experiments/examples/clients/add_vectors.ptx"
 
 
 @triton.jit

@@ -10,7 +10,7 @@ from pathlib import Path
 import fgpu
 import numpy as np
 
-REPOSITORY = Path(__file__).parents[2]
+REPOSITORY = Path(__file__).parents[3]
 COMMAND = Path(sys.executable).with_name("fgpu")
 SCENARIO = f"""
 name = "s"
