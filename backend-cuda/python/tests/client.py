@@ -124,6 +124,13 @@ class Client(unittest.TestCase):
         self.stream.launch_graph(graph)
         assert_array_equal(self.stream.read(total), 3 * self.values)
 
+    def test_a_collected_closed_graph_takes_its_kernels_along(self):
+        total, values = self.client.array(self.values), self.client.array(self.values)
+        launch = fgpu.GraphLaunch("add_vectors", 8, 128, [total, total, values, 1001])
+        for _ in range(20):
+            self.stream.launch_graph(self.client.closed_graph(PTX.read_text(), [launch]))
+        assert_array_equal(self.stream.read(total), 21 * self.values)
+
     def test_misuse_is_refused(self):
         add = self.client.load(PTX.read_text(), "add_vectors")
         kernel, buffer = fgpu.TritonKernel(self.client, add_vectors), self.client.array(self.values)

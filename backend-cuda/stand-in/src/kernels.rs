@@ -15,6 +15,9 @@ use crate::{Fault, device, log, probe, record, stream, throttle};
 const CHUNK: u64 = 4096;
 const OCCUPANCY: u32 = 4;
 const PERSISTENT_PARAMS: usize = 13;
+const FEW_MODULES: u64 = 16;
+
+static MODULES: AtomicU64 = AtomicU64::new(0);
 
 /// What the passes made of a kernel.
 #[derive(Clone, Copy)]
@@ -193,13 +196,20 @@ fn take_turn(physical_blocks: u32, args: &[u64]) -> bool {
 export! {
     fn cuModuleLoadDataEx(module: &mut *mut &'static str, ptx: *const c_char) {
         assert!(!is_capturing(), "a module loads during a capture");
+        if Fault::HasFewModules.is_on() && MODULES.load(Ordering::Relaxed) == FEW_MODULES {
+            return CUresult::CUDA_ERROR_OUT_OF_MEMORY;
+        }
+        MODULES.fetch_add(1, Ordering::Relaxed);
         // SAFETY: the caller passes text that ends with a NUL.
         let ptx = unsafe { CStr::from_ptr(ptx) }.to_str().unwrap();
         *module = Box::into_raw(Box::new(&*ptx.to_owned().leak()))
     }
 
     // A captured launch may outlive its module here.
-    fn cuModuleUnload() {}
+    fn cuModuleUnload() {
+        assert!(!Fault::HasFewModules.is_on() || stream::is_drained(), "a module unloads in use");
+        MODULES.fetch_sub(1, Ordering::Relaxed);
+    }
 
     fn cuModuleGetFunction(function: &mut *mut Function, ptx: &&'static str, name: *const c_char) {
         // SAFETY: the caller passes text that ends with a NUL.

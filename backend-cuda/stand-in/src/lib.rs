@@ -78,6 +78,8 @@ pub enum Fault {
     OutOfMemory,
     /// The driver says that no memory is free.
     IsFull,
+    /// A process has room for only a few modules, and must not unload one with work in flight.
+    HasFewModules,
     /// `va` leaves its last element unwritten.
     SkipsWork,
     /// Rewritten kernels have too many registers for a block, and spill them if they are bounded.

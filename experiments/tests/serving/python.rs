@@ -33,7 +33,7 @@ fn run(host: &Host, script: &str) {
 #[test]
 #[ignore = "needs NumPy and Triton"]
 fn buffers_kernels_and_triton_work_on_the_stand_in() {
-    let host = Host::new(Some("Queues"));
+    let host = Host::new(Some("Queues HasFewModules"));
     let server = host.serve("--memory 64MiB");
     run(&host, "backend-cuda/python/tests/client.py");
 

@@ -11,7 +11,7 @@ use super::closed_graph::set_throttle;
 use super::state::ClientState;
 use super::{Buffer, Error, attempt};
 use crate::linux::runtime::{
-    Job, JobId, Launch, PreparedJob, Region, Runtime, Step, StreamId, thread_id,
+    Job, JobId, Launch, ModuleId, PreparedJob, Region, Runtime, Step, StreamId, thread_id,
 };
 
 pub const ONLY_LAUNCHES: &str =
@@ -75,21 +75,29 @@ impl Capture {
         let recorded = PreparedJob::of_graph(runtime.stream(self.lanes[0])?.end_capture()?);
         let job = Job::new(self.launches, self.steps, Submission::Graph);
         let job = runtime.add_prepared_job(job, recorded);
-        Ok(Graph::new(job, self.allocations, state))
+        Ok(Graph::new(job, None, self.allocations, state))
     }
 }
 
 /// Recorded work, which keeps the buffers that it uses.
 pub struct Graph {
     pub(super) job: JobId,
+    /// A closed graph's kernels, which nothing else can launch.
+    module: Option<ModuleId>,
     allocations: Vec<Arc<Region>>,
     pub(super) state: Arc<ClientState>,
 }
 
 impl Graph {
-    pub(super) fn new(job: JobId, allocations: Vec<Arc<Region>>, state: &Arc<ClientState>) -> Self {
+    pub(super) fn new(
+        job: JobId,
+        module: Option<ModuleId>,
+        allocations: Vec<Arc<Region>>,
+        state: &Arc<ClientState>,
+    ) -> Self {
         Self {
             job,
+            module,
             allocations,
             state: Arc::clone(state),
         }
@@ -114,6 +122,9 @@ impl Drop for Graph {
     fn drop(&mut self) {
         if let Ok(mut runtime) = self.state.enter() {
             runtime.remove_job(self.job);
+            if let Some(module) = self.module {
+                runtime.remove_module(module);
+            }
         }
     }
 }

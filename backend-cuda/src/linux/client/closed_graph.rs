@@ -62,19 +62,21 @@ pub(super) fn build(
         fills: Vec::new(),
     };
     let mut runtime = state.enter_for_work()?;
+    runtime.free_dropped()?;
     let module = runtime.add_module(source, CHUNK)?;
     let bind = |(&symbol, launch): (&&str, &GraphLaunch<'_>)| {
         let signature = parsed.signature(symbol).context("it is no kernel")?;
         let symbol = symbol.to_owned();
         bind_launch(state, KernelId { module, symbol }, &signature, launch)
     };
-    let bound = used.iter().zip(launches).map(bind).collect::<Result<_>>()?;
+    let bound: Result<_> = used.iter().zip(launches).map(bind).collect();
+    let bound = bound.inspect_err(|_| runtime.remove_module(module))?;
     let steps = Step::serial(launches.len());
     let job = runtime.add_job(Job::new(bound, steps, Submission::Graph));
     let prepared = runtime.prepared(job);
     // Dropping the graph takes the runtime.
     drop(runtime);
-    let graph = Graph::new(job, allocations, state);
+    let graph = Graph::new(job, Some(module), allocations, state);
     prepared.map(|_| graph)
 }
 

@@ -32,7 +32,7 @@ pub use prepared_job::{Command, PreparedJob, Step, Submissions};
 pub use session::{Entered, Session};
 pub use variables::Variables;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
@@ -55,7 +55,9 @@ pub struct Runtime {
     jobs: HashMap<JobId, Job>,
     /// The job that a move prepares at once. The others wait until they are launched.
     last_job: Option<JobId>,
-    modules: Vec<Module>,
+    modules: BTreeMap<ModuleId, Module>,
+    /// These unload once no work can be using them.
+    dropped_modules: Vec<Module>,
     /// Only the mechanism `yield` has them.
     checkpoint_kernels: Option<CheckpointKernels>,
     limits: LaunchLimits,
@@ -95,7 +97,8 @@ impl Runtime {
             client_streams: HashSet::new(),
             jobs: HashMap::new(),
             last_job: None,
-            modules: Vec::new(),
+            modules: BTreeMap::new(),
+            dropped_modules: Vec::new(),
             checkpoint_kernels: None,
             staging: None,
             allocations: Vec::new(),
@@ -174,13 +177,7 @@ impl Runtime {
 
     /// A multiple of `grain`. It holds zeros, or what was left in an allocation that was dropped.
     pub fn allocate(&mut self, size: Bytes, grain: Bytes) -> Result<Arc<Region>> {
-        let is_dropped = |region: &mut Arc<Region>| Arc::strong_count(region) == 1;
-        // A stream that records may still have earlier work, for which nothing can wait.
-        if !self.is_capturing() && self.allocations.iter_mut().any(is_dropped) {
-            let dropped = Vec::from_iter(self.allocations.extract_if(.., is_dropped));
-            self.drain()?;
-            dropped.into_iter().for_each(|it| self.memory.free(*it));
-        }
+        self.free_dropped()?;
         let region = Arc::new(self.memory.reserve(size, grain)?);
         // The region is recorded first, so that it is freed later if the rest fails.
         self.allocations.push(Arc::clone(&region));
@@ -190,6 +187,22 @@ impl Runtime {
             None => self.stream(StreamId::OWN)?.wipe(region.address, size)?,
         }
         Ok(region)
+    }
+
+    /// Waits for all work, and frees the modules and allocations that were dropped, if there are any.
+    pub fn free_dropped(&mut self) -> Result<()> {
+        let is_dropped = |region: &mut Arc<Region>| Arc::strong_count(region) == 1;
+        let has_any =
+            !self.dropped_modules.is_empty() || self.allocations.iter_mut().any(is_dropped);
+        // A stream that records may still have earlier work, for which nothing can wait.
+        if has_any && !self.is_capturing() {
+            self.drain()?;
+            self.dropped_modules.clear();
+            for region in self.allocations.extract_if(.., is_dropped) {
+                self.memory.free(*region);
+            }
+        }
+        Ok(())
     }
 
     /// Holds ordinary memory to its own part of the limit, for code that allocates it by itself.
@@ -242,7 +255,7 @@ impl Runtime {
         self.read(used, &mut contents)?;
         self.memory.replace_pages(&assignment, &pages)?;
         self.jobs.values_mut().for_each(Job::forget_preparations);
-        self.modules.iter_mut().for_each(Module::unload);
+        self.modules.values_mut().for_each(Module::unload);
         self.write(used, &contents)?;
         self.move_to(assignment)
     }

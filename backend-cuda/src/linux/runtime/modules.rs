@@ -26,7 +26,7 @@ pub struct Source {
     pub fills: Vec<(String, Vec<u8>)>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ModuleId(pub(super) usize);
 
 #[derive(Clone, Debug)]
@@ -71,12 +71,19 @@ impl Runtime {
             self.write(**region, &image)?;
             source.anchors.take_if(|it| !it.cover(region.addresses()));
         }
-        self.modules.push(Module {
+        let id = ModuleId(self.modules.keys().last().map_or(0, |last| last.0 + 1));
+        let module = Module {
             source,
             moved,
             variants: HashMap::new(),
-        });
-        Ok(ModuleId(self.modules.len() - 1))
+        };
+        self.modules.insert(id, module);
+        Ok(id)
+    }
+
+    /// No job may refer to it any longer, though its kernels may still be running.
+    pub fn remove_module(&mut self, id: ModuleId) {
+        self.dropped_modules.extend(self.modules.remove(&id));
     }
 
     /// The pacing of a launch that is not throttled.
@@ -89,8 +96,8 @@ impl Runtime {
 
     /// A module's kernels, which the driver compiles the first time.
     pub fn load(&mut self, id: ModuleId, pacing: &Pacing) -> Result<&HashMap<String, Function>> {
-        if !self.modules[id.0].variants.contains_key(pacing) {
-            let (stream, module) = (self.stream(StreamId::OWN)?, &self.modules[id.0]);
+        if !self.modules[&id].variants.contains_key(pacing) {
+            let (stream, module) = (self.stream(StreamId::OWN)?, &self.modules[&id]);
             let loaded = self.compile(module, pacing)?;
             for (symbol, bytes) in &module.source.fills {
                 stream.write(loaded.variable(symbol)?, bytes)?;
@@ -98,16 +105,19 @@ impl Runtime {
             let kernels = module.source.kernels.iter();
             let kernels = kernels.map(|symbol| Ok((symbol.clone(), loaded.function(symbol)?)));
             let kernels = kernels.collect::<Result<_>>()?;
-            self.modules[id.0].variants.insert(pacing.clone(), kernels);
+            let module = self.modules.get_mut(&id).context("the module is gone")?;
+            module.variants.insert(pacing.clone(), kernels);
         }
-        Ok(&self.modules[id.0].variants[pacing])
+        Ok(&self.modules[&id].variants[pacing])
     }
 
     /// Loads all modules for launches that are not throttled. One that fails does so again at its
     /// first launch.
     pub fn load_all(&mut self) {
         let pacing = self.pacing();
-        (0..self.modules.len()).for_each(|index| _ = self.load(ModuleId(index), &pacing));
+        for id in Vec::from_iter(self.modules.keys().copied()) {
+            _ = self.load(id, &pacing);
+        }
     }
 
     pub(super) fn function(&mut self, kernel: &KernelId, pacing: &Pacing) -> Result<&Function> {
