@@ -101,6 +101,31 @@ class Calls(unittest.TestCase):
         fast(x)
         assert_close(alias.flatten(), x)
 
+    def test_a_function_that_cannot_fetch_a_cache_is_refused_and_loses_nothing(self):
+        def step(cache, x):
+            add(cache, x, cache)
+
+        fast, cache, x = fgpu.compile(step), torch.zeros_like(self.x), self.x
+        readers = [
+            torch.tensor,
+            lambda it: torch.as_tensor(it, dtype=torch.float32).double(),
+            lambda it: torch.asarray(it, copy=True),
+            lambda it: x.new_empty(0).set_(it).clone(),
+            lambda it: torch.from_dlpack(torch.to_dlpack(it)).clone(),
+            torch.jit.trace(lambda it: it.clone(), x),
+        ]
+        for calls, read in enumerate(readers, 1):
+            fast(cache, x)
+            with self.subTest(calls):
+                self.assertRaisesRegex(RuntimeError, "the tensor's detach", read, cache)
+                assert_close(read(cache.detach()), calls * x)
+        fast(cache, x)
+        self.assertRaisesRegex(RuntimeError, "the tensor's detach", cache.set_, x)
+        storage = weakref.ref(cache.untyped_storage())
+        fast(cache, x)
+        del cache
+        self.assertIsNone(storage())
+
     def test_caches_that_take_turns_keep_their_contents_and_outlive_the_model(self):
         def step(cache, x):
             add(cache, x, cache)
@@ -182,6 +207,13 @@ class Calls(unittest.TestCase):
             fast(self.x)
             model.total.mul_(10)
             assert_close(fast(self.x), 12 * self.x)
+        assert_close(model.total, 11 * self.x)
+        self.assertTrue(model.total.is_inference())
+        model = Accumulator().eval()
+        with torch.inference_mode():
+            fgpu.compile(model)(self.x)
+        assert_close(model.total.add_(1), self.x + 1)
+        self.assertFalse(model.total.is_inference())
 
     def test_an_operation_outside_triton_runs_between_copies_and_is_named(self):
         def model(x):

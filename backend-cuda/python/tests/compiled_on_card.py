@@ -44,6 +44,7 @@ class Compiled(unittest.TestCase):
             assert_close(fast(late.add_(given)), eager(tokens[1]), **CLOSE)
         with ThreadPoolExecutor(1) as pool:
             assert_close(pool.submit(fast, tokens[2].cuda()).result(), eager(tokens[2]), **CLOSE)
+        self.assertRaisesRegex(RuntimeError, "detach", torch.asarray, model.cache, copy=True)
         assert_close(model.state_dict(), eager.state_dict(), **CLOSE)
         for each in (model, eager):
             each.length.zero_()

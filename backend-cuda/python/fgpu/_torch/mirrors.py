@@ -2,8 +2,8 @@
 
 A tensor tells of any write to it by ceasing to be copy-on-write. The other way, a tensor whose
 mirror a call has changed gets a class that fetches the new contents when it is next used. So a
-decoder's cache is not copied for each token. The few functions that ask no `__torch_function__`, such
-as `torch.tensor`, miss that.
+decoder's cache is not copied for each token. Until then it is sealed, because a few functions, such as
+`torch.tensor`, ask no `__torch_function__`.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils.weak import WeakIdKeyDictionary
 
+from . import seals
 from .confine import Confinement
 
 #: Calls take turns, since they share mirrors and scratch memory.
@@ -97,6 +98,8 @@ class Mirror:
             return
         _ahead.remove(self)
         tensor, storage = self._tensor(), self._storage()
+        if type(tensor) is _Stale:
+            seals.unseal(tensor)
         if storage is not None:
             with self._confinement.in_order():
                 address = storage.data_ptr() + self._start
@@ -112,6 +115,7 @@ class Mirror:
         tensor, storage = self._tensor(), self._storage()
         is_sole = storage is not None and torch._C._storage_Use_Count(storage._cdata) <= _SOLE_USERS
         if type(tensor) is torch.Tensor and is_sole and torch._C._is_cow_tensor(tensor):
+            seals.seal(tensor)
             tensor.__class__ = _Stale
         else:
             self._write_back()
@@ -131,7 +135,7 @@ class _Stale(torch.Tensor):
 
 def update(tensor: torch.Tensor) -> None:
     """Gives `tensor` what calls have written to its mirrors."""
-    for mirror in list(_of_storage.get(tensor.untyped_storage(), ())):
+    for mirror in list(_of_storage.get(seals.storage_of(tensor), ())):
         mirror._write_back()
 
 
@@ -144,6 +148,7 @@ def unguarded() -> Iterator[None]:
                 # Its own thread may use it meanwhile.
                 mirror._write_back()
             elif type(tensor := mirror._tensor()) is _Stale:
+                seals.unseal(tensor)
                 tensor.__class__ = torch.Tensor
         try:
             yield
