@@ -3,6 +3,7 @@
 import copy
 import gc
 import threading
+import types
 import unittest
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -83,6 +84,13 @@ class Calls(unittest.TestCase):
         fast = fgpu.compile(lambda x: add(x, x))
         for x in [self.x, values(512), values(4096)[1024:3072], self.x]:
             assert_close(fast(x), 2 * x)
+
+    def test_a_number_that_keeps_a_model_compiling_is_named(self):
+        state = types.SimpleNamespace(position=0)
+        fast = fgpu.compile(lambda x: add(x, x) if state.position < 99 else x)
+        with self.assertWarnsRegex(UserWarning, "compiled 5 times.*failed: .*position == 3"):
+            for state.position in range(5):
+                assert_close(fast(self.x), 2 * self.x)
 
     def test_state_stays_in_the_partition_and_is_never_seen_stale(self):
         model, x = Accumulator().eval(), self.x

@@ -17,7 +17,7 @@ from . import check_inference, confine, inductor, mirrors, spans
 from .executable import Executable
 
 #: So many shapes of one model suggest that each call has another.
-_MANY_SHAPES = 8
+_MANY_SHAPES = 5
 _IS_COMPILED = "_is_compiled_by_fgpu"
 
 
@@ -108,17 +108,19 @@ class _Runner:
         key = (id(graph), *(args[it] for it in graph.numbers))
         if key not in self._executables or not self._executables[key].fits(args):
             self._executables[key] = Executable(self._confinement, graph, args)
-            self._count_shape()
+            self._count_shape(graph)
         if self._is_preparing:
             raise _Prepared
         return self._executables[key](args)
 
-    def _count_shape(self) -> None:
+    def _count_shape(self, graph: inductor.InductorGraph) -> None:
         self._shapes += 1
         if self._shapes == _MANY_SHAPES:
+            cause = f"; the last time this guard failed: {graph.failed_guard}"
             warnings.warn(
-                f"the model has been compiled for {_MANY_SHAPES} shapes; pad its inputs, and give "
-                'a decoder a cache of fixed size, as with cache_implementation="static"',
+                f"the model has been compiled {_MANY_SHAPES} times, once for each shape and each "
+                "Python number that it reads; pad its inputs, and give a decoder a cache of fixed "
+                f"size that counts in a tensor{cause if graph.failed_guard else ''}",
                 stacklevel=1,
             )
 

@@ -12,6 +12,7 @@ from unittest import mock
 
 import torch
 from torch._dynamo import exc
+from torch._dynamo.utils import guard_failures
 from torch._functorch import config as autograd_config
 from torch._inductor import compile_fx, config, lowering, select_algorithm, utils
 from torch._inductor.async_compile import AsyncCompile
@@ -63,6 +64,8 @@ class InductorGraph:
     written: frozenset[int]
     #: The positions of those that are no tensors.
     numbers: tuple[int, ...]
+    #: What kept its call from using the model's previous graph, if there was one.
+    failed_guard: str | None
 
 
 #: Gives what is to run in place of a graph.
@@ -82,8 +85,11 @@ def compile_function(
         compiled = compile_fx.compile_fx_inner(module, inputs, **options)
         static, written = options["static_input_idxs"], compiled.mutated_input_idxs
         numbers = tuple(at for at, it in enumerate(inputs) if not isinstance(it, torch.Tensor))
+        # Dynamo tries the latest graph first, and starts each reason with that graph's number.
+        reasons = guard_failures.pop(code, None)
+        failed_guard = reasons[0].split(": ", 1)[-1].splitlines()[0] if reasons else None
         graph = InductorGraph(
-            compiled.current_callable, frozenset(static), frozenset(written), numbers
+            compiled.current_callable, frozenset(static), frozenset(written), numbers, failed_guard
         )
         compiled.current_callable = adopt(graph)
         return compiled
@@ -102,7 +108,8 @@ def compile_function(
         return function(*args, **kwargs)
 
     # Dynamo caches and counts its graphs by code object, so each model needs its own.
-    own = types.FunctionType(entry.__code__.replace(), globals(), closure=entry.__closure__)
+    code = entry.__code__.replace()
+    own = types.FunctionType(code, globals(), closure=entry.__closure__)
     traced = torch.compile(own, backend=backend, fullgraph=True, dynamic=False)
     many_shapes = torch._dynamo.config._make_closure_patcher(
         recompile_limit=_MOST_SHAPES, accumulated_recompile_limit=_MOST_SHAPES
