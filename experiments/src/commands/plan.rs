@@ -33,8 +33,8 @@ const COLUMNS: [Column; 9] = [
 const LEGEND: &str = "\
 beside worst  a job's 99th percentile while the rest of the GPU runs the worst neighbors, or
               beside the tenants that share its SMs or colors if that is longer; no bound
-would miss    the share of the tenant's jobs that would be late if each took that long, with queueing
-              and with any neighbors stopping for urgent jobs
+would miss    the share of the tenant's jobs that would be late in the long run if each took that
+              long, with queueing and with any neighbors stopping for urgent jobs
 ";
 
 #[derive(clap::Args)]
@@ -151,7 +151,10 @@ fn show(
             chip_map(&cell.device.layout, &plan, mechanism)
         ))?;
     }
-    let lines = (0..co_run.tenants.len()).map(|tenant| line(&host, &plan, tenant));
+    // The arrivals that the policy was told may be too few to show a tail.
+    let loads = tune::loads(scenario, cell.seed);
+    let lines =
+        (loads.iter().enumerate()).map(|(tenant, load)| line(&host, &plan, tenant, load.as_ref()));
     print(format_args!(
         "{}\n",
         aligned(&COLUMNS, lines.collect::<Result<_>>()?)
@@ -159,7 +162,12 @@ fn show(
     Ok(true)
 }
 
-fn line(host: &PolicyHost<'_>, plan: &Plan, tenant: usize) -> Result<[String; COLUMNS.len()]> {
+fn line(
+    host: &PolicyHost<'_>,
+    plan: &Plan,
+    tenant: usize,
+    load: Option<&tune::Load>,
+) -> Result<[String; COLUMNS.len()]> {
     let (demand, predictor) = (&host.demands[tenant], &host.predictor);
     let (layout, mechanism) = (predictor.layout(), predictor.mechanism());
     let partition = &plan.partitions()[tenant];
@@ -175,7 +183,7 @@ fn line(host: &PolicyHost<'_>, plan: &Plan, tenant: usize) -> Result<[String; CO
         }
     }
     let missed = worst
-        .map(|it| tune::missed(host, plan, tenant, it))
+        .map(|it| tune::missed(host, plan, tenant, load, it))
         .transpose()?;
     let micros =
         |time: Option<Nanos>| time.map_or("-".into(), |it| format!("{:.0}", it.as_micros()));

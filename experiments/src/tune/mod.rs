@@ -17,8 +17,8 @@ use crate::manifest::{Manifest, Scenario};
 use crate::measure::{Executor, Measured, PolicyHost};
 use crate::scenarios;
 pub use candidates::Candidate;
-pub use prospect::missed;
-use prospect::{Load, Outlook, Prospect};
+use prospect::{Outlook, Prospect};
+pub use prospect::{Load, loads, missed};
 use queue::Excess;
 
 /// The curves have so many points, up to this multiple of the greatest capacity.
@@ -83,7 +83,7 @@ pub struct Tuner<'a> {
 impl<'a> Tuner<'a> {
     pub fn tune(&self, scenario: &'a Scenario) -> Result<Tuning> {
         let cell = scenarios::cell(self.manifest, self.devices, scenario, &scenario.policies[0])?;
-        let offered = &prospect::loads(scenario, cell.seed);
+        let offered = &loads(scenario, cell.seed);
         // As in a run, these threads are no rayon pool, since workloads use one within a cell.
         let searches = thread::scope(|scope| {
             let search = |&mechanism| {

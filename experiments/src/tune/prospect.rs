@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use fgpu_core::{Arrivals, Interval, Nanos, Placement, Plan, Predictor, Seed, Sharing};
+use fgpu_core::{Interval, Nanos, Placement, Plan, Predictor, Seed, Sharing};
 use itertools::Itertools;
 
 use super::queue::{Company, Excess, Queue, Runtime, Service, Yielding, replay};
@@ -211,12 +211,15 @@ pub fn loads(scenario: &Scenario, seed: Seed) -> Vec<Option<Load>> {
 
 /// The fraction of a tenant's jobs that would be late in `plan`, if one takes `runtime` beside busy
 /// neighbors.
-pub fn missed(host: &PolicyHost<'_>, plan: &Plan, index: usize, runtime: Nanos) -> Measured<f64> {
+pub fn missed(
+    host: &PolicyHost<'_>,
+    plan: &Plan,
+    index: usize,
+    load: Option<&Load>,
+    runtime: Nanos,
+) -> Measured<f64> {
     let demand = &host.demands[index];
-    let releases = match &demand.arrivals {
-        Arrivals::At(releases) => &releases[..],
-        _ => ONE_JOB,
-    };
+    let releases = load.map_or(ONE_JOB, |it| &it.releases);
     let service = Service {
         runtime: Runtime::fixed(runtime),
         yielding: Seat { host, plan, index }.yielding(&[])?,

@@ -149,6 +149,22 @@ fn plan_draws_the_chip_and_predicts() {
 }
 
 #[test]
+fn the_misses_of_a_plan_are_those_of_its_queue_however_short_the_scenario() {
+    let folder = Folder::with(SCENARIO.replace("16384", "163840"));
+    folder.edit("m.toml", "period = \"100 us\"", "rate = \"5000/s\"");
+    let output = folder.succeeds("plan m.toml --policy equal").stdout;
+    let line = output.lines().find(|it| it.contains("camera")).unwrap();
+    let mut numbers = line.trim_end_matches('%').split_whitespace().rev();
+    let [missed, deadline, runtime] =
+        [(); 3].map(|()| numbers.next().unwrap().parse::<f64>().unwrap());
+    // Erlang's formula for an M/D/1 queue, which holds for waits of up to one runtime.
+    let (per_us, wait) = (0.005, deadline - runtime);
+    assert!((0.0..runtime).contains(&wait), "{output}");
+    let expected = 100.0 * (1.0 - (1.0 - per_us * runtime) * (per_us * wait).exp());
+    assert!((missed - expected).abs() < 1.5, "{expected} in {output}");
+}
+
+#[test]
 fn a_later_command_reuses_the_predictions_of_an_earlier_one() {
     let folder = Folder::with(SCENARIO);
     let store = "out/cells";
