@@ -97,7 +97,7 @@ impl Quantity {
                 Group::under(&it.task_sets, &it.policy),
                 format!("{} tenants at {}", it.tenants, it.utilization),
             );
-            let accepted = Some(AcceptanceRow::accepted_pct(&[it]));
+            let accepted = Some(AcceptanceRow::acceptance(&[it]).value);
             add(&it.device, names, &[], &[("accepted_pct", accepted)]);
         }
         for it in &tables.microbenchmarks.color_matrix {

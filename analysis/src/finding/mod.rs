@@ -108,7 +108,7 @@ fn isolation(summaries: &[Summary<'_>]) -> Option<String> {
 
 fn acceptance(rows: &[AcceptanceRow]) -> Option<String> {
     let policies = grouped(rows, |row| &row.policy);
-    let accepted = |(policy, rows): (_, Vec<_>)| (policy, AcceptanceRow::accepted_pct(&rows));
+    let accepted = |(policy, rows): (_, Vec<_>)| (policy, AcceptanceRow::acceptance(&rows).value);
     let accepted = Vec::from_iter(policies.map(accepted));
     let [(worst, least), (best, most)] = ends(accepted.iter().copied(), |(_, share)| share)?;
     let against = match best == worst {

@@ -134,7 +134,7 @@ fn acceptance_lines(
             naming.name(&rows[0].task_sets, &rows[0].device),
             policy.to_string(),
             total(|row| row.sets),
-            format!("{:.1}%", AcceptanceRow::accepted_pct(&own)),
+            format!("{:.1}%", AcceptanceRow::acceptance(&own).value),
             total(|row| row.simulated),
             total(|row| row.accepted_but_missed),
             total(|row| row.rejected_but_met),

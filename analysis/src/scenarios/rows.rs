@@ -240,16 +240,10 @@ impl AcceptanceRow {
         rows.iter().map(|row| u64::from(count(row))).sum()
     }
 
-    /// [`Self::accepted_pct`], with the interval that the number of sets allows.
+    /// The percentage of the sets of `rows` that were accepted.
     pub fn acceptance(rows: &[&Self]) -> Estimate {
         let total = |count| Self::total(rows, count);
         Estimate::of_proportion(total(|row| row.accepted), total(|row| row.sets))
             .map(|it| 100.0 * it)
-    }
-
-    /// The percentage of the sets of `rows` that were accepted.
-    pub fn accepted_pct(rows: &[&Self]) -> f64 {
-        let total = |count| Self::total(rows, count) as f64;
-        100.0 * total(|row| row.accepted) / total(|row| row.sets).max(1.0)
     }
 }
