@@ -175,7 +175,7 @@ impl CapacityRow {
             0.0 => "at no load".to_owned(),
             _ => format!(
                 "up to {most} jobs/s even if jobs take longer by the simulator's mean error \
-                 ({alone}% alone, {beside}% beside a neighbor), or {simulated} if they do not"
+                 ({alone}% alone, {beside}% beside a neighbor), and is at its edge near {simulated} if they do not"
             ),
         };
         let left = self.best_effort_throughput.map_or_else(String::new, |left| {

@@ -123,7 +123,8 @@ fn draw(
             plot.draw(Key::Mark(curve.look), marks.step_by(stride).map(datum));
         }
     });
-    page.note("Each curve is the best plan of its mechanism.");
+    page.note("Each curve keeps the plan that is its mechanism's best at the scenario's own load.");
+    page.note_deadlines(rows[0].backend);
     for equal in equals.into_iter().filter(|equal| equal.len() > 1) {
         page.note(format!("These coincide: {}.", names_of(equal)));
     }

@@ -35,6 +35,14 @@ impl Page {
         });
     }
 
+    /// Gives the reason to doubt the deadlines that `backend` has met, if there is one.
+    pub fn note_deadlines(&mut self, backend: BackendKind) {
+        self.note_if(
+            backend == BackendKind::Sim,
+            "The simulator is not validated for scenarios, and a card may miss far more deadlines.",
+        );
+    }
+
     /// Gives the reasons to doubt `runs` of scenarios.
     pub fn note_runs(&mut self, runs: &[&PolicyRow], facts: &Facts) {
         self.note_if(
@@ -50,10 +58,7 @@ impl Page {
         });
         self.note_if(runs.iter().any(|row| row.is_disturbed()), DISTURBED);
         self.note_if(runs.iter().any(|row| row.sampled == Some(true)), SAMPLED);
-        self.note_if(
-            runs.iter().any(|row| row.backend == BackendKind::Sim),
-            "The simulator is not validated for scenarios, and a card may miss far more deadlines.",
-        );
+        runs.iter().for_each(|row| self.note_deadlines(row.backend));
         let colored = runs
             .iter()
             .filter(|row| row.mechanism == Mechanism::SmColor.into());

@@ -153,6 +153,7 @@ fn a_tuning_is_redrawn_bare_and_its_manifest_shows_the_tuned_policy() {
     folder.succeeds("figures out --bare");
     let read = |format| folder.read(&format!("out/figures/tail-rtx4090-day.{format}"));
     assert!(read("tex").contains("colors are hypothetical"));
+    assert!(read("tex").contains("a card may miss far more deadlines"));
     assert!(read("svg").contains("SMs + colors") && !read("svg").contains("simulated"));
     folder.succeeds("run out/tuned.toml --out run");
     let svg = folder.read("run/figures/responses-rtx4090-day.svg");
