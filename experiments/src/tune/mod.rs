@@ -17,8 +17,8 @@ use crate::manifest::{Manifest, Scenario};
 use crate::measure::{Executor, Measured, PolicyHost};
 use crate::scenarios;
 pub use candidates::Candidate;
-use prospect::{Outlook, Prospect};
 pub use prospect::{Load, loads, missed};
+use prospect::{Outlook, Prospect};
 use queue::Excess;
 
 /// The curves have so many points, up to this multiple of the greatest capacity.
