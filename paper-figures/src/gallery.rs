@@ -106,9 +106,12 @@ impl<'a> Chart<'a> {
             return draw(style.columns);
         }
         let height = |parts: &[Figure]| parts.iter().map(Figure::inches).sum::<f32>();
-        let (narrow, wide) = (draw(Some(Columns::One))?, draw(Some(Columns::Two))?);
-        let needs_two = height(&narrow) > TALLEST_IN_A_COLUMN
-            && height(&wide) < (1.0 - WORTH_TWO_COLUMNS) * height(&narrow);
+        let narrow = draw(Some(Columns::One))?;
+        if height(&narrow) <= TALLEST_IN_A_COLUMN {
+            return Ok(narrow);
+        }
+        let wide = draw(Some(Columns::Two))?;
+        let needs_two = height(&wide) < (1.0 - WORTH_TWO_COLUMNS) * height(&narrow);
         Ok(if needs_two { wide } else { narrow })
     }
 }

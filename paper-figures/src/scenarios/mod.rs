@@ -90,6 +90,13 @@ impl<'a> Trials<'a> {
         page.keep(all, MOST_SERIES, "policies")
     }
 
+    /// Those of [`Self::series`] that had a plan.
+    fn planned_series(&self, page: &mut Page) -> Vec<(Series, &'a PolicyRow)> {
+        let mut series = self.series(page);
+        series.retain(|(_, run)| run.refusal.is_none());
+        series
+    }
+
     /// The tenants that are to be shown, each with its row under every policy that had a plan.
     fn chosen_tenants(&self) -> Vec<(&'a Label, Vec<&'a TenantRow>)> {
         let all = grouped(self.tenants.iter().copied(), |row| &row.tenant);

@@ -14,8 +14,7 @@ pub fn response_charts<'a>(all: &[Trials<'a>], rows: &'a [ResponseRow]) -> Vec<C
 }
 
 fn draw(page: &mut Page, trials: &Trials<'_>, rows: &[&ResponseRow]) {
-    let mut series = trials.series(page);
-    series.retain(|(_, run)| run.refusal.is_none());
+    let series = trials.planned_series(page);
     let tenants = page.keep(trials.chosen_tenants(), MOST_TENANTS, "tenants");
     let panel = |(tenant, own): &(&Label, Vec<&TenantRow>)| {
         let slo = slo_of(own[0]);

@@ -19,22 +19,14 @@ pub fn timelines<'a>(all: &[Trials<'a>], rows: &'a [HoldingRow]) -> Vec<Chart<'a
 }
 
 fn draw(page: &mut Page, trials: &Trials<'_>, rows: &[&HoldingRow]) {
-    let mut runs = trials.series(page);
-    runs.retain(|(_, run)| run.refusal.is_none());
+    let runs = trials.planned_series(page);
     let tenants = trials.chosen_tenants().into_iter().map(|(name, _)| name);
     let tenants: Vec<&Label> = page.keep(tenants, MOST_TENANTS, "tenants");
     let end = rows.iter().map(|row| row.end_us).fold(0.0, f64::max);
     let unit = TimeUnit::fitting([end]);
     let most_sms = rows.iter().map(|row| row.sm_count).max().unwrap_or(0);
     // The first tenant's lane is at the top.
-    let lanes = || {
-        (0..)
-            .map(Series)
-            .zip(&tenants)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .rev()
-    };
+    let lanes = || (0..tenants.len()).map(Series).zip(&tenants).rev();
     let names = lanes().map(|(_, it)| Pen::NOTE.shorten(&trials.tenant_name(it), WIDEST_NAME));
     let axes = [
         Axis::new(Scale::from_zero([unit.of(end)]), &unit.title("Time")),
