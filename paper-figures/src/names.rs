@@ -7,9 +7,9 @@ use fgpu_core::Mechanism;
 use serde::{Deserialize, Serialize};
 
 #[rustfmt::skip]
-const DEVICES: [(&str, &str); 6] = [
-    ("gtx1080", "GTX 1080"), ("v100", "V100"), ("a100", "A100"), ("h100", "H100"), ("h200", "H200"),
-    ("rtx4090", "RTX 4090"),
+const DEVICES: [(&str, &str); 7] = [
+    ("gtx1070", "GTX 1070"), ("gtx1080", "GTX 1080"), ("v100", "V100"), ("a100", "A100"),
+    ("h100", "H100"), ("h200", "H200"), ("rtx4090", "RTX 4090"),
 ];
 
 #[rustfmt::skip]
@@ -228,6 +228,7 @@ mod tests {
             (Role::Mechanism, "smart", "smart"),
             (Role::Policy, "slack margin=5", "Slack margin=5"),
             (Role::Workload, "equal", "equal"),
+            (Role::Device, "gtx1070", "GTX 1070"),
         ] {
             assert_eq!(names.of(role, &label(name)), expected);
         }
