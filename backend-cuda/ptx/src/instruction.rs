@@ -19,6 +19,8 @@ pub(crate) struct Instruction {
     /// Code that passes add behind the instruction.
     pub after: String,
     pub line: usize,
+    /// Only those that its function names again. The rest mark lines for a debugger, and nothing
+    /// can jump to them.
     pub labels: Vec<String>,
     /// The predicate after `@`, with its `!`.
     pub guard: Option<String>,

@@ -214,7 +214,8 @@ impl<'a> Parser<'a> {
 
     /// The instructions, and the text between the last and the closing brace.
     fn body(&mut self) -> Result<(Vec<Instruction>, String), Error> {
-        let (mut instructions, mut labels) = (Vec::new(), Vec::new());
+        let (mut instructions, mut labels) = (Vec::<Instruction>::new(), Vec::new());
+        let mut named = HashSet::new();
         loop {
             let first = *self
                 .tokens
@@ -232,6 +233,9 @@ impl<'a> Parser<'a> {
                     self.scopes.pop();
                     self.next();
                     if self.scopes.is_empty() {
+                        for instruction in &mut instructions {
+                            (instruction.labels).retain(|it| named.contains(it.as_str()));
+                        }
                         return Ok((instructions, self.copy_to(first.start)));
                     }
                 }
@@ -242,6 +246,7 @@ impl<'a> Parser<'a> {
                 }
                 text => {
                     let statement = self.statement()?;
+                    named.extend(statement.iter().map(|token| token.text));
                     match self.scopes.last_mut() {
                         Some(scope) if text.starts_with('.') => match registers(statement) {
                             registers if registers.is_empty() => self.declare(statement),

@@ -1,6 +1,7 @@
 //! The early-launch pass as a caller sees it.
 
-use fgpu_ptx::Module;
+use fgpu_core::Bytes;
+use fgpu_ptx::{Log, Module};
 
 use crate::color::select;
 
@@ -31,7 +32,8 @@ fn only_arithmetic_and_parameters_come_before_the_wait() {
         "prefetch.global.L2 [%rd1];",
         "ld.const.u32 %r1, [%rd1];",
         "@%p1 ret;",
-        "again: add.s64 %rd1, %rd1, 8;",
+        "again: add.s64 %rd1, %rd1, 8; @%p1 bra again;",
+        "again: add.s64 %rd1, %rd1, 8; list: .branchtargets again; brx.idx %r1, list;",
         "call f;",
         "mov.u32 %r1, %clock;",
         "griddepcontrol.launch_dependents;",
@@ -95,4 +97,28 @@ fn the_wait_earns_a_throttled_warp_no_credit() {
     module.throttle(&["k".into()]);
     let text = module.to_string();
     assert!(text.find(WAIT).unwrap() < text.find("%clock").unwrap());
+}
+
+#[test]
+fn labels_for_a_debugger_change_no_pass() {
+    const LABELS: [&str; 2] = ["$L__func_begin0:", "$L__tmp0:"];
+    let rewritten = |[begin, between]: [&str; 2], pass: fn(&mut Module)| {
+        let body = format!(
+            "{begin} ld.param.u64 %rd1, [p]; ld.global.u64 %rd2, [%rd1];
+            {between} ld.global.u64 %rd3, [%rd1+8];"
+        );
+        let mut module = early(HEADER, "", &body);
+        pass(&mut module);
+        module.to_string()
+    };
+    let passes: [fn(&mut Module); 3] = [
+        |module| module.throttle(&["k".into()]),
+        |module| module.pace().unwrap(),
+        |module| drop(module.record(Log::new(0, Bytes(1 << 20)), 32).unwrap()),
+    ];
+    for pass in passes {
+        let marked = rewritten(LABELS, pass);
+        let unmarked = LABELS.iter().fold(marked, |text, it| text.replace(it, ""));
+        assert_eq!(unmarked, rewritten(["", ""], pass));
+    }
 }

@@ -146,12 +146,14 @@ fn independent_loads_share_a_wait_and_dependent_ones_do_not() {
         ))
     };
     let store = "st.global.f32 [%a+128], %y;";
-    assert_eq!(twice("ld.global.f32", ""), "La0:f Lb0:f wait");
+    for between in ["", "$L__tmp0:"] {
+        assert_eq!(twice("ld.global.f32", between), "La0:f Lb0:f wait");
+    }
     assert_eq!(twice("ld.global.f32", store), "La0:f wait Sa1:f Lb0:f wait");
     assert_eq!(twice("ld.global.nc.f32", store), "La0:f Lb0:f wait Sa1:f");
     for between in [
         "@%low add.s64 %b, %b, 0; add.f32 %b, %b, %y;",
-        "next:",
+        "bra next; next:",
         "membar.gl;",
     ] {
         assert_eq!(twice("ld.global.f32", between), "La0:f wait Lb0:f wait");
