@@ -117,3 +117,13 @@ fn a_job_that_fails_or_computes_wrongly_leaves_no_recording() {
         assert!(!machine.path("out").exists());
     }
 }
+
+#[test]
+fn a_busy_card_leaves_no_recording_with_wrong_times() {
+    let machine = Machine::new().with_nvml();
+    let (status, messages) = record(&machine, "--out out", "IsBusy");
+    assert_eq!(status, Some(1), "{messages}");
+    assert!(messages.contains("the GPU is busy"), "{messages}");
+    assert!(!machine.path("out").exists());
+    assert_eq!(record(&machine, "--out out", "").0, Some(0));
+}

@@ -15,6 +15,7 @@ use self::instrumented::{InstrumentedJob, instrument};
 use super::card::short_name;
 use super::compiler::{Compiler, OWN_KERNELS, Passes};
 use super::driver::{Context, Device, driver_version};
+use super::monitor::Monitor;
 use super::runtime::Runtime;
 use super::worker::{HostMemory, Resident, run_natively};
 use super::{failed, unsupported};
@@ -29,10 +30,14 @@ pub struct CudaRecorder {
 }
 
 impl CudaRecorder {
-    /// Opens the GPU with this index or UUID, or the first.
+    /// Opens the GPU with this index or UUID, or the first. Since a recording holds times, it
+    /// refuses one on which others are at work.
     pub fn new(gpu: Option<&str>, options: CudaOptions) -> Result<Self, BackendError> {
         let open = |device: Device| {
             let compiler = Compiler::for_card(device, options.architecture)?;
+            if let Ok(monitor) = Monitor::new(device) {
+                monitor.check_idle()?;
+            }
             let name = short_name(&device.product_name()?);
             let provenance = [
                 ("device", name.clone()),
