@@ -80,6 +80,21 @@ class Calls(unittest.TestCase):
             change()
             assert_close(fast(self.x), 3 * self.x + model.weight)
 
+    def test_a_change_is_seen_after_another_model_has_seen_it(self):
+        model, halves = Shift().eval(), values(2 * WIDTH).split(WIDTH)
+        model.weight.data = halves[0]
+        models = [fgpu.compile(model, self.x), fgpu.compile(lambda x: add(x, model.weight), self.x)]
+        for change in [
+            lambda: model.weight.data.add_(1),
+            lambda: setattr(model.weight, "data", halves[1]),
+            lambda: setattr(model.weight, "data", halves[0]),
+            lambda: setattr(model.weight, "data", torch._lazy_clone(values())),
+            lambda: model.weight.data.neg_(),
+        ]:
+            change()
+            found = [it(self.x) for it in 2 * models]
+            assert_close(found, 2 * [3 * self.x + model.weight, self.x + model.weight])
+
     def test_a_new_shape_compiles_anew(self):
         fast = fgpu.compile(lambda x: add(x, x))
         for x in [self.x, values(512), values(4096)[1024:3072], self.x]:

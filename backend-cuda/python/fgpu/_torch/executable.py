@@ -16,7 +16,7 @@ from .._library import Error
 from . import mirrors, spans, tracer
 from .confine import Confinement
 from .inductor import InductorGraph
-from .mirrors import Mirror
+from .mirrors import Mirror, Residents
 from .program import Fallback, Input, Launch, Place, View
 
 #: Calls run one after another, so they can share their scratch memory.
@@ -74,13 +74,13 @@ class Executable:
     def _allocate(self, args: Sequence[Any]) -> None:
         program, empty = self._program, self._client.empty
         self._buffers: dict[int, Buffer] = {}
-        self._resident: list[tuple[int, int, Mirror]] = []
+        self._residents = Residents()
         self._written: list[tuple[Input, Mirror]] = []
         self._passing: list[tuple[int, Buffer]] = []
         for number, input in program.inputs.items():
             if input.is_resident:
                 mirror = Mirror.of(self._confinement, *input.locate(args), input.length)
-                self._resident.append((*next(iter(input.starts.items())), mirror))
+                self._residents.add(mirror, *next(iter(input.starts.items())))
                 self._written += [(input, mirror)] if input.is_written else []
                 self._buffers[number] = mirror.buffer
             else:
@@ -144,8 +144,7 @@ class Executable:
             )
 
     def _load(self, args: Sequence[Any]) -> None:
-        for position, offset, mirror in self._resident:
-            mirror.hold(args[position], offset)
+        self._residents.hold(args)
         for position, buffer in self._passing:
             mirrors.update(args[position])
             self._stream.copy_in(buffer, args[position].data_ptr())

@@ -2,14 +2,14 @@
 
 A tensor tells of any write to it by ceasing to be copy-on-write. The other way, a tensor whose
 mirror a call has changed gets a class that fetches the new contents when it is next used. So a
-decoder's cache is not copied for each token. Until then it is sealed, because a few functions, such as
-`torch.tensor`, ask no `__torch_function__`.
+decoder's cache is not copied for each token. Until then it is sealed, because a few functions, such
+as `torch.tensor`, ask no `__torch_function__`.
 """
 
 import contextlib
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,9 @@ def _nothing() -> None:
 
 class Mirror:
     """A colored copy of a stretch of some storage."""
+
+    #: How often any mirror has let go of what it held.
+    epoch = 0
 
     def __init__(self, confinement: Confinement, length: int) -> None:
         self.buffer = confinement.client.empty(length, np.uint8)
@@ -92,6 +95,7 @@ class Mirror:
             _of_storage[storage].discard(self)
         self._storage = _nothing
         _ahead.discard(self)
+        Mirror.epoch += 1
 
     def _write_back(self) -> None:
         if self not in _ahead:
@@ -119,6 +123,34 @@ class Mirror:
             tensor.__class__ = _Stale
         else:
             self._write_back()
+
+
+class Residents:
+    """The mirrors of a call's arguments.
+
+    The GPU waits while they are checked, and a model has hundreds. So it first looks, with no step
+    in Python for each, whether all is as the last call left it.
+    """
+
+    def __init__(self) -> None:
+        self._positions: list[int] = []
+        self._mirrors: list[tuple[Mirror, int]] = []
+        self._held: object = None
+
+    def add(self, mirror: Mirror, position: int, offset: int) -> None:
+        """The argument at `position` lies at `offset` in `mirror`."""
+        self._positions.append(position)
+        self._mirrors.append((mirror, offset))
+
+    def hold(self, args: Sequence[Any]) -> None:
+        tensors = [args[it] for it in self._positions]
+        storages = list(map(weakref.ref, map(torch.Tensor.untyped_storage, tensors)))
+        places = (storages, list(map(torch.Tensor.storage_offset, tensors)))
+        if self._held == (Mirror.epoch, places) and all(map(torch._C._is_cow_tensor, tensors)):
+            return
+        for (mirror, offset), tensor in zip(self._mirrors, tensors, strict=True):
+            mirror.hold(tensor, offset)
+        self._held = (Mirror.epoch, places)
 
 
 class _Stale(torch.Tensor):
