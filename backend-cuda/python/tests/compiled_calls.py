@@ -45,9 +45,12 @@ class Accumulator(torch.nn.Module):
         return add(self.total, x)
 
 
+def calls_of(owner, method):
+    return mock.patch.object(owner, method, autospec=True, side_effect=getattr(owner, method))
+
+
 def copies(direction):
-    original = getattr(fgpu.Stream, direction)
-    return mock.patch.object(fgpu.Stream, direction, autospec=True, side_effect=original)
+    return calls_of(fgpu.Stream, direction)
 
 
 class Calls(unittest.TestCase):
@@ -102,10 +105,35 @@ class Calls(unittest.TestCase):
 
     def test_a_number_that_keeps_a_model_compiling_is_named(self):
         state = types.SimpleNamespace(position=0)
-        fast = fgpu.compile(lambda x: add(x, x) if state.position < 99 else x)
+        fast = fgpu.compile(lambda x: add(x, x).view(8, -1)[state.position])
         with self.assertWarnsRegex(UserWarning, "compiled 5 times.*failed: .*position == 3"):
-            for state.position in range(5):
-                assert_close(fast(self.x), 2 * self.x)
+            for state.position in [*range(5), 2]:
+                assert_close(fast(self.x), 2 * self.x.view(8, -1)[state.position])
+
+    def test_a_number_that_only_counts_keeps_its_graph(self):
+        class Window:
+            def __init__(self):
+                self.seen = 0
+
+        def step(window, x):
+            window.seen += 2
+            row = add(x, x) if window.seen < 20 else add(add(x, x), x)
+            return window.seen - 1, row.view(8, -1)[window.seen // 24], window.seen > 9
+
+        fast, window = fgpu.compile(step), Window()
+        with calls_of(fgpu.Client, "closed_graph") as graphs:
+            for seen in range(2, 40, 2):
+                rows = (2 if seen < 20 else 3) * self.x.view(8, -1)
+                assert_close(fast(window, self.x), (seen - 1, rows[seen // 24], seen > 9))
+                self.assertEqual(window.seen, seen)
+        # The first call's, and then one for each branch and row.
+        self.assertLessEqual(graphs.call_count, 4)
+
+    def test_a_size_that_is_marked_as_dynamic_is_no_counter(self):
+        fast = fgpu.compile(lambda x, count: (add(x, x), count + 1, len(x) + 1))
+        for count, x in enumerate([self.x, values(512), values(1024), self.x]):
+            torch._dynamo.mark_dynamic(x, 0)
+            assert_close(fast(x, count), (2 * x, count + 1, len(x) + 1))
 
     def test_state_stays_in_the_partition_and_is_never_seen_stale(self):
         model, x = Accumulator().eval(), self.x

@@ -21,7 +21,7 @@ from torch._inductor.runtime.hints import DeviceProperties
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._library import Error
-from . import spans
+from . import counters, spans
 
 aten = torch.ops.aten
 
@@ -94,6 +94,7 @@ def compile_function(
         compiled.current_callable = adopt(graph)
         return compiled
 
+    @counters.on_host
     def backend(module: Any, inputs: Any) -> Any:
         on_cpu = _inputs_on_cpu(module, inputs)
 
@@ -116,7 +117,8 @@ def compile_function(
     )
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        restore_limits, had_fast_path = many_shapes(), torch.backends.mha.get_fastpath_enabled()
+        restore_limits, restore_integers = many_shapes(), counters.make_symbolic()
+        had_fast_path = torch.backends.mha.get_fastpath_enabled()
         # That path is a single operation, which Inductor cannot take apart.
         torch.backends.mha.set_fastpath_enabled(False)
         try:
@@ -128,6 +130,7 @@ def compile_function(
             raise Error(f"the model cannot be compiled: {cause}") from cause
         finally:
             torch.backends.mha.set_fastpath_enabled(had_fast_path)
+            restore_integers()
             restore_limits()
 
     return call
