@@ -103,6 +103,17 @@ class Calls(unittest.TestCase):
         for x in [self.x, values(512), values(4096)[1024:3072], self.x]:
             assert_close(fast(x), 2 * x)
 
+    def test_a_weight_of_a_new_shape_or_type_compiles_anew(self):
+        model = torch.nn.Sequential(Shift()).eval()
+        fast, weight = fgpu.compile(lambda: add(model[0].weight, model[0].weight)), model[0].weight
+        for length in [WIDTH, 512, 256]:
+            weight.data = weight.data[:length]
+            assert_close([fast(), fast()], 2 * [2 * weight])
+        fast = fgpu.compile(lambda: model[0].weight.view(2, -1))
+        for dtype in 2 * [torch.float64] + [torch.float16]:
+            model.to(dtype)
+            assert_close(fast(), weight.view(2, -1))
+
     def test_a_number_that_keeps_a_model_compiling_is_named(self):
         state = types.SimpleNamespace(position=0)
         fast = fgpu.compile(lambda x: add(x, x).view(8, -1)[state.position])

@@ -50,6 +50,12 @@ _SETTINGS = {
 }
 _TEMPLATED = (aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten._int_mm, aten._scaled_mm)
 _MOST_SHAPES = 1024
+_DYNAMO_SETTINGS = {
+    "recompile_limit": _MOST_SHAPES,
+    "accumulated_recompile_limit": _MOST_SHAPES,
+    # It would miss a weight's new type or shape, as after `half()`, and run the old kernels on it.
+    "skip_tensor_guards_with_matching_dict_tags": False,
+}
 
 
 @dataclass(frozen=True)
@@ -112,12 +118,10 @@ def compile_function(
     code = entry.__code__.replace()
     own = types.FunctionType(code, globals(), closure=entry.__closure__)
     traced = torch.compile(own, backend=backend, fullgraph=True, dynamic=False)
-    many_shapes = torch._dynamo.config._make_closure_patcher(
-        recompile_limit=_MOST_SHAPES, accumulated_recompile_limit=_MOST_SHAPES
-    )
+    configure = torch._dynamo.config._make_closure_patcher(**_DYNAMO_SETTINGS)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        restore_limits, restore_integers = many_shapes(), counters.make_symbolic()
+        restore_settings, restore_integers = configure(), counters.make_symbolic()
         had_fast_path = torch.backends.mha.get_fastpath_enabled()
         # That path is a single operation, which Inductor cannot take apart.
         torch.backends.mha.set_fastpath_enabled(False)
@@ -131,7 +135,7 @@ def compile_function(
         finally:
             torch.backends.mha.set_fastpath_enabled(had_fast_path)
             restore_integers()
-            restore_limits()
+            restore_settings()
 
     return call
 
