@@ -19,8 +19,7 @@ pub(crate) struct Instruction {
     /// Code that passes add behind the instruction.
     pub after: String,
     pub line: usize,
-    /// Only those that its function names again. The rest mark lines for a debugger, and nothing
-    /// can jump to them.
+    /// Only those that a branch may reach.
     pub labels: Vec<String>,
     /// The predicate after `@`, with its `!`.
     pub guard: Option<String>,

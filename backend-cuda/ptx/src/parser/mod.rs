@@ -192,7 +192,8 @@ impl<'a> Parser<'a> {
             None => name_token.unwrap_or(&keyword).end(),
         });
         let attributes = self.copy_to(header[header.len() - 1].end());
-        let (instructions, closing) = self.body()?;
+        let (mut instructions, closing) = self.body()?;
+        retain_targets(&mut instructions);
         Ok(Some(Function {
             name: name.to_owned(),
             line: keyword.line,
@@ -214,8 +215,7 @@ impl<'a> Parser<'a> {
 
     /// The instructions, and the text between the last and the closing brace.
     fn body(&mut self) -> Result<(Vec<Instruction>, String), Error> {
-        let (mut instructions, mut labels) = (Vec::<Instruction>::new(), Vec::new());
-        let mut named = HashSet::new();
+        let (mut instructions, mut labels) = (Vec::new(), Vec::new());
         loop {
             let first = *self
                 .tokens
@@ -233,9 +233,6 @@ impl<'a> Parser<'a> {
                     self.scopes.pop();
                     self.next();
                     if self.scopes.is_empty() {
-                        for instruction in &mut instructions {
-                            (instruction.labels).retain(|it| named.contains(it.as_str()));
-                        }
                         return Ok((instructions, self.copy_to(first.start)));
                     }
                 }
@@ -246,7 +243,6 @@ impl<'a> Parser<'a> {
                 }
                 text => {
                     let statement = self.statement()?;
-                    named.extend(statement.iter().map(|token| token.text));
                     match self.scopes.last_mut() {
                         Some(scope) if text.starts_with('.') => match registers(statement) {
                             registers if registers.is_empty() => self.declare(statement),
@@ -352,6 +348,19 @@ impl<'a> Parser<'a> {
             base: kind,
             offset: (!offset.is_empty()).then(|| offset.trim_start_matches('+').to_owned()),
         })
+    }
+}
+
+/// Forgets the labels that no branch can reach. Triton marks lines with such, for a debugger.
+fn retain_targets(instructions: &mut [Instruction]) {
+    let with = |operation| (instructions.iter()).filter(move |it| it.operation() == operation);
+    // An indirect branch has its targets in a directive, which may abbreviate them.
+    if with("brx").next().is_none() {
+        let targets = with("bra").flat_map(Instruction::tokens).map(str::to_owned);
+        let targets: HashSet<String> = targets.collect();
+        for instruction in instructions {
+            instruction.labels.retain(|it| targets.contains(it));
+        }
     }
 }
 

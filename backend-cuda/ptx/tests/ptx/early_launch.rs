@@ -33,7 +33,7 @@ fn only_arithmetic_and_parameters_come_before_the_wait() {
         "ld.const.u32 %r1, [%rd1];",
         "@%p1 ret;",
         "again: add.s64 %rd1, %rd1, 8; @%p1 bra again;",
-        "again: add.s64 %rd1, %rd1, 8; list: .branchtargets again; brx.idx %r1, list;",
+        "N0: N1: add.s64 %rd1, %rd1, 8; list: .branchtargets N<2>; brx.idx %r1, list;",
         "call f;",
         "mov.u32 %r1, %clock;",
         "griddepcontrol.launch_dependents;",
