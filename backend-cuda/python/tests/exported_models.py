@@ -1,8 +1,7 @@
-"""Needs the stand-in driver, and the command in FGPU: Inductor's kernels become a workload that fgpu takes."""
+"""Needs the stand-in driver: Inductor's kernels become a workload that fgpu takes."""
 
 import contextlib
 import os
-import subprocess
 import tempfile
 import tomllib
 import unittest
@@ -13,6 +12,7 @@ import fgpu
 import no_gpu
 import numpy as np
 import torch
+from fgpu import _command
 from fgpu._torch.layout import Lifetime, pack
 from torch import nn
 
@@ -55,10 +55,6 @@ class Everything(nn.Module):
         return self.attend(x, self.cache, self.cache, need_weights=False)[0]
 
 
-def command(*words):
-    return subprocess.run([os.environ["FGPU"], *words], capture_output=True, text=True, check=False)
-
-
 class Export(unittest.TestCase):
     def setUp(self):
         self.enterContext(contextlib.chdir(self.enterContext(tempfile.TemporaryDirectory())))
@@ -80,11 +76,12 @@ class Export(unittest.TestCase):
         self.assertCountEqual(stored, [tokens[0].tolist(), list(range(16))])
 
         Path("sweep.toml").write_text(SWEEP)
-        checked = command("run", "sweep.toml", "--backend", "cuda", "--dry-run")
-        self.assertEqual(checked.returncode, 0, checked.stderr)
+        checked = _command.output("run", "sweep.toml", "--backend", "cuda", "--dry-run")
         kernels = {it["kernel"] for it in workload["launch"]}
-        self.assertIn(f"{len(kernels)} kernels checked", checked.stdout + checked.stderr)
-        colored = command("ptx", "sweep.toml", "--workload", "mine").stdout
+        self.assertIn(f"{len(kernels)} kernels checked", checked)
+        colored = _command.output("ptx", "sweep.toml", "--workload", "mine")
+        for kernel in colored.split(".entry")[1:]:
+            self.assertRegex(kernel.split("griddepcontrol.wait")[0], r"ld\.param\S*\s+%rd")
         # Indices are checked, and yet the strings of those checks cost no access a range check.
         self.assertIn("__assertfail", colored)
         self.assertIn("%fgpu_anchor", colored)
@@ -96,10 +93,13 @@ class Export(unittest.TestCase):
         weight = torch.rand(1 << 14).double()
         for _ in range(2):
             fgpu.export(lambda x: no_gpu.add(x, weight), torch.rand_like(weight), "mine")
+        kept = {it: it.read_bytes() for it in Path("mine").iterdir()}
+        busy = mock.patch("fgpu._command.notes", side_effect=fgpu.Error("the GPU is busy"))
+        with busy, self.assertRaisesRegex(fgpu.Error, "busy"):
+            fgpu.export(lambda x: no_gpu.add(x, x), weight, "mine")
+        self.assertEqual({it: it.read_bytes() for it in Path("mine").iterdir()}, kept)
         Path("scenario.toml").write_text(SCENARIO)
-        tuned = command("tune", "scenario.toml", "--out", "out")
-        self.assertEqual(tuned.returncode, 0, tuned.stderr)
-        self.assertIn("keeps the SLO", tuned.stdout)
+        self.assertIn("keeps the SLO", _command.output("tune", "scenario.toml", "--out", "out"))
 
     def test_what_would_be_wrong_or_lost_is_refused_before_a_file_is_written(self):
         x, dilated = torch.ones(1, 4, 16, 16), nn.Conv2d(4, 4, 3, dilation=2, bias=False).eval()

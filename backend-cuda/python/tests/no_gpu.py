@@ -5,7 +5,6 @@ kernel, add_vectors, and here it skips any other.
 """
 
 import contextlib
-import os
 import types
 from unittest import mock
 
@@ -13,7 +12,6 @@ import torch
 import torch.utils._triton
 import triton
 import triton.language as tl
-from fgpu import _command
 from fgpu._torch import confine, spans
 from triton.backends.compiler import GPUTarget
 
@@ -83,6 +81,5 @@ def install():
         (confine, "Confinement", Confinement),
         (exported, "_sm_count", lambda: 132),
         (exported, "_release_card", lambda: "0"),
-        (_command, "_executable", lambda: os.environ["FGPU"]),
     ]:
         mock.patch.object(owner, name, value).start()

@@ -1,7 +1,9 @@
 //! The Python package, whose tests run against a server.
 
+use std::fs;
 use std::process::{Command, Stdio};
 
+use fgpu_analysis::{CellRow, Row};
 use rustix::process::Pid;
 
 use crate::host::{FGPU, Host, in_repository, library};
@@ -13,14 +15,23 @@ fn python(host: &Host) -> Command {
     let found = find
         .args(["-c", "import sys; print(sys.executable)"])
         .output();
-    let mut command = host.command(succeeded(found.unwrap()).trim(), "-B");
+    with_package(host, host.command(succeeded(found.unwrap()).trim(), ""))
+}
+
+/// Has Python find the package, with this build's library and command, as if it were installed.
+fn with_package(host: &Host, mut command: Command) -> Command {
+    let installed = host.path("site/fgpu-0.dist-info");
+    fs::create_dir_all(&installed).unwrap();
+    fs::write(installed.join("METADATA"), "Name: fgpu\nVersion: 0\n").unwrap();
+    fs::write(installed.join("RECORD"), format!("\"{FGPU}\",,\n")).unwrap();
+    let own = [in_repository("backend-cuda/python"), host.path("site")];
     let inherited = std::env::var_os("PYTHONPATH").unwrap_or_default();
-    let paths = std::env::split_paths(&inherited).chain([in_repository("backend-cuda/python")]);
+    let paths = own.into_iter().chain(std::env::split_paths(&inherited));
+    command.env("PYTHONDONTWRITEBYTECODE", "1");
     command.env("PYTHONPATH", std::env::join_paths(paths).unwrap());
     command.env("FGPU_LIBRARY", library());
     command.env("TRITON_CACHE_DIR", host.path("triton"));
     command.env("TORCHINDUCTOR_CACHE_DIR", host.path("inductor"));
-    command.env("FGPU", FGPU);
     command
 }
 
@@ -72,6 +83,38 @@ fn compiled_models_compute_what_pytorch_does_on_a_card() {
         run(&host, "backend-cuda/python/tests/compiled_on_card.py");
         server.stop();
     }
+}
+
+#[test]
+#[ignore = "needs a GPU and PyTorch"]
+fn a_model_is_exported_and_tuned_as_it_is_on_a_card() {
+    let host = Host::new(None);
+    let mut export = python(&host);
+    export.arg(in_repository("experiments/examples/clients/torch_model.py"));
+    succeeded(export.arg("export").output().unwrap());
+    let scenario = "name = 'mine'\ninclude = ['encoder/encoder.toml']\n\
+        [[scenario]]\nname = 'mine'\ndevice = 'h100'\nduration = '2 s'\npredictions = 'sim'\n\
+        tenant = [{ workload = 'encoder', rate = '250/s', deadline = '5 ms', percentile = 99 }, \
+                  { workload = 'llm' }]";
+    fs::write(host.path("mine.toml"), scenario).unwrap();
+    let advice = succeeded(host.fgpu("tune mine.toml").output().unwrap());
+    println!("{advice}");
+    assert!(advice.contains("keeps the SLO"));
+}
+
+#[test]
+#[ignore = "needs an H100 and PyTorch"]
+fn a_compiled_model_is_a_command_under_colors_on_a_card() {
+    let host = Host::new(None);
+    let mut run = with_package(&host, host.fgpu("run --out out"));
+    run.arg(in_repository(
+        "experiments/examples/clients/torch_model.toml",
+    ));
+    let output = run.env("FGPU_TIMEOUT", "300s").output();
+    println!("{}", succeeded(output.unwrap()));
+    let cells = CellRow::from_csv(&host.machine.read("out/cells.csv")).unwrap();
+    let is_colored = |it: &&CellRow| it.mechanism.to_string() == "sm-color" && it.samples > 0;
+    assert_eq!(cells.iter().filter(is_colored).count(), 2, "{cells:?}");
 }
 
 #[test]

@@ -53,12 +53,16 @@ def export_model(model: Any, example_input: object, folder: Path, name: str | No
         raise Error(f"a workload is made of kernels, and these stay outside Triton: {outside}")
     files = _Workload(name, program, args).files
     folder.mkdir(parents=True, exist_ok=True)
-    for path in earlier:
-        path.unlink()
-    # The table comes first, since it marks the others as an export's.
-    for file, contents in reversed(files.items()):
-        (folder / file).write_bytes(contents)
-    _record(table, name)
+    # An earlier export stays until this one has its recording.
+    with tempfile.TemporaryDirectory(dir=folder) as staging:
+        for file, contents in files.items():
+            Path(staging, file).write_bytes(contents)
+        _record(Path(staging, table.name), name)
+        for path in (it for it in earlier if it != table):
+            path.unlink()
+        # The table comes first, since it marks the others as an export's.
+        for path in sorted(Path(staging).iterdir(), key=lambda it: it.name != table.name):
+            path.replace(folder / path.name)
     return table
 
 
