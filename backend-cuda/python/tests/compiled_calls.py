@@ -121,30 +121,32 @@ class Calls(unittest.TestCase):
             for state.position in [*range(5), 2]:
                 assert_close(fast(self.x), 2 * self.x.view(8, -1)[state.position])
 
-    def test_a_number_that_only_counts_keeps_its_graph(self):
+    def test_the_counter_of_a_sliding_window_keeps_its_graph(self):
         class Window:
             def __init__(self):
-                self.seen = 0
+                self.cumulative_length_int = 0
 
         def step(window, x):
-            window.seen += 2
-            row = add(x, x) if window.seen < 20 else add(add(x, x), x)
-            return window.seen - 1, row.view(8, -1)[window.seen // 24], window.seen > 9
+            seen = window.cumulative_length_int = window.cumulative_length_int + 2
+            rows = add(x, x) if seen < 20 else add(add(x, x), x)
+            return seen - 1, rows.view(8, -1)[max(seen - 34, 0)]
 
         fast, window = fgpu.compile(step), Window()
         with calls_of(fgpu.Client, "closed_graph") as graphs:
             for seen in range(2, 40, 2):
                 rows = (2 if seen < 20 else 3) * self.x.view(8, -1)
-                assert_close(fast(window, self.x), (seen - 1, rows[seen // 24], seen > 9))
-                self.assertEqual(window.seen, seen)
-        # The first call's, and then one for each branch and row.
-        self.assertLessEqual(graphs.call_count, 4)
+                assert_close(fast(window, self.x), (seen - 1, rows[max(seen - 34, 0)]))
+                self.assertEqual(window.cumulative_length_int, seen)
+        # There is one for each branch and row.
+        self.assertEqual(graphs.call_count, 4)
 
-    def test_a_size_that_is_marked_as_dynamic_is_no_counter(self):
-        fast = fgpu.compile(lambda x, count: (add(x, x), count + 1, len(x) + 1))
-        for count, x in enumerate([self.x, values(512), values(1024), self.x]):
-            torch._dynamo.mark_dynamic(x, 0)
-            assert_close(fast(x, count), (2 * x, count + 1, len(x) + 1))
+    def test_other_integers_keep_pythons_arithmetic(self):
+        fast = fgpu.compile(lambda x, n: add(x, x).view(8, -1)[int((n - 10) / 4)])
+        for n, row in [(1, -2), (2, -2), (3, -1)]:
+            assert_close(fast(self.x, n), 2 * self.x.view(8, -1)[row])
+
+    def test_a_call_may_have_no_operation(self):
+        assert_close(fgpu.compile(lambda x: x.contiguous(), self.x)(self.x), self.x)
 
     def test_state_stays_in_the_partition_and_is_never_seen_stale(self):
         model, x = Accumulator().eval(), self.x

@@ -1,6 +1,7 @@
 """Needs a server on a card: compiled models compute what they do in PyTorch."""
 
 import copy
+import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
@@ -50,6 +51,16 @@ class Compiled(unittest.TestCase):
             each.length.zero_()
             each.words.weight.data.neg_()
         assert_close(fast(tokens[3]), eager(tokens[3]), **CLOSE)
+
+    def test_a_compiled_model_can_be_exported_and_goes_on(self):
+        model, tokens = Everything().eval(), torch.randint(1000, (1, 16))
+        eager = copy.deepcopy(model)
+        fast = fgpu.compile(model, tokens)
+        assert_close(fast(tokens), eager(tokens), **CLOSE)
+        with tempfile.TemporaryDirectory() as folder:
+            table = fgpu.export(model, tokens, folder, name="mine")
+            self.assertTrue(table.with_suffix(".fgrec").exists())
+        assert_close(fast(tokens), eager(tokens), **CLOSE)
 
     def test_a_model_from_the_cpu_takes_no_ordinary_memory(self):
         fgpu.compile(nn.Identity().eval())

@@ -119,8 +119,8 @@ class _Runner:
             cause = f"; the last time this guard failed: {graph.failed_guard}"
             warnings.warn(
                 f"the model has been compiled {_MANY_SHAPES} times, once for each shape and each "
-                "Python number that reaches a tensor; pad its inputs, and give a decoder a cache "
-                f"of fixed size{cause if graph.failed_guard else ''}",
+                "Python number that it reads; pad its inputs, and give a decoder a cache of fixed "
+                f"size that counts in a tensor{cause if graph.failed_guard else ''}",
                 stacklevel=1,
             )
 

@@ -16,6 +16,7 @@ from torch._dynamo.utils import guard_failures
 from torch._functorch import config as autograd_config
 from torch._inductor import compile_fx, config, lowering, select_algorithm, utils
 from torch._inductor.async_compile import AsyncCompile
+from torch._inductor.output_code import CompiledFxGraph
 from torch._inductor.runtime.cache_dir_utils import temporary_cache_dir
 from torch._inductor.runtime.hints import DeviceProperties
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -89,6 +90,9 @@ def compile_function(
         # Until its workers have started, Inductor would compile every candidate in this process.
         AsyncCompile.wait_pool_ready()
         compiled = compile_fx.compile_fx_inner(module, inputs, **options)
+        if not isinstance(compiled, CompiledFxGraph):
+            # The graph has no operation, and only passes its arguments on.
+            return compiled
         static, written = options["static_input_idxs"], compiled.mutated_input_idxs
         numbers = tuple(at for at, it in enumerate(inputs) if not isinstance(it, torch.Tensor))
         # Dynamo tries the latest graph first, and starts each reason with that graph's number.
@@ -119,9 +123,10 @@ def compile_function(
     own = types.FunctionType(code, globals(), closure=entry.__closure__)
     traced = torch.compile(own, backend=backend, fullgraph=True, dynamic=False)
     configure = torch._dynamo.config._make_closure_patcher(**_DYNAMO_SETTINGS)
+    name_counters = torch.compiler.config._make_closure_patcher(dynamic_sources=counters.SOURCE)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        restore_settings, restore_integers = configure(), counters.make_symbolic()
+        restore_settings, restore_sources = configure(), name_counters()
         had_fast_path = torch.backends.mha.get_fastpath_enabled()
         # That path is a single operation, which Inductor cannot take apart.
         torch.backends.mha.set_fastpath_enabled(False)
@@ -134,7 +139,7 @@ def compile_function(
             raise Error(f"the model cannot be compiled: {cause}") from cause
         finally:
             torch.backends.mha.set_fastpath_enabled(had_fast_path)
-            restore_integers()
+            restore_sources()
             restore_settings()
 
     return call

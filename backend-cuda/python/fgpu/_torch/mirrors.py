@@ -42,7 +42,7 @@ def _nothing() -> None:
 class Mirror:
     """A colored copy of a stretch of some storage."""
 
-    #: How often any mirror has let go of what it held.
+    #: How often any mirror has let go of what it held, by which `Residents` tells that none has.
     epoch = 0
 
     def __init__(self, confinement: Confinement, length: int) -> None:
