@@ -99,7 +99,8 @@ class Export(unittest.TestCase):
             fgpu.export(lambda x: no_gpu.add(x, x), weight, "mine")
         self.assertEqual({it: it.read_bytes() for it in Path("mine").iterdir()}, kept)
         Path("scenario.toml").write_text(SCENARIO)
-        self.assertIn("keeps the SLO", _command.output("tune", "scenario.toml", "--out", "out"))
+        advice = _command.output("tune", "scenario.toml", "--out", "out")
+        self.assertIn(": it keeps the SLO", advice)
 
     def test_what_would_be_wrong_or_lost_is_refused_before_a_file_is_written(self):
         x, dilated = torch.ones(1, 4, 16, 16), nn.Conv2d(4, 4, 3, dilation=2, bias=False).eval()

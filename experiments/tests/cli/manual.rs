@@ -110,7 +110,7 @@ fn follow(name: &str, folder: &Folder) -> String {
 #[ignore = "slow"]
 fn the_slo_question_is_answered_as_it_is_written() {
     let (name, folder) = ("docs/how-to/slo.md", Folder::with(""));
-    assert!(follow(name, &folder).contains("keeps the SLO"));
+    assert!(follow(name, &folder).contains(": it keeps the SLO"));
     assert!(folder.path("results/mine-tune/tuned.toml").exists());
     let page = page(name);
     let (_, advice) = blocks(&page).find(|it| it.0 == "text").unwrap();

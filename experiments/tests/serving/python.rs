@@ -99,7 +99,7 @@ fn a_model_is_exported_and_tuned_as_it_is_on_a_card() {
     fs::write(host.path("mine.toml"), scenario).unwrap();
     let advice = succeeded(host.fgpu("tune mine.toml").output().unwrap());
     println!("{advice}");
-    assert!(advice.contains("keeps the SLO"));
+    assert!(advice.contains(": it keeps the SLO"));
 }
 
 #[test]
