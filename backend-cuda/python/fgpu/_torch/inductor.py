@@ -17,6 +17,7 @@ from torch._functorch import config as autograd_config
 from torch._inductor import compile_fx, config, lowering, select_algorithm, utils
 from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.output_code import CompiledFxGraph
+from torch._inductor.runtime import compile_tasks
 from torch._inductor.runtime.cache_dir_utils import temporary_cache_dir
 from torch._inductor.runtime.hints import DeviceProperties
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -82,8 +83,12 @@ Adopt = Callable[[InductorGraph], Callable[[list[Any]], Any]]
 def compile_function(
     function: Callable[..., Any], sm_count: int, adopt: Adopt
 ) -> Callable[..., Any]:
-    """`function` without gradients. Each new shape is compiled for so many SMs, and adopted."""
+    """`function` without gradients. Each new shape is compiled for so many SMs, and adopted.
 
+    A call that raises `guards.Outdated` has dropped all those graphs, and can be made again.
+    """
+    # Its workers take PyTorch's ptxas. With Triton's, this process would compile all their work again.
+    compile_tasks._set_triton_ptxas_path()
     AsyncCompile.warm_pool()
 
     def compile_inner(module: Any, inputs: Any, **options: Any) -> Any:
