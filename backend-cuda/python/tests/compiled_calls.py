@@ -140,6 +140,21 @@ class Calls(unittest.TestCase):
         # There is one for each branch and row.
         self.assertEqual(graphs.call_count, 4)
 
+    def test_a_cache_behind_a_counter_is_written_once_for_each_call(self):
+        class Window:
+            def __init__(self):
+                self.cumulative_length_int = 0
+                self.keys = torch.zeros(WIDTH).double()
+
+        def step(window, x):
+            window.cumulative_length_int += 1
+            add(window.keys, x, window.keys)
+
+        fast, window, x = fgpu.compile(step), Window(), self.x.clone()
+        for _ in range(3):
+            fast(window, x)
+        assert_close([window.keys, x], [3 * self.x, self.x])
+
     def test_other_integers_keep_pythons_arithmetic(self):
         fast = fgpu.compile(lambda x, n: add(x, x).view(8, -1)[int((n - 10) / 4)])
         for n, row in [(1, -2), (2, -2), (3, -1)]:

@@ -4,9 +4,11 @@ import copy
 import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import fgpu
 import torch
+import transformers
 from torch import nn
 from torch.testing import assert_close
 
@@ -84,6 +86,43 @@ class Compiled(unittest.TestCase):
         scale += 1
         assert_close(fast(x), model(x.cuda()), **CLOSE)
         self.assertEqual(x.min(), 0)
+
+
+class SlidingWindows(unittest.TestCase):
+    """The window fills halfway through the 32 tokens."""
+
+    def check(self, name):
+        widths = dict.fromkeys(["hidden_size", "intermediate_size", "vocab_size"], 256)
+        heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 64}
+        config = transformers.AutoConfig.for_model(
+            name, num_hidden_layers=2, sliding_window=32, **widths, **heads
+        )
+        model = transformers.AutoModelForCausalLM.from_config(config).eval().half()
+        eager = copy.deepcopy(model).float()
+        fast, prompt = fgpu.compile(model), torch.randint(3, 256, (1, 16), device="cuda")
+        with mock.patch.object(
+            fgpu.Client, "closed_graph", autospec=True, side_effect=fgpu.Client.closed_graph
+        ) as graphs:
+            for _ in range(2):
+                made = fast.generate(
+                    prompt,
+                    min_new_tokens=32,
+                    max_new_tokens=32,
+                    cache_implementation="static",
+                    disable_compile=True,
+                    output_logits=True,
+                    return_dict_in_generate=True,
+                )
+                expected = eager(made.sequences.cpu()).logits[:, 15:-1]
+                assert_close(torch.stack(made.logits, 1), expected, **CLOSE)
+        # The prompt has one, and a token one before the window is full and one after.
+        self.assertEqual(graphs.call_count, 3)
+
+    def test_mistral(self):
+        self.check("mistral")
+
+    def test_gemma(self):
+        self.check("gemma2")
 
 
 if __name__ == "__main__":

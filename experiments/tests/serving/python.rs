@@ -75,7 +75,7 @@ fn models_are_exported_on_the_stand_in() {
 }
 
 #[test]
-#[ignore = "needs a GPU and PyTorch"]
+#[ignore = "needs a GPU, PyTorch and transformers"]
 fn compiled_models_compute_what_pytorch_does_on_a_card() {
     for options in ["", "--shared-pages"] {
         let host = Host::new(None);
