@@ -15,7 +15,7 @@ from triton.compiler import CompiledKernel
 
 from .. import _triton
 from .._library import Error
-from . import layout, mirrors, ptx, spans
+from . import layout, mirrors, ptx, spans, tuning
 from .inductor import InductorGraph
 from .program import Fallback, Input, Launch, Place, Program, View
 
@@ -45,7 +45,8 @@ def trace(graph: InductorGraph, args: Sequence[Any]) -> Trace:
 
     # The first run tunes kernels, with launches that are no part of the program.
     copies = _copy_changing(inputs, args)
-    first = outcome_of(graph.run(list(copies)), copies)
+    with tuning.preferring_few_blocks():
+        first = outcome_of(graph.run(list(copies)), copies)
     del copies
     copies = _copy_changing(inputs, args)
     tracer = _Tracer(inputs, copies)
