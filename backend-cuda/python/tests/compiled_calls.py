@@ -114,6 +114,32 @@ class Calls(unittest.TestCase):
             model.to(dtype)
             assert_close(fast(), weight.view(2, -1))
 
+    def test_a_weight_that_is_only_asked_for_its_shape_compiles_anew_too(self):
+        model = torch.nn.Sequential(Shift()).eval()
+        fast, weight = fgpu.compile(lambda x: add(x, x)[: len(model[0].weight)]), model[0].weight
+        for length in [WIDTH, 512, 256]:
+            weight.data = weight.data[:length]
+            assert_close([fast(self.x) for _ in range(3)], 3 * [2 * self.x[:length]])
+
+    def test_a_replaced_weight_keeps_the_graph_until_it_is_reshaped(self):
+        model = torch.nn.Sequential(Shift()).eval()
+        fast = fgpu.compile(lambda: add(model[0].weight, model[0].weight), ())
+        with calls_of(fgpu.Client, "closed_graph") as graphs:
+            weight = model[0].weight = torch.nn.Parameter(values())
+            assert_close([fast() for _ in range(3)], 3 * [2 * weight])
+            self.assertEqual(graphs.call_count, 0)
+            weight.data = weight.data[:512]
+            assert_close([fast() for _ in range(3)], 3 * [2 * weight])
+            self.assertEqual(graphs.call_count, 1)
+
+    def test_a_size_that_is_marked_as_dynamic_keeps_the_graph_of_each_value(self):
+        fast = fgpu.compile(lambda x: add(x, x))
+        with calls_of(fgpu.Client, "closed_graph") as graphs:
+            for x in 2 * [values(), values(512)]:
+                torch._dynamo.maybe_mark_dynamic(x, 0)
+                assert_close(fast(x), 2 * x)
+        self.assertEqual(graphs.call_count, 2)
+
     def test_a_number_that_keeps_a_model_compiling_is_named(self):
         state = types.SimpleNamespace(position=0)
         fast = fgpu.compile(lambda x: add(x, x).view(8, -1)[state.position])

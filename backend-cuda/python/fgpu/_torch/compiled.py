@@ -13,7 +13,7 @@ import torch
 
 from .. import _library
 from .._library import Error
-from . import check_inference, confine, inductor, mirrors, spans
+from . import check_inference, confine, guards, inductor, mirrors, spans
 from .executable import Executable
 
 #: So many shapes of one model suggest that each call has another.
@@ -97,7 +97,12 @@ class _Runner:
             return moved[-1][1]
 
         with mirrors.unguarded():
-            results = self._call(*map(place, args), **{k: place(v) for k, v in kwargs.items()})
+            args, kwargs = tuple(map(place, args)), {k: place(v) for k, v in kwargs.items()}
+            try:
+                results = self._call(*args, **kwargs)
+            except guards.Outdated:
+                self._executables.clear()
+                results = self._call(*args, **kwargs)
         for original, on_device in moved:
             if on_device._version > 0:
                 original.copy_(on_device)

@@ -23,7 +23,7 @@ from torch._inductor.runtime.hints import DeviceProperties
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._library import Error
-from . import counters, spans
+from . import counters, guards, spans
 
 aten = torch.ops.aten
 
@@ -52,12 +52,7 @@ _SETTINGS = {
 }
 _TEMPLATED = (aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten._int_mm, aten._scaled_mm)
 _MOST_SHAPES = 1024
-_DYNAMO_SETTINGS = {
-    "recompile_limit": _MOST_SHAPES,
-    "accumulated_recompile_limit": _MOST_SHAPES,
-    # It would miss a weight's new type or shape, as after `half()`, and run the old kernels on it.
-    "skip_tensor_guards_with_matching_dict_tags": False,
-}
+_DYNAMO_SETTINGS = {"recompile_limit": _MOST_SHAPES, "accumulated_recompile_limit": _MOST_SHAPES}
 
 
 @dataclass(frozen=True)
@@ -121,7 +116,8 @@ def compile_function(
 
         with _only_triton(), _tuned_for(sm_count):
             run = compile_fx.compile_fx(module, moved(inputs), inner_compile=compile_inner)
-        return (lambda *args: run(*moved(args))) if on_cpu else run
+        on_device = (lambda *args: run(*moved(args))) if on_cpu else run
+        return guards.guarded(on_device, module.graph, inputs)
 
     def entry(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
@@ -141,6 +137,9 @@ def compile_function(
         try:
             with torch.no_grad():
                 return traced(*args, **kwargs)
+        except guards.Outdated:
+            torch._dynamo.eval_frame.remove_from_cache(code)
+            raise
         except (exc.Unsupported, exc.UserError) as cause:
             raise Error(f"a call of the model must be one graph: {cause}") from cause
         except (exc.ShortenTraceback, exc.FailOnRecompileLimitHit) as cause:
