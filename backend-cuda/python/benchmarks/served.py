@@ -17,8 +17,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from concurrent.futures import Executor, ProcessPoolExecutor
+from typing import Any, NamedTuple
 from unittest import mock
 
 import fgpu
@@ -26,10 +26,17 @@ import models
 import numpy as np
 import torch
 
-SAMPLES = 20 * models.TOKENS
+#: The host's speed drifts by more than a neighbor changes it, so the two neighbors take turns.
+TURNS = 10
+SAMPLES_A_TURN = 4 * models.TOKENS
 STREAMED_BYTES = 3 << 28
 
 jobs: dict[str, models.Jobs] = {}
+
+
+class Turn(NamedTuple):
+    latencies: list[float]
+    back_to_back: float
 
 
 def stock(model: Any) -> Any:
@@ -75,10 +82,10 @@ def ordinary_memory() -> Any:
     return mock.patch.object(Executable, "__call__", lambda it, args: it.graph.run(args))
 
 
-def latencies(name: str, samples: int = SAMPLES) -> list[float]:
+def latencies(name: str) -> list[float]:
     """The microseconds from each call to its outputs."""
     job, times = jobs[name], []
-    for sample in range(-models.TOKENS, samples):
+    for sample in range(-models.TOKENS, SAMPLES_A_TURN):
         if sample % models.TOKENS == 0:
             job.reset()
             job.run()
@@ -92,23 +99,43 @@ def latencies(name: str, samples: int = SAMPLES) -> list[float]:
 
 def back_to_back(name: str) -> float:
     """The microseconds a call if none waits for the last, so that Python's own time is hidden."""
-    job, times = jobs[name], []
-    for _ in range(5):
-        job.reset()
+    job = jobs[name]
+    job.reset()
+    job.run()
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    for _ in range(models.TOKENS):
         job.run()
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
-        for _ in range(models.TOKENS):
-            job.run()
-        end.record()
-        end.synchronize()
-        times.append(1000 * start.elapsed_time(end) / models.TOKENS)
-    return float(np.median(times))
+    end.record()
+    end.synchronize()
+    return float(1000 * start.elapsed_time(end) / models.TOKENS)
 
 
-def measure(name: str) -> dict[str, int]:
-    median, p99 = np.percentile(latencies(name), [50, 99], method="inverted_cdf")
-    return {"p50_us": round(median), "p99_us": round(p99), "queued_us": round(back_to_back(name))}
+def take_turn(name: str) -> Turn:
+    return Turn(latencies(name), back_to_back(name))
+
+
+def summarize(neighbor: str, turns: list[Turn]) -> dict[str, int]:
+    times = np.concatenate([it.latencies for it in turns])
+    median, p99 = np.percentile(times, [50, 99], method="inverted_cdf")
+    found = {"p50": median, "p99": p99, "queued": np.median([it.back_to_back for it in turns])}
+    return {f"{neighbor}_{key}_us": round(value) for key, value in found.items()}
+
+
+def measure(name: str, own: Executor, neighbor: Executor, stop: Any) -> dict[str, int]:
+    idle, beside, rates = [], [], []
+    for _ in range(TURNS):
+        idle.append(own.submit(take_turn, name).result())
+        stop.clear()
+        streaming = neighbor.submit(keep_streaming, stop)
+        try:
+            time.sleep(0.2)
+            beside.append(own.submit(take_turn, name).result())
+        finally:
+            stop.set()
+        rates.append(streaming.result())
+    found = summarize("idle", idle) | summarize("beside", beside)
+    return found | {"neighbor_gb_per_s": min(rates)}
 
 
 def keep_streaming(stop: Any) -> int:
@@ -154,19 +181,10 @@ def main(side: str, names: list[str]) -> None:
         found = prepared[0].result() | prepared[1].result()
         for own, neighbor, its in tenants:
             for name in (it for it in its if it in found):
-                idle, stop = own.submit(measure, name).result(), manager.Event()
-                streaming = neighbor.submit(keep_streaming, stop)
-                try:
-                    time.sleep(0.5)
-                    beside = own.submit(measure, name).result()
-                finally:
-                    stop.set()
                 rows.append(
                     {"side": side, "model": name, "sms_seen": own.submit(sm_count).result()}
                     | found[name]
-                    | {f"idle_{key}": value for key, value in idle.items()}
-                    | {f"beside_{key}": value for key, value in beside.items()}
-                    | {"neighbor_gb_per_s": streaming.result()}
+                    | measure(name, own, neighbor, manager.Event())
                 )
                 print(rows[-1], file=sys.stderr)
     table = csv.DictWriter(sys.stdout, rows[0], lineterminator="\n")
