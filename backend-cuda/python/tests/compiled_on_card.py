@@ -72,6 +72,17 @@ class Compiled(unittest.TestCase):
         torch.cuda.empty_cache()
         self.assertLess(free - torch.cuda.mem_get_info()[0], model.weight.nbytes / 2)
 
+    def test_waiting_for_the_gpu_waits_for_a_call_without_outputs(self):
+        def step(total):
+            total.add_(1)
+
+        fast, total = fgpu.compile(step), torch.zeros(1 << 26, device="cuda")
+        for _ in range(20):
+            fast(total)
+            torch.cuda.synchronize()
+            self.assertTrue(torch.cuda.current_stream().query())
+        self.assertEqual(total.unique().tolist(), [20])
+
     def test_operations_outside_triton_and_tensors_on_the_cpu(self):
         fgpu.compile(nn.Identity().eval())
         dilated, scale = nn.Conv2d(4, 4, 3, dilation=2).cuda(), torch.tensor(2.0)

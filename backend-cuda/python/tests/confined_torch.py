@@ -81,6 +81,17 @@ class Confined(unittest.TestCase):
         graph.replay()
         self.assert_confined()
 
+    def test_waiting_for_the_gpu_waits_for_a_graph(self):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            for _ in range(200):
+                torch.cuda._sleep(1_000_000)
+        for stream in 2 * [torch.cuda.current_stream(), torch.cuda.Stream()]:
+            with torch.cuda.stream(stream):
+                graph.replay()
+            torch.cuda.synchronize()
+            self.assertTrue(stream.query())
+
     def test_the_backward_pass(self):
         weights = torch.ones(64, 64, device="cuda", requires_grad=True)
         weights.register_hook(self.launch)

@@ -27,16 +27,21 @@ class Confinement:
         # The first fills the pool from which side streams and captured graphs take theirs.
         torch.cuda.Stream()
         self._follow_set_device()
+        self._follow_graphs()
         self._follow_running_threads()
         self._follow_new_threads()
 
     @contextlib.contextmanager
     def in_order(self) -> Iterator[None]:
         """Has work on the client's stream follow the caller's stream, and that follow it."""
-        caller = torch.cuda.current_stream()
-        if caller.cuda_stream == self._stream.cuda_stream:
+        # This is far quicker than making a `Stream` of it.
+        if (
+            torch._C._cuda_getCurrentRawStream(self._stream.device_index)
+            == self._stream.cuda_stream
+        ):
             yield
             return
+        caller = torch.cuda.current_stream()
         if torch.cuda.is_current_stream_capturing():
             raise Error("a compiled model is a graph already, and cannot be captured in another")
         self._stream.wait_stream(caller)
@@ -45,6 +50,13 @@ class Confinement:
                 yield
         finally:
             caller.wait_stream(self._stream)
+
+    def mark_end_of_graph(self) -> None:
+        """Lets `torch.cuda.synchronize` wait for the graph that was just launched.
+
+        In a green context the driver waits for a stream's kernels, but not for a graph behind them.
+        """
+        torch.cuda._sleep(0)
 
     def _enter_thread(self) -> None:
         # A forked child, such as a data loader's, has no partition.
@@ -70,6 +82,16 @@ class Confinement:
             self.client.make_current()
 
         torch._C._cuda_setDevice = set_device_and_stay
+
+    def _follow_graphs(self) -> None:
+        replay = torch.cuda.CUDAGraph.replay
+
+        @functools.wraps(replay)
+        def replay_and_mark(graph: torch.cuda.CUDAGraph) -> None:
+            replay(graph)
+            self.mark_end_of_graph()
+
+        torch.cuda.CUDAGraph.replay = replay_and_mark
 
     def _follow_running_threads(self) -> None:
         if sys.version_info >= (3, 12):
