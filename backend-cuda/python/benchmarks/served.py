@@ -122,14 +122,15 @@ def summarize(neighbor: str, turns: list[Turn]) -> dict[str, int]:
     return {f"{neighbor}_{key}_us": round(value) for key, value in found.items()}
 
 
-def measure(name: str, own: Executor, neighbor: Executor, stop: Any) -> dict[str, int]:
+def measure(name: str, own: Executor, neighbor: Executor, manager: Any) -> dict[str, int]:
     idle, beside, rates = [], [], []
     for _ in range(TURNS):
         idle.append(own.submit(take_turn, name).result())
-        stop.clear()
-        streaming = neighbor.submit(keep_streaming, stop)
+        started, stop = manager.Event(), manager.Event()
+        streaming = neighbor.submit(keep_streaming, started, stop)
         try:
-            time.sleep(0.2)
+            if not started.wait(10):
+                raise RuntimeError("the neighbor has not started")
             beside.append(own.submit(take_turn, name).result())
         finally:
             stop.set()
@@ -138,13 +139,15 @@ def measure(name: str, own: Executor, neighbor: Executor, stop: Any) -> dict[str
     return found | {"neighbor_gb_per_s": min(rates)}
 
 
-def keep_streaming(stop: Any) -> int:
+def keep_streaming(started: Any, stop: Any) -> int:
     """Keeps a job queued until `stop` is set, or for two minutes, and gives its GB/s."""
     start, count, last = time.monotonic(), 0, torch.cuda.Event()
     while not stop.is_set() and time.monotonic() - start < 120:
         jobs["stream"].run()
         last.synchronize()
         last, count = torch.cuda.current_stream().record_event(), count + 1
+        if count == 2:
+            started.set()
     torch.cuda.synchronize()
     return round(count * STREAMED_BYTES / 1e9 / (time.monotonic() - start))
 
@@ -184,7 +187,7 @@ def main(side: str, names: list[str]) -> None:
                 rows.append(
                     {"side": side, "model": name, "sms_seen": own.submit(sm_count).result()}
                     | found[name]
-                    | measure(name, own, neighbor, manager.Event())
+                    | measure(name, own, neighbor, manager)
                 )
                 print(rows[-1], file=sys.stderr)
     table = csv.DictWriter(sys.stdout, rows[0], lineterminator="\n")

@@ -116,7 +116,8 @@ class Calls(unittest.TestCase):
 
     def test_a_weight_that_is_only_asked_for_its_shape_compiles_anew_too(self):
         model = torch.nn.Sequential(Shift()).eval()
-        fast, weight = fgpu.compile(lambda x: add(x, x)[: len(model[0].weight)]), model[0].weight
+        fast = fgpu.compile(lambda x: add(x, x)[: len(model[0].weight)], self.x)
+        weight = model[0].weight = torch.nn.Parameter(values())
         for length in [WIDTH, 512, 256]:
             weight.data = weight.data[:length]
             assert_close([fast(self.x) for _ in range(3)], 3 * [2 * self.x[:length]])
@@ -131,6 +132,32 @@ class Calls(unittest.TestCase):
             weight.data = weight.data[:512]
             assert_close([fast() for _ in range(3)], 3 * [2 * weight])
             self.assertEqual(graphs.call_count, 1)
+
+    def test_tensors_that_keep_changing_get_a_graph_for_each_shape_and_mode(self):
+        batch = {"x": values()}
+        fast = fgpu.compile(lambda batch: add(batch["x"], batch["x"]))
+        with calls_of(fgpu.Client, "closed_graph") as graphs:
+            for length, is_inference in 3 * [(WIDTH, False), (512, False), (512, True)]:
+                batch["x"].data = values(length)
+                with torch.inference_mode(is_inference):
+                    assert_close(fast(batch), 2 * batch["x"])
+        # The first is dropped at the first change.
+        self.assertEqual(graphs.call_count, 4)
+
+    def test_a_hook_that_is_added_later_runs(self):
+        model = torch.nn.Sequential(Shift()).eval()
+        fast = fgpu.compile(model)
+        plain = [fast(self.x) for _ in range(3)][-1]
+        with model[0].register_forward_hook(lambda _, __, y: add(y, y)):
+            assert_close(fast(self.x), 2 * plain)
+        assert_close(fast(self.x), plain)
+
+    def test_a_call_that_has_no_memory_for_its_outputs_changes_nothing(self):
+        model = Accumulator().eval()
+        fast = fgpu.compile(model, self.x)
+        with mock.patch("torch.empty", side_effect=torch.OutOfMemoryError):
+            self.assertRaises(torch.OutOfMemoryError, fast, self.x)
+        self.assertFalse(model.total.any())
 
     def test_a_size_that_is_marked_as_dynamic_keeps_the_graph_of_each_value(self):
         fast = fgpu.compile(lambda x: add(x, x))

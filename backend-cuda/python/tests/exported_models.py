@@ -116,6 +116,29 @@ class Export(unittest.TestCase):
         self.assertEqual(os.listdir(), ["own.ptx"])
 
 
+class Tuning(unittest.TestCase):
+    def blocks_of_softmax(self, rows, milliseconds):
+        """Of the kernel that is chosen if each candidate takes this long."""
+        from fgpu._torch import exported
+        from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+        def bench(tuner, launcher, *_):
+            self.assertEqual(torch._C._len_torch_dispatch_stack(), 0)
+            return milliseconds[launcher.config.kwargs["XBLOCK"]]
+
+        with (
+            tempfile.TemporaryDirectory() as cache,
+            mock.patch.dict(os.environ, XDG_CACHE_HOME=cache),
+            mock.patch.object(CachingAutotuner, "bench", bench),
+        ):
+            program, _ = exported._trace(lambda x: x.softmax(-1), (torch.ones(rows, 128),), {})
+        return program.steps[0].grid[0]
+
+    def test_fewer_blocks_win_unless_they_cost_more_than_they_save(self):
+        self.assertEqual(self.blocks_of_softmax(8192, {1: 0.010, 8: 0.011, 32: 0.011}), 256)
+        self.assertEqual(self.blocks_of_softmax(4096, {1: 0.010, 8: 0.020, 32: 0.020}), 4096)
+
+
 class Layout(unittest.TestCase):
     def test_tensors_share_memory_only_if_no_step_uses_both(self):
         random = np.random.default_rng(1)

@@ -58,15 +58,14 @@ class Executable:
         return tracer.sharing_written(self.graph, args) == self._sharing
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
+        # If there is no memory for these, the call must not have changed a cache.
+        outputs = self._new_outputs()
         with self._confinement.in_order():
             self._load(args)
             for input, mirror in self._written:
                 mirror.note_written(input.locate(args)[0])
             for stage in self._stages:
                 self._run(stage)
-        # The GPU is at work by now. These belong to the caller's stream.
-        outputs = self._new_outputs()
-        with self._confinement.in_order():
             self._store(outputs)
             # Otherwise the kernel that copies an output has done that.
             if not any(self._program.outputs.values()):

@@ -52,7 +52,14 @@ _SETTINGS = {
 }
 _TEMPLATED = (aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten._int_mm, aten._scaled_mm)
 _MOST_SHAPES = 1024
-_DYNAMO_SETTINGS = {"recompile_limit": _MOST_SHAPES, "accumulated_recompile_limit": _MOST_SHAPES}
+_DYNAMO_SETTINGS = {
+    "recompile_limit": _MOST_SHAPES,
+    "accumulated_recompile_limit": _MOST_SHAPES,
+    # It would ignore a hook that is added later.
+    "skip_nnmodule_hook_guards": False,
+    # `Guards` may turn this off, for the graph that is being compiled.
+    "skip_tensor_guards_with_matching_dict_tags": True,
+}
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,7 @@ def compile_function(
     # Its workers take PyTorch's ptxas. With Triton's, this process would compile all their work again.
     compile_tasks._set_triton_ptxas_path()
     AsyncCompile.warm_pool()
+    checks = guards.Guards()
 
     def compile_inner(module: Any, inputs: Any, **options: Any) -> Any:
         # Until its workers have started, Inductor would compile every candidate in this process.
@@ -117,7 +125,7 @@ def compile_function(
         with _only_triton(), _tuned_for(sm_count):
             run = compile_fx.compile_fx(module, moved(inputs), inner_compile=compile_inner)
         on_device = (lambda *args: run(*moved(args))) if on_cpu else run
-        return guards.guarded(on_device, module.graph, inputs)
+        return checks.around(on_device, module.graph, inputs)
 
     def entry(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
