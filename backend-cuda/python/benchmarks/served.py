@@ -26,7 +26,7 @@ import models
 import numpy as np
 import torch
 
-#: The host's speed drifts by more than a neighbor changes it, so the two neighbors take turns.
+#: The host's speed drifts by about as much as a neighbor changes it, so the two take turns.
 TURNS = 10
 SAMPLES_A_TURN = 4 * models.TOKENS
 STREAMED_BYTES = 3 << 28

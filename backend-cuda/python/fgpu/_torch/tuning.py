@@ -13,7 +13,7 @@ from unittest import mock
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 from torch.utils._python_dispatch import _disable_current_modes
 
-#: About the time in which an H100 hands out one block.
+#: An estimate of the time to hand out a block: 12,288 short ones took 15 us in half of an H100.
 _BLOCK_MS = 1e-6
 
 
