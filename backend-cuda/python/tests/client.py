@@ -1,5 +1,6 @@
 """Needs a server. The stand-in for the driver knows one kernel, add_vectors, by its name."""
 
+import ctypes
 import os
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -123,6 +124,16 @@ class Client(unittest.TestCase):
             self.assertEqual(throttled, 2)
         self.stream.launch_graph(graph)
         assert_array_equal(self.stream.read(total), 3 * self.values)
+
+    def test_other_code_that_waits_for_the_context_waits_for_a_graph(self):
+        driver, stream = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(self.stream.driver_stream())
+        total = self.client.array(self.values)
+        launch = fgpu.GraphLaunch("add_vectors", 8, 128, [total, total, total, 1001])
+        graph = self.client.closed_graph(PTX.read_text(), 50 * [launch])
+        for _ in range(2):
+            self.stream.launch_graph(graph)
+            self.assertEqual(driver.cuCtxSynchronize(), 0)
+            self.assertEqual(driver.cuStreamQuery(stream), 0)
 
     def test_a_collected_closed_graph_takes_its_kernels_along(self):
         total, values = self.client.array(self.values), self.client.array(self.values)

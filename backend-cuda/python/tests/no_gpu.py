@@ -50,9 +50,6 @@ class Confinement:
     def in_order(self):
         return contextlib.nullcontext()
 
-    def mark_end_of_graph(self):
-        pass
-
 
 def install():
     torch.cuda.is_available = lambda: False

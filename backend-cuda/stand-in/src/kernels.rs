@@ -288,7 +288,8 @@ export! {
         CAPTURED.with(|captured| match &mut *captured.borrow_mut() {
             Some(graph) => graph.push(Box::new(launch)),
             None => launch(),
-        })
+        });
+        stream::set_ends_with_graph(false)
     }
 
     fn cuStreamBeginCapture_v2() { CAPTURED.with(|it| *it.borrow_mut() = Some(Vec::new())) }
@@ -301,6 +302,7 @@ export! {
     fn cuGraphDestroy() {}
     fn cuGraphLaunch(graph: &Vec<Launch>) {
         graph.iter().for_each(|launch| launch());
+        stream::set_ends_with_graph(true);
         throttle::end_graph()
     }
     fn cuGraphExecDestroy() {}

@@ -19,6 +19,7 @@ const QUERY_TIME: Duration = Duration::from_micros(500);
 /// When the last job ends, once there has been one.
 static BUSY_UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
 static IS_LINGERING: AtomicBool = AtomicBool::new(false);
+static ENDS_WITH_GRAPH: AtomicBool = AtomicBool::new(false);
 
 /// A job outlasts the time that its launch took to compute it, or no queue could form on a busy host.
 pub fn queue_job(computing: Duration) {
@@ -36,6 +37,11 @@ pub fn queue_job(computing: Duration) {
         log("hanging");
         *BUSY_UNTIL.lock().unwrap() = Some(end + HANG_TIME);
     }
+}
+
+/// Notes whether the latest launch was that of a graph.
+pub fn set_ends_with_graph(is_graph: bool) {
+    ENDS_WITH_GRAPH.store(is_graph, Ordering::Relaxed);
 }
 
 pub fn is_drained() -> bool {
@@ -84,8 +90,15 @@ export! {
         }
     }
 
+    fn cuStreamQuery() {
+        if !is_drained() {
+            return CUresult::CUDA_ERROR_NOT_READY;
+        }
+    }
+
+    // As in driver 580's green contexts, it misses a graph that no kernel follows.
     fn cuCtxSynchronize() {
-        if !synchronize() {
+        if !ENDS_WITH_GRAPH.load(Ordering::Relaxed) && !synchronize() {
             return CUresult::CUDA_ERROR_ILLEGAL_ADDRESS;
         }
         log("waited for all")

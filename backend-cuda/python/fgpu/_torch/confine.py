@@ -51,13 +51,6 @@ class Confinement:
         finally:
             caller.wait_stream(self._stream)
 
-    def mark_end_of_graph(self) -> None:
-        """Lets `torch.cuda.synchronize` wait for the graph that was just launched.
-
-        In a green context the driver waits for a stream's kernels, but not for a graph behind them.
-        """
-        torch.cuda._sleep(0)
-
     def _enter_thread(self) -> None:
         # A forked child, such as a data loader's, has no partition.
         if os.getpid() != self._process:
@@ -89,7 +82,8 @@ class Confinement:
         @functools.wraps(replay)
         def replay_and_mark(graph: torch.cuda.CUDAGraph) -> None:
             replay(graph)
-            self.mark_end_of_graph()
+            # In a green context, `torch.cuda.synchronize` misses a graph that no kernel follows.
+            torch.cuda._sleep(0)
 
         torch.cuda.CUDAGraph.replay = replay_and_mark
 

@@ -67,9 +67,6 @@ class Executable:
             for stage in self._stages:
                 self._run(stage)
             self._store(outputs)
-            # Otherwise the kernel that copies an output has done that.
-            if not any(self._program.outputs.values()):
-                self._confinement.mark_end_of_graph()
         if self._confinement.has_demand:
             # The server's policy sees a job end only here.
             self._stream.synchronize()

@@ -196,6 +196,12 @@ impl Stream {
             self.ends_with_launch.store(false, Relaxed);
             runtime.prepared(graph.job)?.queue(&stream)?;
             self.state.session.gate().begin_job(self.id, release);
+            // Other code may wait for the whole context. In a green one, the driver then waits for a
+            // stream's kernels, but not for a graph behind them.
+            if self.state.session.has_other_code() {
+                let empty = CopyKernels::OF_RUNTIME.fill(Region::default(), 0)?;
+                runtime.limited(&empty)?.queue(&stream)?;
+            }
             Ok(())
         })
     }
