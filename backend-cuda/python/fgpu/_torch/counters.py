@@ -33,7 +33,8 @@ def on_host(backend: Backend) -> Backend:
 
         def without_counters(args: Iterable[Any]) -> tuple[Any, ...]:
             pairs = zip(parameters, args, strict=True)
-            return tuple(None if parameter in counters else it for parameter, it in pairs)
+            # Inductor's positions of written arguments would skip a None.
+            return tuple(0 if parameter in counters else it for parameter, it in pairs)
 
         # The host's graph counts, and calls what is left of the given one.
         host = fx.Graph()

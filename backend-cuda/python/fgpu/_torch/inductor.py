@@ -101,10 +101,7 @@ def compile_function(
         if not isinstance(compiled, CompiledFxGraph):
             # The graph has no operation, and only passes its arguments on.
             return compiled
-        # Inductor's own positions of these skip each argument that is None, as a counter is.
-        names = (it.target for it in module.graph.find_nodes(op="placeholder"))
-        written = [at for at, name in enumerate(names) if name in compiled.mutated_inputs]
-        static = options["static_input_idxs"]
+        static, written = options["static_input_idxs"], compiled.mutated_input_idxs
         numbers = tuple(at for at, it in enumerate(inputs) if not isinstance(it, torch.Tensor))
         # Dynamo tries the latest graph first, and starts each reason with that graph's number.
         reasons = guard_failures.pop(code, None)
