@@ -79,7 +79,7 @@ def prepare_one(side: str, name: str) -> dict[str, object]:
 def ordinary_memory() -> Any:
     from fgpu._torch.executable import Executable
 
-    return mock.patch.object(Executable, "__call__", lambda it, args: it.graph.run(args))
+    return mock.patch.object(Executable, "__call__", lambda it, args, **_: it.graph.run(args))
 
 
 def latencies(name: str) -> list[float]:

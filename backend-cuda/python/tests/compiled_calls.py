@@ -2,16 +2,19 @@
 
 import copy
 import gc
+import re
 import threading
 import types
 import unittest
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from unittest import mock
 
 import fgpu
 import no_gpu
 import torch
+from fgpu._torch import program
 from no_gpu import add
 from torch.testing import assert_close
 
@@ -53,11 +56,15 @@ def copies(direction):
     return calls_of(fgpu.Stream, direction)
 
 
-class Calls(unittest.TestCase):
+class WithHeadStarts(unittest.TestCase):
     def setUp(self):
         torch.manual_seed(0)
         self.x = values()
+        # The stand-in runs no kernel of Inductor's own.
+        self.enterContext(mock.patch.object(program, "_GENERATED", re.compile("add_vectors")))
 
+
+class Calls(WithHeadStarts):
     def test_a_call_is_one_graph_between_its_copies(self):
         model = Shift().eval()
         fast = fgpu.compile(model, self.x)
@@ -380,6 +387,126 @@ class Calls(unittest.TestCase):
         self.enterContext(mock.patch("importlib.metadata.version", return_value="2.110.0"))
         with self.assertRaisesRegex(fgpu.Error, "needs torch 2.11, and 2.110.0 is installed"):
             fgpu.compile(Shift().eval())
+
+
+class HeadStarts(WithHeadStarts):
+    @classmethod
+    def setUpClass(cls):
+        # This joins, which must come before Inductor is loaded.
+        fgpu.compile(torch.sin)
+
+    def runs_of(self, call, expected):
+        """How many graphs `call` launches before its checks, and how many in all."""
+        from fgpu._torch.executable import Executable
+
+        with calls_of(Executable, "run_unchecked") as early, copies("launch_graph") as graphs:
+            assert_close(call(), expected)
+        return early.call_count, graphs.call_count
+
+    def test_a_repeated_call_runs_once_on_its_own_inputs(self):
+        fast = fgpu.compile(lambda scale, left, right: add(add(left, left), right))
+        fast(2, values(), right=values())
+        for _ in range(3):
+            x, y = values(), values()
+            self.assertEqual(self.runs_of(partial(fast, 2, x, right=y), 2 * x + y), (1, 1))
+        held = weakref.ref(x)
+        del x
+        gc.collect()
+        self.assertIsNone(held())
+
+    def test_a_wrong_guess_is_dropped_whatever_has_changed(self):
+        self.enterContext(mock.patch("fgpu._torch.head_start._PAUSE", 0))
+        model, state = Shift().eval(), types.SimpleNamespace(swaps=False, doubles=False)
+
+        def step(x, y):
+            first, second = (y, x) if state.swaps else (x, y)
+            return add(model(first), add(second, second) if state.doubles else second)
+
+        def expected(x, y):
+            first, second = (y, x) if state.swaps else (x, y)
+            return 3 * first + model.weight + (1 + state.doubles) * second
+
+        fast = fgpu.compile(step)
+        fast(values(), values())
+        for change in [
+            lambda: model.weight.data.add_(1),
+            lambda: setattr(model.weight, "data", values()),
+            lambda: setattr(model, "weight", torch.nn.Parameter(values())),
+            lambda: setattr(state, "swaps", True),
+            lambda: setattr(state, "doubles", True),
+            lambda: setattr(state, "swaps", False),
+            lambda: setattr(state, "doubles", False),
+        ]:
+            change()
+            x, y = values(), values()
+            early, graphs = self.runs_of(partial(fast, x, y), expected(x, y))
+            self.assertEqual(early, 1)
+            self.assertGreater(graphs, 1)
+            self.assertEqual(self.runs_of(partial(fast, y, x), expected(y, x)), (1, 1))
+
+    def test_an_input_that_was_also_found_elsewhere_is_told_apart(self):
+        state = types.SimpleNamespace(x=self.x)
+        fast = fgpu.compile(lambda **_: add(state.x, state.x))
+        fast(unused=self.x)
+        self.assertEqual(self.runs_of(lambda: fast(unused=values()), 2 * self.x), (1, 2))
+
+    def test_a_wasted_run_is_followed_by_a_pause(self):
+        self.enterContext(mock.patch("fgpu._torch.head_start._PAUSE", 2))
+        model, runs = Shift().eval(), []
+        fast = fgpu.compile(model)
+        fast(self.x)
+        for _ in range(4):
+            model.weight.data.add_(1)
+            runs.append(self.runs_of(lambda: fast(self.x), 3 * self.x + model.weight))
+        self.assertEqual(runs, [(1, 2), (0, 1), (0, 1), (1, 2)])
+
+    def test_a_call_that_failed_leaves_no_results_behind(self):
+        fast = fgpu.compile(lambda x, rows: add(x, x).view(rows, -1))
+        fast(self.x, 2)
+        self.assertRaises(RuntimeError, fast, self.x, 3)
+        self.x += 1
+        assert_close(fast(self.x, 2), 2 * self.x.view(2, -1))
+
+    def test_other_arguments_wait_for_the_checks(self):
+        fast, short = fgpu.compile(lambda x: add(x[0], x[0])), values(512)[None]
+        for x in [self.x[None], short, [self.x], [self.x], self.x[None], short]:
+            self.assertEqual(self.runs_of(partial(fast, x), 2 * x[0])[0], 0)
+
+    def test_a_cache_and_a_demand_wait_for_the_checks(self):
+        fast = fgpu.compile(Accumulator().eval())
+        fast(self.x)
+        self.assertEqual(self.runs_of(lambda: fast(self.x), 3 * self.x), (0, 1))
+        self.enterContext(mock.patch.object(no_gpu.Confinement, "has_demand", True))
+        fast = fgpu.compile(lambda x: add(x, x))
+        fast(self.x)
+        self.assertEqual(self.runs_of(lambda: fast(self.x), 2 * self.x), (0, 1))
+
+
+class Programs(unittest.TestCase):
+    def is_harmless(self, function, *args):
+        from fgpu._torch import inductor, tracer
+
+        programs = []
+
+        def trace(graph, args):
+            programs.append(tracer.trace(graph, args).program)
+            return graph.run(args)
+
+        inductor.compile_function(function, 66, lambda graph: partial(trace, graph))(*args)
+        return programs[0].is_harmless
+
+    def test_a_harmless_one_has_only_inductors_kernels_and_no_index_or_effect(self):
+        x, index = values(), torch.arange(4)
+        self.assertTrue(self.is_harmless(lambda: x.sin().softmax(0)))
+        self.enterContext(torch._inductor.config.patch(assert_indirect_indexing=False))
+        for cause, function in {
+            "an index": lambda: x[index],
+            "a write": lambda: x.add_(1),
+            "a user's kernel": lambda: add(x, x),
+            "a fallback": lambda: torch.kthvalue(x.sin(), 1),
+        }.items():
+            with self.subTest(cause):
+                self.assertFalse(self.is_harmless(function))
 
 
 if __name__ == "__main__":

@@ -54,6 +54,25 @@ class Compiled(unittest.TestCase):
             each.words.weight.data.neg_()
         assert_close(fast(tokens[3]), eager(tokens[3]), **CLOSE)
 
+    def test_a_head_start_follows_the_stream_and_the_weights(self):
+        model = nn.Sequential(nn.Linear(64, 64), nn.Softmax(1)).eval()
+        eager, rows = copy.deepcopy(model), 9 * torch.randn(3, 32, 64)
+        fast = fgpu.compile(model, rows[0])
+        assert_close(fast(rows[0]), eager(rows[0]), **CLOSE)
+        from fgpu._torch.executable import Executable
+
+        with mock.patch.object(
+            Executable, "run_unchecked", autospec=True, side_effect=Executable.run_unchecked
+        ) as head_starts:
+            with torch.cuda.stream(torch.cuda.Stream()):
+                late, given = torch.zeros_like(rows[1], device="cuda"), rows[1].cuda()
+                torch.cuda._sleep(100_000_000)
+                assert_close(fast(late.add_(given)), eager(rows[1]), **CLOSE)
+            for each in (model, eager):
+                each[0].weight.data.neg_()
+            assert_close(fast(rows[2]), eager(rows[2]), **CLOSE)
+        self.assertEqual(head_starts.call_count, 2)
+
     def test_a_compiled_model_can_be_exported_and_goes_on(self):
         model, tokens = Everything().eval(), torch.randint(1000, (1, 16))
         eager = copy.deepcopy(model)

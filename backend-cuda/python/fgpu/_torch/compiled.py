@@ -15,6 +15,7 @@ from .. import _library
 from .._library import Error
 from . import check_inference, confine, guards, inductor, mirrors, spans
 from .executable import Executable
+from .head_start import HeadStart
 
 #: So many shapes of one model suggest that each call has another.
 _MANY_SHAPES = 5
@@ -72,6 +73,7 @@ class _Runner:
             function, confinement.client.sm_count, lambda graph: lambda args: own._run(graph, args)
         )
         self._executables: dict[tuple[Any, ...], Executable] = {}
+        self._head_start = HeadStart()
         self._is_preparing = False
         self._shapes = 0
 
@@ -98,11 +100,12 @@ class _Runner:
 
         with mirrors.unguarded():
             args, kwargs = tuple(map(place, args)), {k: place(v) for k, v in kwargs.items()}
-            try:
-                results = self._call(*args, **kwargs)
-            except guards.Outdated:
-                self._executables.clear()
-                results = self._call(*args, **kwargs)
+            with self._head_start.of_call(args, kwargs):
+                try:
+                    results = self._call(*args, **kwargs)
+                except guards.Outdated:
+                    self._executables.clear()
+                    results = self._call(*args, **kwargs)
         for original, on_device in moved:
             if on_device._version > 0:
                 original.copy_(on_device)
@@ -116,7 +119,7 @@ class _Runner:
             self._count_shape(graph)
         if self._is_preparing:
             raise _Prepared
-        return self._executables[key](args)
+        return self._head_start.run(self._executables[key], args)
 
     def _count_shape(self, graph: inductor.InductorGraph) -> None:
         self._shapes += 1

@@ -37,6 +37,8 @@ class Executable:
             self._allocate(args)
             self._stages = self._build_stages()
             self._rehearse(args, expected)
+        # A policy would count a wasted run against the runtime that the client has stated.
+        self.can_run_unchecked = self._program.is_harmless and not confinement.has_demand
         if uncolored := self._program.fallbacks:
             warnings.warn(
                 "these operations stay outside Triton, and so run on ordinary memory between "
@@ -57,15 +59,32 @@ class Executable:
                 return False
         return tracer.sharing_written(self.graph, args) == self._sharing
 
-    def __call__(self, args: Sequence[Any]) -> list[Any]:
+    def inputs_among(self, args: Sequence[Any]) -> list[torch.Tensor]:
+        """Those that each call copies."""
+        return [args[position] for position in self._passing]
+
+    def run_unchecked(self, inputs: Sequence[torch.Tensor]) -> None:
+        """Runs on whatever weights it holds."""
+        with self._confinement.in_order():
+            self._copy_in(inputs)
+            for stage in self._stages:
+                self._run(stage)
+
+    def refresh(self, args: Sequence[Any]) -> bool:
+        """Copies the weights that have changed, and says whether there were any."""
+        with self._confinement.in_order():
+            return self._residents.hold(args)
+
+    def __call__(self, args: Sequence[Any], *, has_run: bool = False) -> list[Any]:
         # If there is no memory for these, the call must not have changed a cache.
         outputs = self._new_outputs()
         with self._confinement.in_order():
-            self._load(args)
-            for input, mirror in self._written:
-                mirror.note_written(input.locate(args)[0])
-            for stage in self._stages:
-                self._run(stage)
+            if not has_run:
+                self._load(args)
+                for input, mirror in self._written:
+                    mirror.note_written(input.locate(args)[0])
+                for stage in self._stages:
+                    self._run(stage)
             self._store(outputs)
         if self._confinement.has_demand:
             # The server's policy sees a job end only here.
@@ -77,7 +96,7 @@ class Executable:
         self._buffers: dict[int, Buffer] = {}
         self._residents = Residents()
         self._written: list[tuple[Input, Mirror]] = []
-        self._passing: list[tuple[int, Buffer]] = []
+        self._passing: dict[int, Buffer] = {}
         for number, input in program.inputs.items():
             if input.is_resident:
                 mirror = Mirror.of(self._confinement, *input.locate(args), input.length)
@@ -86,7 +105,7 @@ class Executable:
                 self._buffers[number] = mirror.buffer
             else:
                 self._buffers[number] = empty(input.length, np.uint8)
-                self._passing.append((next(iter(input.starts)), self._buffers[number]))
+                self._passing[next(iter(input.starts))] = self._buffers[number]
         self._aliased = [it for it in program.inputs.values() if list(it.starts.values()) != [0]]
         for number, constant in program.constants.items():
             self._buffers[number] = empty(len(constant), np.uint8)
@@ -145,10 +164,14 @@ class Executable:
             )
 
     def _load(self, args: Sequence[Any]) -> None:
+        # The GPU copies these while the weights are checked.
+        self._copy_in(self.inputs_among(args))
         self._residents.hold(args)
-        for position, buffer in self._passing:
-            mirrors.update(args[position])
-            self._stream.copy_in(buffer, args[position].data_ptr())
+
+    def _copy_in(self, inputs: Sequence[torch.Tensor]) -> None:
+        for tensor, buffer in zip(inputs, self._passing.values(), strict=True):
+            mirrors.update(tensor)
+            self._stream.copy_in(buffer, tensor.data_ptr())
 
     def _run(self, stage: Graph | Fallback) -> None:
         if isinstance(stage, Graph):

@@ -42,13 +42,18 @@ class Guards:
             tensors = tuple(itertools.compress(args, is_fixed))
             if guards is None:
                 # They note the thread's modes, which differ while Dynamo compiles.
-                guards = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+                guards = like(tensors)
             elif not guards.check(*tensors):
                 self._has_changed = True
                 raise Outdated
             return run(*args)
 
         return check_and_run
+
+
+def like(tensors: Sequence[torch.Tensor]) -> Any:
+    """Its `check` takes as many values, and says whether they have these types and layouts."""
+    return TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
 
 
 def _depends_on_others(inputs: Sequence[Any]) -> bool:

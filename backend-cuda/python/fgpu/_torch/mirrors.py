@@ -142,15 +142,18 @@ class Residents:
         self._positions.append(position)
         self._mirrors.append((mirror, offset))
 
-    def hold(self, args: Sequence[Any]) -> None:
+    def hold(self, args: Sequence[Any]) -> bool:
+        """Says whether any mirror had other contents."""
         tensors = [args[it] for it in self._positions]
         storages = list(map(weakref.ref, map(torch.Tensor.untyped_storage, tensors)))
         places = (storages, list(map(torch.Tensor.storage_offset, tensors)))
         if self._held == (Mirror.epoch, places) and all(map(torch._C._is_cow_tensor, tensors)):
-            return
+            return False
+        before = Mirror.epoch
         for (mirror, offset), tensor in zip(self._mirrors, tensors, strict=True):
             mirror.hold(tensor, offset)
         self._held = (Mirror.epoch, places)
+        return Mirror.epoch != before
 
 
 class _Stale(torch.Tensor):

@@ -9,6 +9,9 @@ import torch
 
 from . import spans
 
+#: Matches the names of Inductor's own kernels, which assert any index that they have loaded.
+_GENERATED = re.compile(r"triton_(?:for|per|poi|red|spl|tem)_")
+
 
 @dataclass(frozen=True)
 class Place:
@@ -101,3 +104,12 @@ class Program:
     def has_atomics(self) -> bool:
         """If so, two runs may add their floats in different orders."""
         return re.search(r"\b(atom|red)\.", self.ptx) is not None
+
+    @property
+    def is_harmless(self) -> bool:
+        """Whether a run on any contents changes only its own buffers, and cannot fault."""
+        return (
+            not any(it.is_written for it in self.inputs.values())
+            and all(isinstance(it, Launch) and _GENERATED.match(it.kernel) for it in self.steps)
+            and "__assertfail" not in self.ptx
+        )
