@@ -24,7 +24,8 @@ def _classifier(model: Any, compile: Compile) -> Jobs:
     layout = torch.channels_last
     fast = compile(model.eval().bfloat16().to(memory_format=layout))
     images = torch.randn(8, 3, 224, 224).to("cuda", torch.bfloat16, memory_format=layout)
-    return Jobs(lambda: fast(images), lambda: fast(images))
+    # Only a later call has a head start.
+    return Jobs(lambda: fast(images), lambda: [fast(-images), fast(images)])
 
 
 def resnet50(compile: Compile) -> Jobs:

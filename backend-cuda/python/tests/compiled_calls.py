@@ -397,11 +397,19 @@ class HeadStarts(WithHeadStarts):
 
     def runs_of(self, call, expected):
         """How many graphs `call` launches before its checks, and how many in all."""
-        from fgpu._torch.executable import Executable
+        from fgpu._torch.head_start import HeadStart
 
-        with calls_of(Executable, "run_unchecked") as early, copies("launch_graph") as graphs:
+        launch, early = HeadStart._launch_guess, []
+
+        def launch_and_count(*args):
+            guessed = launch(*args)
+            early.append(graphs.call_count)
+            return guessed
+
+        counting = mock.patch.object(HeadStart, "_launch_guess", launch_and_count)
+        with counting, copies("launch_graph") as graphs:
             assert_close(call(), expected)
-        return early.call_count, graphs.call_count
+        return early[0], graphs.call_count
 
     def test_a_repeated_call_runs_once_on_its_own_inputs(self):
         fast = fgpu.compile(lambda scale, left, right: add(add(left, left), right))
@@ -415,7 +423,6 @@ class HeadStarts(WithHeadStarts):
         self.assertIsNone(held())
 
     def test_a_wrong_guess_is_dropped_whatever_has_changed(self):
-        self.enterContext(mock.patch("fgpu._torch.head_start._PAUSE", 0))
         model, state = Shift().eval(), types.SimpleNamespace(swaps=False, doubles=False)
 
         def step(x, y):
@@ -442,6 +449,7 @@ class HeadStarts(WithHeadStarts):
             early, graphs = self.runs_of(partial(fast, x, y), expected(x, y))
             self.assertEqual(early, 1)
             self.assertGreater(graphs, 1)
+            assert_close(fast(x, x + 1), expected(x, x + 1))
             self.assertEqual(self.runs_of(partial(fast, y, x), expected(y, x)), (1, 1))
 
     def test_an_input_that_was_also_found_elsewhere_is_told_apart(self):
@@ -450,17 +458,28 @@ class HeadStarts(WithHeadStarts):
         fast(unused=self.x)
         self.assertEqual(self.runs_of(lambda: fast(unused=values()), 2 * self.x), (1, 2))
 
-    def test_a_wasted_run_is_followed_by_a_pause(self):
-        self.enterContext(mock.patch("fgpu._torch.head_start._PAUSE", 2))
+    def test_weights_that_keep_changing_waste_one_run(self):
         model, runs = Shift().eval(), []
         fast = fgpu.compile(model)
         fast(self.x)
-        for _ in range(4):
-            model.weight.data.add_(1)
+        for change in [1, 1, 1, 0, 0]:
+            if change:
+                model.weight.data.add_(1)
             runs.append(self.runs_of(lambda: fast(self.x), 3 * self.x + model.weight))
-        self.assertEqual(runs, [(1, 2), (0, 1), (0, 1), (1, 2)])
+        self.assertEqual(runs, [(1, 2), (0, 1), (0, 1), (0, 1), (1, 1)])
+
+    def test_wrong_guesses_are_rationed(self):
+        self.enterContext(mock.patch.multiple("fgpu._torch.head_start", _PRICE=4, _MOST_CREDIT=8))
+        fast = fgpu.compile(lambda x, rows: add(x, x).view(rows, -1))
+        fast(self.x, 4)
+        early = [
+            self.runs_of(partial(fast, self.x, rows), 2 * self.x.view(rows, -1))[0]
+            for rows in 5 * [2, 4]
+        ]
+        self.assertEqual(early, [1, 1, 0, 0, 1, 0, 0, 0, 1, 0])
 
     def test_a_call_that_failed_leaves_no_results_behind(self):
+        self.enterContext(mock.patch("fgpu._torch.head_start._MOST_CREDIT", 1000))
         fast = fgpu.compile(lambda x, rows: add(x, x).view(rows, -1))
         fast(self.x, 2)
         self.assertRaises(RuntimeError, fast, self.x, 3)
@@ -500,7 +519,8 @@ class Programs(unittest.TestCase):
         self.assertTrue(self.is_harmless(lambda: x.sin().softmax(0)))
         self.enterContext(torch._inductor.config.patch(assert_indirect_indexing=False))
         for cause, function in {
-            "an index": lambda: x[index],
+            "a computed index": lambda: x[x.long()],
+            "an index with no assert": lambda: torch.searchsorted(x[:4], x, sorter=index),
             "a write": lambda: x.add_(1),
             "a user's kernel": lambda: add(x, x),
             "a fallback": lambda: torch.kthvalue(x.sin(), 1),

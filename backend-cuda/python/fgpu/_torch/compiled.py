@@ -100,12 +100,11 @@ class _Runner:
 
         with mirrors.unguarded():
             args, kwargs = tuple(map(place, args)), {k: place(v) for k, v in kwargs.items()}
-            with self._head_start.of_call(args, kwargs):
-                try:
-                    results = self._call(*args, **kwargs)
-                except guards.Outdated:
-                    self._executables.clear()
-                    results = self._call(*args, **kwargs)
+            try:
+                results = self._head_start.call(self._call, args, kwargs)
+            except guards.Outdated:
+                self._executables.clear()
+                results = self._head_start.call(self._call, args, kwargs)
         for original, on_device in moved:
             if on_device._version > 0:
                 original.copy_(on_device)

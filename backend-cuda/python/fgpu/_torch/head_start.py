@@ -4,25 +4,24 @@ The checks take hundreds of microseconds on a CPU that is not partitioned. Nearl
 the last call's graph again, with the same weights. If they do not, its results are dropped.
 """
 
-import contextlib
 import operator
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
-
-import torch
 
 from . import guards
 from .executable import Executable
 
-#: After a wasted run, so many calls wait for their checks. That keeps it out of the percentiles.
-_PAUSE = 1000
+#: A wrong guess wastes a run. To keep those out of the percentiles, each takes this much credit, of
+#: which a call earns 1.
+_PRICE = 1000
+_MOST_CREDIT = 10 * _PRICE
 
 
 class _Run(NamedTuple):
     #: An outdated one must give up its memory before the next is made.
     executable: "weakref.ref[Executable]"
-    inputs: list[torch.Tensor]
+    inputs: list[Any]
 
     def is_same(self, other: "_Run") -> bool:
         return self.executable == other.executable and all(
@@ -42,41 +41,45 @@ class HeadStart:
 
     def __init__(self) -> None:
         self._guess: _Guess | None = None
-        self._pause = 0
-        #: In the call under way, what was launched on a guess, and what the checks have picked.
+        self._credit = _MOST_CREDIT
+        #: In the call under way, what was launched on a guess, and what the next call may repeat.
         self._guessed: _Run | None = None
-        self._picked: _Run | None = None
+        self._to_repeat: _Run | None = None
 
-    @contextlib.contextmanager
-    def of_call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[None]:
-        """Goes around the checks of a call, which end in `run`."""
+    def call(self, checked: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Calls `checked`, whose checks end in `run`."""
         given = dict(enumerate(args)) | kwargs
+        self._credit = min(self._credit + 1, _MOST_CREDIT)
         try:
-            self._launch_guess(given)
-            yield
-            self._guess = self._picked and _guess_from(self._picked, given)
+            self._guessed, self._to_repeat = self._launch_guess(given), None
+            results = checked(*args, **kwargs)
+            self._guess = self._to_repeat and _guess_from(self._to_repeat, given)
+            return results
         finally:
-            self._guessed = self._picked = None
+            self._guessed = self._to_repeat = None
 
     def run(self, executable: Executable, args: Sequence[Any]) -> list[Any]:
         if not executable.can_run_unchecked:
             return executable(args)
-        self._picked = _Run(weakref.ref(executable), executable.inputs_among(args))
-        if self._guessed and self._guessed.is_same(self._picked) and not executable.refresh(args):
-            self._pause = 0
-            return executable(args, has_run=True)
-        return executable(args)
+        picked = _Run(weakref.ref(executable), executable.inputs_among(args))
+        # Weights that have changed for this call may change for each.
+        self._to_repeat = None if executable.refresh(args) else picked
+        if self._to_repeat and self._guessed and self._guessed.is_same(picked):
+            self._credit += _PRICE
+        else:
+            executable.run_unchecked(picked.inputs)
+        return executable(args, has_run=True)
 
-    def _launch_guess(self, given: dict[int | str, Any]) -> None:
-        if self._pause:
-            self._pause -= 1
-        elif (guess := self._guess) and (executable := guess.executable()):
-            inputs = [given.get(it) for it in guess.keys]
-            if guess.guards.check(*inputs):
-                # This stands unless `run` finds that the guess was right.
-                self._pause = _PAUSE
-                self._guessed = _Run(guess.executable, inputs)
-                executable.run_unchecked(inputs)
+    def _launch_guess(self, given: dict[int | str, Any]) -> _Run | None:
+        guess = self._guess
+        if not (guess and self._credit >= _PRICE and (executable := guess.executable())):
+            return None
+        inputs = [given.get(it) for it in guess.keys]
+        if not guess.guards.check(*inputs):
+            return None
+        self._credit -= _PRICE
+        executable.run_unchecked(inputs)
+        return _Run(guess.executable, inputs)
 
 
 def _guess_from(run: _Run, given: dict[int | str, Any]) -> _Guess | None:

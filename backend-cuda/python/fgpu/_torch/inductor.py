@@ -44,7 +44,7 @@ _SETTINGS = {
     "use_static_cuda_launcher": False,
     "triton.cudagraphs": False,
     "cpp_wrapper": False,
-    # `Program.is_harmless` finds indices by their asserts.
+    # `Program.is_harmless` finds computed indices by their asserts.
     "assert_indirect_indexing": True,
     # Weights stay inputs, so that all shapes share them.
     "freezing": False,

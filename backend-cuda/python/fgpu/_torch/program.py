@@ -9,7 +9,7 @@ import torch
 
 from . import spans
 
-#: Matches the names of Inductor's own kernels, which assert any index that they have loaded.
+#: Matches the names of Inductor's own kernels.
 _GENERATED = re.compile(r"triton_(?:for|per|poi|red|spl|tem)_")
 
 
@@ -69,6 +69,8 @@ class Input:
     #: Whether it is worth keeping between calls, as weights and caches are.
     is_resident: bool
     is_written: bool
+    #: Whether any of them has a type that PyTorch takes for indices.
+    may_index: bool
 
     def locate(self, args: Sequence[Any]) -> tuple[torch.Tensor, int]:
         """Its first argument, and where it starts in that one's storage."""
@@ -109,7 +111,8 @@ class Program:
     def is_harmless(self) -> bool:
         """Whether a run on any contents changes only its own buffers, and cannot fault."""
         return (
-            not any(it.is_written for it in self.inputs.values())
+            # Inductor asserts most indices, but not all: a search trusts its `sorter`.
+            not any(it.is_written or it.may_index for it in self.inputs.values())
             and all(isinstance(it, Launch) and _GENERATED.match(it.kernel) for it in self.steps)
             and "__assertfail" not in self.ptx
         )

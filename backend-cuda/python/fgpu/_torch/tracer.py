@@ -92,7 +92,9 @@ def _find_inputs(graph: InductorGraph, args: Sequence[Any]) -> list[Input]:
         start -= start % _ALIGNMENT if is_resident else 0
         length = max(spans.end_of(args[it]) for it in positions) - start
         starts = {it: spans.start_of(args[it]) - start for it in positions}
-        return Input(starts, length, is_resident, not graph.written.isdisjoint(positions))
+        is_written = not graph.written.isdisjoint(positions)
+        may_index = any(args[it].dtype in (torch.int32, torch.int64) for it in positions)
+        return Input(starts, length, is_resident, is_written, may_index)
 
     return [as_input(it) for it in groups.values()]
 
