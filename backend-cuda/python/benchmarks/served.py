@@ -190,9 +190,10 @@ def main(side: str, names: list[str]) -> None:
                     | measure(name, own, neighbor, manager)
                 )
                 print(rows[-1], file=sys.stderr)
-    table = csv.DictWriter(sys.stdout, rows[0], lineterminator="\n")
-    table.writeheader()
-    table.writerows(rows)
+    if rows:
+        table = csv.DictWriter(sys.stdout, rows[0], lineterminator="\n")
+        table.writeheader()
+        table.writerows(rows)
     sys.exit(len(rows) < len(names))
 
 
