@@ -96,9 +96,12 @@ export! {
         }
     }
 
-    // As in driver 580's green contexts, it misses a graph that no kernel follows.
     fn cuCtxSynchronize() {
-        if !ENDS_WITH_GRAPH.load(Ordering::Relaxed) && !synchronize() {
+        // As in driver 580's green contexts, it misses a graph that no kernel follows.
+        if ENDS_WITH_GRAPH.load(Ordering::Relaxed) {
+            return CUresult::CUDA_SUCCESS;
+        }
+        if !synchronize() {
             return CUresult::CUDA_ERROR_ILLEGAL_ADDRESS;
         }
         log("waited for all")

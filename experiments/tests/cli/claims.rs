@@ -44,7 +44,7 @@ fn most(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 fn percent(value: f64) -> String {
-    format!("{value:.*}%", usize::from(value < 20.0)).replace('-', "−")
+    format!("{value:.*}%", usize::from(value < 20.0))
 }
 
 /// The cells of one mechanism in a measured run.
